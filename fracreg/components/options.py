@@ -1,0 +1,61 @@
+"""Option models, and their validation errors in a study's own terms."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from fracreg.errors import StudyError, quote, suggest
+
+
+class Options(BaseModel):
+    """Frozen, typed options."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True
+    )
+
+
+def _no_truth_values(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number or a formula")
+    return value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Formula = Annotated[float | str, BeforeValidator(_no_truth_values)]
+Texts = Annotated[list[str], BeforeValidator(_listed)]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def _explain(error: Mapping[str, Any], model: type[BaseModel], table: Mapping[str, Any], prefix: str) -> str:
+    path, inner = [], table
+    for part in error["loc"]:
+        # Pydantic's locations also hold the names of union members, which the study never wrote.
+        if isinstance(inner, Mapping) and part in inner:
+            path, inner = [*path, str(part)], inner[part]
+    key = prefix + ".".join(path)
+    if error["type"] == "missing":
+        return f"{prefix}{'.'.join([*path, str(error['loc'][-1])])} is missing. Add it."
+    if error["type"] == "extra_forbidden":
+        return f"{key} is not an option." + (f" {suggest(path[0], model.model_fields)}" if len(path) == 1 else "")
+    reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return f"{key} = {quote(inner)} is not allowed: {reason[0].lower()}{reason[1:]}." if path else f"{prefix}{reason}"
+
+
+def validate(model: type[Model], table: Any, key: str = "") -> Model:
+    """Read a table of a study as `model`, or refuse it by name."""
+    if not isinstance(table, Mapping):
+        raise StudyError(f"{key} = {quote(table)} must be a table. Write [{key}] with its keys below.")
+    for name, value in table.items():
+        field = model.model_fields.get(name)
+        if isinstance(value, bool) and field is not None and field.annotation is not bool:
+            raise StudyError(f"{key}{'.' * bool(key)}{name} = {quote(value)} is not allowed: it is not a switch.")
+    try:
+        return model.model_validate(table)
+    except ValidationError as failure:
+        errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        raise StudyError(_explain(errors[0], model, table, f"{key}." if key else "")) from None

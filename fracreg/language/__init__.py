@@ -1,0 +1,1 @@
+"""The maths language: text, expression trees, their derivatives and their values."""

@@ -1,0 +1,170 @@
+"""The grammar. It builds trees through a vocabulary and never runs the text."""
+
+import math
+import re
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple, Protocol
+
+from fracreg.errors import StudyError, quote
+from fracreg.language.functions import COMPARISONS
+from fracreg.language.tree import Expr, apply, number
+
+MAX_LENGTH = 20_000
+MAX_DEPTH = 60
+
+_PRINTED = str.maketrans(
+    dict.fromkeys("−–‐‑", "-")
+    | dict.fromkeys("·×⋅∗∙", "*")
+    | dict.fromkeys("′’", "'")
+    | dict.fromkeys("\u200b\ufeff", "")
+    | {"″": "''", "‴": "'''", "÷": "/", "≤": "<=", "≥": ">=", "≠": "!="}
+)
+_RAISED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
+NAME = r"[^\W\d]\w*"
+_TOKEN = re.compile(rf"(?P<number>([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)|(?P<name>{NAME})|\*\*|[<>=!]=|\S")
+
+
+class Vocabulary(Protocol):
+    """What the names in a formula mean."""
+
+    def name(self, word: str) -> Expr:
+        """A name on its own."""
+
+    def call(self, word: str, arguments: list[Expr]) -> Expr:
+        """A name before brackets."""
+
+    def prime(self, operand: Expr) -> Expr:
+        """The derivative that a prime stands for."""
+
+    def at(self, operand: Expr, point: list[Expr]) -> Expr:
+        """An expression before brackets."""
+
+
+class _Token(NamedTuple):
+    kind: str | None
+    text: str
+
+
+@lru_cache(maxsize=1024)
+def _tokens(text: str) -> tuple[_Token, ...]:
+    if len(text) > MAX_LENGTH:
+        raise StudyError(f"a formula may have {MAX_LENGTH:,} characters, and this has {len(text):,}.")
+    text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]+", lambda raised: f"^{raised[0].translate(_RAISED)} ", text.translate(_PRINTED))
+    return (*(_Token(found.lastgroup, found[0]) for found in _TOKEN.finditer(text)), _Token("end", ""))
+
+
+def _value(node: Expr) -> Expr:
+    if node.op in COMPARISONS:
+        raise StudyError("a comparison belongs in where(condition, a, b).")
+    return node
+
+
+class _Parser:
+    def __init__(self, text: str, vocabulary: Vocabulary) -> None:
+        self.tokens, self.position, self.depth, self.vocabulary = _tokens(text), 0, 0, vocabulary
+
+    def take(self, *wanted: str) -> str | None:
+        text = self.tokens[self.position].text
+        if text not in wanted:
+            return None
+        self.position += 1
+        return text
+
+    def unexpected(self, wanted: str) -> StudyError:
+        token = self.tokens[self.position]
+        found = "the end" if token.kind == "end" else quote(token.text)
+        after = f" after {quote(self.tokens[self.position - 1].text)}" if self.position else ""
+        hints = {"name": " Write * to multiply.", "number": " Write * to multiply.", ",": " Write decimals as 1.5."}
+        return StudyError(f"expected {wanted}{after}, but found {found}.{hints.get(token.kind or token.text, '')}")
+
+    def finish(self) -> None:
+        if self.tokens[self.position].kind != "end":
+            raise self.unexpected("an operator")
+
+    def nested(self, rule: Callable[[], Expr]) -> Expr:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            raise StudyError(f"a formula may nest {MAX_DEPTH} deep. Simplify it.")
+        node = rule()
+        self.depth -= 1
+        return node
+
+    def comparison(self) -> Expr:
+        left, verdict = self.sum(), None
+        while sign := self.take("<", "<=", ">", ">=", "==", "!="):
+            right = _value(self.sum())
+            pair = (right, _value(left)) if sign[0] == ">" else (_value(left), right)
+            test = apply(sign.replace(">", "<"), *pair)
+            # A chain such as 1 < t < 2 holds where both parts do.
+            left, verdict = right, test if verdict is None else apply("<", 0, apply("where", verdict, _flag(test), 0))
+        return left if verdict is None else verdict
+
+    def sum(self) -> Expr:
+        node = self.product()
+        while sign := self.take("+", "-"):
+            node = apply(sign, _value(node), _value(self.product()))
+        return node
+
+    def product(self) -> Expr:
+        node = self.signed()
+        while sign := self.take("*", "/"):
+            node = apply(sign, _value(node), _value(self.signed()))
+        return node
+
+    def signed(self) -> Expr:
+        if sign := self.take("+", "-"):
+            operand = _value(self.nested(self.signed))
+            return -operand if sign == "-" else operand
+        base = self.suffixed()
+        return _value(base) ** _value(self.nested(self.signed)) if self.take("^", "**") else base
+
+    def suffixed(self) -> Expr:
+        node = self.atom()
+        while suffix := self.take("'", "("):
+            _value(node)
+            node = self.vocabulary.prime(node) if suffix == "'" else self.vocabulary.at(node, self.arguments())
+        return node
+
+    def arguments(self, condition_first: bool = False) -> list[Expr]:
+        found = [self.nested(self.comparison)]
+        while self.take(","):
+            found.append(self.nested(self.comparison))
+        if not self.take(")"):
+            raise self.unexpected('")"')
+        if condition_first and not (found[0].op in COMPARISONS or found[0].is_number):
+            raise StudyError("where(condition, a, b) starts with a comparison, such as t < 1.")
+        return found[: int(condition_first)] + [_value(node) for node in found[int(condition_first) :]]
+
+    def atom(self) -> Expr:
+        kind, text = self.tokens[self.position]
+        if self.take("("):
+            node = self.nested(self.comparison)
+            if not self.take(")"):
+                raise self.unexpected('")"')
+            return node
+        if kind not in ("number", "name"):
+            raise self.unexpected("a number, a name or a bracket")
+        self.position += 1
+        if kind == "name":
+            called = self.take("(")
+            return self.vocabulary.call(text, self.arguments(text == "where")) if called else self.vocabulary.name(text)
+        if not math.isfinite(float(text)):
+            raise StudyError(f"{quote(text)} is too large a number.")
+        return number(float(text))
+
+
+def _flag(test: Expr) -> Expr:
+    return apply("where", test, 1, 0)
+
+
+def parse(text: str, vocabulary: Vocabulary, equation: bool = False) -> Expr:
+    """Read a formula, or an equation as its left side less its right."""
+    parser = _Parser(text, vocabulary)
+    node = _value(parser.sum() if equation else parser.comparison())
+    if equation:
+        if not parser.take("=", "=="):
+            raise parser.unexpected('"="')
+        node = node - _value(parser.sum())
+    parser.finish()
+    return node

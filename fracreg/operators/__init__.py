@@ -1,0 +1,1 @@
+"""Fractional operators as matrices and quadrature rules, in NumPy."""

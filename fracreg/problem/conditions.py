@@ -1,0 +1,97 @@
+"""Initial, boundary and integral conditions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fracreg.errors import StudyError, quote
+from fracreg.language.calculus import partials
+from fracreg.language.domain import Axis
+from fracreg.language.tree import IDENTITY, ZERO, Expr, Operator, Term, number, substitute, terms_of
+
+
+def is_fixed(operator: Operator) -> bool:
+    """Whether an operator removes its coordinate."""
+    return operator.at is not None or operator.kind == "integral"
+
+
+@dataclass(frozen=True, eq=False)
+class Condition:
+    """An equation, `residual` = 0, that holds one coordinate fixed or integrates over it."""
+
+    text: str
+    residual: Expr
+
+    @cached_property
+    def factors(self) -> dict[Term, Expr]:
+        """The residual's derivative by each term."""
+        return partials(self.residual)
+
+    @cached_property
+    def axis(self) -> int:
+        """The coordinate that it fixes."""
+        fixed = {tuple(i for i, each in enumerate(term.operators) if is_fixed(each)) for term in self.factors}
+        if len(fixed) != 1 or len(axes := fixed.pop()) != 1:
+            raise StudyError(
+                f"equation.conditions {quote(self.text)} must fix one coordinate, "
+                "the same in every term, as in y(0) = 1 or u(x, 0) = sin(x)."
+            )
+        return axes[0]
+
+    @cached_property
+    def positions(self) -> set[float | None]:
+        """Where it holds; None stands for an integral."""
+        return {term.operators[self.axis].at for term in self.factors}
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is linear in the unknowns, with constant factors."""
+        return all(factor.is_number for factor in self.factors.values())
+
+    @cached_property
+    def value(self) -> Expr:
+        """The right side of a linear condition."""
+        return -substitute(self.residual, {term.expr: ZERO for term in terms_of([self.residual])})
+
+
+def point_term(unknown: str, axes: Sequence[Axis], axis: int, derivative: int, position: float) -> Term:
+    """A derivative of an unknown with one coordinate fixed."""
+    return Term(unknown, (IDENTITY,) * len(axes)).along(axis, Operator("derivative", number(derivative), position))
+
+
+def _spell(unknown: str, axes: Sequence[Axis], time: int, derivative: int) -> str:
+    point = ", ".join(f"{axis.start:g}" if i == time else axis.name for i, axis in enumerate(axes))
+    if len(axes) == 1 or derivative == 0:
+        return unknown + "'" * derivative + f"({point})"
+    return f"diff({unknown}, {axes[time].name}{f', {derivative}' * (derivative > 1)})({point})"
+
+
+def initial_values(
+    conditions: Sequence[Condition], axes: Sequence[Axis], time: int, orders: Mapping[str, int]
+) -> dict[tuple[str, int], Expr]:
+    """Each unknown's derivatives at the start, below its order, from exactly enough conditions."""
+    wanted = [(name, k) for name, order in orders.items() for k in range(order)]
+    column = {point_term(name, axes, time, k, axes[time].start): i for i, (name, k) in enumerate(wanted)}
+    spelt = [_spell(name, axes, time, k) for name, k in wanted]
+    needs = f"The orders call for {', '.join(spelt[:12]) or 'no initial value'}."
+    matrix = np.zeros((len(conditions), len(wanted)))
+    for row, condition in zip(matrix, conditions, strict=True):
+        if not condition.factors.keys() <= column.keys():
+            raise StudyError(f"equation.conditions {quote(condition.text)} is surplus: remove it. {needs}")
+        if not condition.is_linear:
+            raise StudyError(f"equation.conditions {quote(condition.text)} must give its initial value directly.")
+        for term, factor in condition.factors.items():
+            row[column[term]] = factor.value
+    if missing := [name for name, entries in zip(spelt, matrix.T, strict=True) if not entries.any()]:
+        raise StudyError(f"equation.conditions is missing {', '.join(missing)}: add it. {needs}")
+    if len(conditions) != len(wanted) or (len(wanted) > 1 and np.linalg.matrix_rank(matrix) < len(wanted)):
+        given = ", ".join(quote(condition.text) for condition in conditions[:12])
+        fault = "surplus" if len(conditions) > len(wanted) else "missing"
+        raise StudyError(f"equation.conditions has {fault} initial values among {given}. {needs}")
+    inverse = np.linalg.inv(matrix)
+    return {
+        key: sum((row[i] * conditions[i].value for i in np.flatnonzero(row).tolist()), ZERO)
+        for key, row in zip(wanted, inverse.astype(object), strict=True)
+    }

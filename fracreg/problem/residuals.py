@@ -1,0 +1,33 @@
+"""Equations compiled together with their derivatives by each term, for Newton's method and for training."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fracreg.language.calculus import partials
+from fracreg.language.program import Program
+from fracreg.language.tree import Expr, Term, terms_of
+
+
+class Residuals(Program):
+    """A program that gives each residual, then a derivative for each of `entries`, then each of `extras`."""
+
+    def __init__(
+        self,
+        residuals: Sequence[Expr],
+        terms: Sequence[Term] | None = None,
+        extras: Sequence[Expr] = (),
+        torch: bool = False,
+    ) -> None:
+        self.terms = terms_of(residuals) if terms is None else list(terms)
+        column = {term: index for index, term in enumerate(self.terms)}
+        slopes = {(row, column[t]): slope for row, each in enumerate(residuals) for t, slope in partials(each).items()}
+        self.count = len(residuals)
+        self.entries = list(slopes)
+        """The (equation, term) of each derivative."""
+        self.slopes = list(slopes.values())
+        super().__init__([*residuals, *self.slopes, *extras], self.terms, torch)
+
+    def split(self, outputs: Any) -> tuple[Any, Any, Any]:
+        """The residuals, the derivatives and the extras."""
+        middle = self.count + len(self.entries)
+        return outputs[: self.count], outputs[self.count : middle], outputs[middle:]
