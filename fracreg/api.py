@@ -11,7 +11,7 @@ from fracreg.language.domain import Axis, survey
 from fracreg.language.program import Program, evaluate
 from fracreg.language.scope import Scope, read_axis
 from fracreg.language.switches import narrow_peaks
-from fracreg.language.tree import ZERO, Expr, Operator, Term, number, substitute, symbol, terms_of
+from fracreg.language.tree import ZERO, Expr, Operator, Term, apply, number, substitute, symbol, terms_of
 from fracreg.operators import legendre
 from fracreg.operators.laplacian import centred_difference_weights, laplacian_matrix
 from fracreg.operators.mesh import Mesh, graded
@@ -27,7 +27,7 @@ __all__ = [
     "ZERO", "Array", "Axis", "Basis", "Condition", "Context", "Equation", "ExactSolution", "Expr", "Formula",
     "Interval", "LinearBasis", "Mesh", "Network", "NetworkBasis", "Objective", "Operator", "Orders",
     "PiecewiseSolution", "Problem", "Program", "Residuals", "RunError", "Scope", "Solution", "Solver", "StudyError",
-    "Term", "Texts", "Trained", "Trainer", "blame", "centred_difference_weights", "check_decay", "differentiate",
+    "Term", "Texts", "Trained", "Trainer", "apply", "blame", "centred_difference_weights", "check_decay", "differentiate",
     "evaluate", "graded", "hookimpl", "laplacian_matrix", "legendre", "narrow_peaks", "number", "operator_matrices", "quote", "read_axis",
     "substitute", "survey", "symbol", "terms_of",
 ]  # fmt: skip

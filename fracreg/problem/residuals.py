@@ -5,7 +5,7 @@ from typing import Any
 
 from fracreg.language.calculus import partials
 from fracreg.language.program import Program
-from fracreg.language.tree import Expr, Term, terms_of
+from fracreg.language.tree import Expr, Term, terms_of, walk
 
 
 class Residuals(Program):
@@ -25,6 +25,8 @@ class Residuals(Program):
         self.entries = list(slopes)
         """The (equation, term) of each derivative."""
         self.slopes = list(slopes.values())
+        self.has_roots = any(node.op == "^clipped" for node in walk(*self.slopes))
+        """Whether a derivative may be infinite where the residual is not."""
         super().__init__([*residuals, *self.slopes, *extras], self.terms, torch)
 
     def split(self, outputs: Any) -> tuple[Any, Any, Any]:

@@ -61,7 +61,7 @@ class March:
         """For an unknown that starts at 0, the size that rejected trials suggest."""
         self.radicands: list[tuple[Array, Array]] = []
         self.signs: Array | None = None
-        self.attempts, self.milestone = 0, start
+        self.attempts, self.milestone, self.slack = 0, start, 1.0
 
     def _orders(self, start: float, stop: float) -> dict[Expr, tuple[int, float]]:
         """Each order's level between two breakpoints, and its highest value at their start."""
@@ -117,12 +117,20 @@ class March:
                 raise self._failure()
             rung, length, excess, cut = self._attempt(rung, first=False)
             change = math.log(0.3 / max(excess, 1e-30)) / self.count if excess < math.inf else -1.2
+            self._follow_noise(excess, length, elapsed)
             if excess > 1:
                 rung = math.ceil(rung - min(change, math.log(cut), -STEP) / STEP)
                 continue
             # Next to a singular start the lengths grow geometrically at a steady error.
             trend = 0.8 * math.log(max(1, min(1 + length / elapsed, length / previous)))
             rung, previous = max(0, math.ceil(rung - min((change + trend) / STEP + 0.3, _GROWTH))), length
+
+    def _follow_noise(self, excess: float, length: float, elapsed: float) -> None:
+        """A root of a small difference is noisy, and no short step cures that. Allow more error while it lasts."""
+        if self.problem.radicands and excess > 1 and length < 0.3 * elapsed < 1e-3 * (self.stop - self.start):
+            self.slack = min(8 * self.slack, max(1, 1e-7 / self.tolerance))
+        elif excess < 0.01:
+            self.slack = max(1, self.slack / 2)
 
     def _first_element(self) -> tuple[int, float]:
         """Shrink an element at the observed rate of convergence until it is accepted."""
@@ -189,7 +197,7 @@ class March:
         return self.tracks[unknown].operator(level, rest, length, rung)
 
     def _allowed(self, name: str, size: float) -> float:
-        return max(max(self.tolerance, _ROUNDING) * size, self.tolerance * self.glimpses[name], 1e-290)
+        return max(max(self.tolerance, _ROUNDING) * self.slack * size, self.tolerance * self.glimpses[name], 1e-290)
 
     def _solve(self, length: float, reach: Mapping[str, float], first: bool) -> Sequence[Array] | None:
         weights = {

@@ -4,7 +4,7 @@ Their difference estimates the error of the coarser one. The finer one is return
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -77,6 +77,15 @@ def _difference(coarse: PiecewiseSolution, fine: PiecewiseSolution) -> tuple[flo
     return absolute, relative
 
 
+def _until_failure(passes: Iterator[PiecewiseSolution], has_answer: Callable[[], bool]) -> Iterator[PiecewiseSolution]:
+    """A pass may ask for more than rounding allows. That is no failure once two earlier ones have been compared."""
+    try:
+        yield from passes
+    except RunError:
+        if not has_answer():
+            raise
+
+
 def solve(problem: Problem, context: Context) -> PiecewiseSolution:
     """The solution, with its error estimate unless the context waives that."""
     tolerance = min(max(context.tolerance, 1e-14), 1e-3)
@@ -86,7 +95,7 @@ def solve(problem: Problem, context: Context) -> PiecewiseSolution:
         return best
     best.relative_estimate = best.error_estimate = math.inf
     setbacks = 0
-    for fine in passes:
+    for fine in _until_failure(passes, lambda: best.relative_estimate != math.inf):
         fine.error_estimate, fine.relative_estimate = _difference(coarse, fine)
         setbacks += fine.relative_estimate > 0.5 * best.relative_estimate and best.relative_estimate < 1e-3
         coarse, best = fine, fine if fine.relative_estimate < best.relative_estimate else best

@@ -1,0 +1,269 @@
+"""The trial solution: a basis with the linear conditions built in.
+
+u = lift + v - Σ ψ_j B_j(v),   v = factor · N(chart).
+
+The lift meets every built-in condition. The factor vanishes where a value and its first derivatives are given, and
+decays at an infinite end. Any other linear condition B_j is projected out with a ψ_j for which B_i(ψ_j) = δ_ij.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.components.bases import Basis, Interval, LinearBasis, NetworkBasis
+from fracreg.errors import StudyError
+from fracreg.language.program import evaluate
+from fracreg.language.tree import IDENTITY, ONE, ZERO, Expr, Term, substitute, symbol
+from fracreg.operators.mesh import Mesh, graded
+from fracreg.problem.conditions import Condition, point_term
+from fracreg.problem.problem import Problem
+from fracreg.training.charts import Chart, choose_chart
+from fracreg.training.rules import Rule, axis_rule
+from fracreg.training.settings import Points
+
+
+class Trial:
+    """A problem's unknowns in terms of a basis."""
+
+    def __init__(self, problem: Problem, basis: Basis, points: Points, charts: Sequence[Chart] | None = None) -> None:
+        self.problem, self.basis, self.built_in = problem, basis, basis.conditions == "built-in"
+        self._chain: dict[tuple[str, int], list[list[Expr]]] = {}
+        time = problem.time
+        self.taylor = dict.fromkeys(problem.unknowns, ZERO)
+        for (name, k), value in problem.initial.items() if self.built_in and time is not None else ():
+            self.taylor[name] += value * (symbol(problem.names[time or 0]) - problem.axes[time or 0].start) ** k / math.factorial(k)
+        self.ends = [each for each in problem.conditions_on(problem.space) if self.built_in and self._is_buildable(each)]
+        """The built-in conditions in space."""
+        self.loose = [c for c in problem.conditions if not self.built_in or (c.axis != time and c not in self.ends)]
+        """The conditions left to the loss."""
+        self.charts = list(charts or (self._chart(index, points) for index in range(len(problem.axes))))
+
+    def _mismatch(self, condition: Condition) -> Expr:
+        """What a condition in space lacks once the initial Taylor polynomial is in."""
+        scope, space = self.problem.scope, condition.axis
+        if self.problem.time is None:
+            return condition.value
+        values = {}
+        for term in condition.factors:
+            operator = term.operators[space]
+            slope = scope.diff(self.taylor[term.unknown], space, operator.local_order or 0)
+            values[term.expr] = scope.fix(slope, space, operator.at or 0.0)
+        return -substitute(condition.residual, values)
+
+    def _is_buildable(self, condition: Condition) -> bool:
+        problem, time = self.problem, self.problem.time
+        if time is None or not condition.is_linear:
+            return condition.is_linear
+        if any(t.operators[time] != IDENTITY or t.operators[1 - time].local_order is None for t in condition.factors):
+            return False
+        # A boundary value that disagrees with the initial one cannot be met together with it.
+        mismatch, (name, start, _) = self._mismatch(condition), problem.axes[time]
+        orders = range(max(problem.order(term.unknown, time) for term in condition.factors))
+        return not any(abs(evaluate(problem.scope.diff(mismatch, time, k), {name: start})) > 1e-9 for k in orders)
+
+    def pins(self, unknown: str, index: int, end: float) -> int:
+        """How many of an unknown's derivatives, from the value up, are built in at an end."""
+        if index == self.problem.time:
+            return self.problem.order(unknown, index) * (self.built_in and end == self.problem.axes[index].start)
+        given = [next(iter(each.factors)) for each in self.ends if len(each.factors) == 1]
+        return next(k for k in range(99) if point_term(unknown, self.problem.axes, index, k, end) not in given)
+
+    def _chart(self, index: int, points: Points) -> Chart:
+        problem = self.problem
+        name, start, stop = problem.axes[index]
+        if not self.built_in and (problem.axes[index].bounded or name in points.ranges):
+            return Chart(name, *((start, stop) if problem.axes[index].bounded else points.ranges[name]))
+        resolution = (1e-11 if isinstance(self.basis, LinearBasis) else 1e-6) ** (1 if len(problem.axes) == 1 else 0.66)
+        pinned = all(self.pins(each, index, start) >= problem.order(each, index) - 1 for each in problem.unknowns)
+        return choose_chart(problem, index, resolution, pinned)
+
+    @cached_property
+    def intervals(self) -> list[Interval]:
+        """What the basis is told of each axis."""
+        problem, found = self.problem, []
+        for index, chart in enumerate(self.charts):
+            start, stop = chart.image(np.array([chart.start, chart.stop])).tolist()
+            inner = [point for point in chart.image(problem.breakpoints[index]).tolist() if start < point < stop]
+            absorbing = index == problem.space and problem.laplacian_order() is not None
+            rough = problem.has_memory(index) or absorbing or (index == problem.time and len(self.charts) > 1)
+            role: Literal["alone", "space", "time"] = "time" if index == problem.time else "space"
+            order = max(problem.order(name, index) for name in problem.unknowns)
+            role = "alone" if len(self.charts) == 1 else role
+            found.append(Interval(start, stop, order, tuple(inner), (rough, absorbing), chart.kind != "plain", role))
+        return found
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one unknown's weights."""
+        if isinstance(self.basis, LinearBasis):
+            return tuple(self.basis.size(interval) for interval in self.intervals)
+        if not isinstance(self.basis, NetworkBasis):
+            raise StudyError(f"basis.name: {self.basis.name} must subclass LinearBasis or NetworkBasis.")
+        return (self.basis.weight_count(self.intervals),)
+
+    @cached_property
+    def magnitudes(self) -> Array:
+        """The largest value of each function of a linear basis, times the factor."""
+        assert isinstance(self.basis, LinearBasis)
+        sizes = []
+        for index, interval in enumerate(self.intervals):
+            images = np.linspace(interval.start, interval.stop, 35)[1:-1]
+            points = {self.problem.names[index]: self.charts[index].preimage(images)}
+            factor = evaluate(self.factor(self.problem.unknowns[0], index), points)
+            sizes.append(np.abs(factor[:, None] * self.basis.functions(interval, images, 0)).max(axis=0))
+        return np.asarray(math.prod(np.ix_(*sizes))).ravel()
+
+    def columns(self, unknown: str) -> slice:
+        """An unknown's part of the vector of weights."""
+        size, index = math.prod(self.shape), self.problem.unknowns.index(unknown)
+        return slice(index * size, (index + 1) * size)
+
+    def _envelope(self, unknown: str, index: int) -> Expr:
+        chart = self.charts[index]
+        if chart.kind != "arctan":
+            return ONE
+        decay = chart.exponent + (self.problem.laplacian_order(unknown) or 2)
+        return (1 + ((symbol(chart.name) - chart.centre) / chart.width) ** 2) ** (-decay / 2)
+
+    def factor(self, unknown: str, index: int) -> Expr:
+        """The factor along one axis."""
+        chart, factor = self.charts[index], self._envelope(unknown, index)
+        x, alpha = symbol(chart.name), self.problem.laplacian_order(unknown) if index == self.problem.space else None
+        for end, inward in ((chart.start, 1), (chart.stop, -1)):
+            if count := self.pins(unknown, index, end):
+                distance = inward * (x - end)
+                power = alpha / 2 if alpha else min(chart.powers.get(unknown, count), count)
+                factor *= distance**count * (distance + (chart.gap or 1e-9)) ** (max(power, count - 0.95) - count)
+                if chart.kind == "arctan":
+                    factor /= (distance + chart.width) ** count
+                elif index == self.problem.time and isinstance(self.basis, NetworkBasis):
+                    # The factor levels off, so that the network's output has the size of the solution.
+                    factor /= (distance + 0.3 * (chart.stop - chart.start)) ** power
+        return factor
+
+    def pull_back(self, rule: Rule, unknown: str, index: int) -> Rule:
+        """Turn a rule for v into one for N, by the rules of Leibniz and Faà di Bruno."""
+        chart, diff = self.charts[index], self.problem.scope.diff
+        chain = self._chain.setdefault((unknown, index), [[self.factor(unknown, index)]])
+        while len(chain) <= max(rule.weights):
+            slope, last = diff(chart.forward, index), chain[-1]
+            chain.append([diff(a, index) + b * slope for a, b in zip([*last, ZERO], [ZERO, *last], strict=True)])
+        weights: dict[int, Array] = {}
+        for k, given in rule.weights.items():
+            for j, part in enumerate(chain[k]):
+                if part is not ZERO:
+                    weights[j] = weights.get(j, 0) + given * evaluate(part, {chart.name: rule.points})
+        pulled = Rule(chart.image(rule.points), weights, rule.local)
+        shortened = isinstance(self.basis, NetworkBasis) and len(self.charts) > 1 and rule.points is self.meshes[index].nodes
+        return self._shorten(pulled, index) if shortened else pulled
+
+    def _shorten(self, rule: Rule, index: int) -> Rule:
+        """A network is smooth in its own coordinate, so a few values there stand in for every quadrature node."""
+        edges = self.pieces(index)
+        splits = np.array([-0.8, -0.3] if self.intervals[index].role == "time" else [-0.5, 0, 0.5])
+        mesh = Mesh(np.union1d(edges, Mesh(edges, 1).place(splits)), 10)
+        weights = sum(each @ mesh.on_nodes(mesh.values(rule.points, k)) for k, each in rule.weights.items())
+        return Rule(mesh.nodes, {0: weights}, False)
+
+    def pieces(self, index: int) -> Array:
+        """The edges, in the basis's coordinate, between which the basis and the problem are smooth."""
+        interval = self.intervals[index]
+        edges = np.union1d(self.basis.edges(interval), interval.breakpoints)
+        if isinstance(self.basis, LinearBasis) or interval.role != "alone" or not 0 < len(interval.breakpoints) < 9:
+            return edges
+        # A network would hide a spike in the gap after a breakpoint, so the points crowd there.
+        edges = np.union1d(edges, np.linspace(interval.start, interval.stop, 6))
+        after = [graded(point, edges[np.searchsorted(edges, point) + 1], 0.02) for point in interval.breakpoints]
+        return np.unique(np.concatenate([edges, *after]))
+
+    @cached_property
+    def meshes(self) -> list[Mesh]:
+        """For each axis, a mesh whose polynomials stand in for v under nonlocal operators."""
+        return [self._mesh(index) for index in range(len(self.charts))]
+
+    def _mesh(self, index: int) -> Mesh:
+        chart, interval, edges = self.charts[index], self.intervals[index], self.pieces(index)
+        linear, alone = isinstance(self.basis, LinearBasis), len(self.charts) == 1
+        size = math.ceil(self.shape[index] / (len(self.basis.edges(interval)) - 1)) if linear else 20 / (len(edges) - 1) ** alone
+        if linear and chart.kind == "plain" and not chart.gap:
+            return Mesh(edges, max(int(size) + 2 * interval.order + 2, 16))
+        splits = np.linspace(-1, 1, math.ceil(size / 4) + 1)[1:-1]
+        inner = chart.preimage(np.union1d(edges[1:-1], Mesh(edges, 1).place(np.sin(np.pi / 2 * splits) if linear else splits)))
+        inner, parts = inner if len(inner) else chart.preimage(edges.mean(keepdims=True)), []
+        for end, near, rough in ((chart.start, inner[0], interval.rough_ends[0]), (chart.stop, inner[-1], interval.rough_ends[1])):
+            if math.isinf(end):
+                parts.append(near + math.copysign(abs(near - chart.centre) + chart.width, end) * (3.0 ** np.arange(10) - 1))
+            else:
+                parts.append(graded(end, near, chart.gap / abs(near - end) if rough and chart.gap else 1, 0.25 if linear else 0.2))
+        edges = np.unique(np.concatenate([inner, *parts]))
+        if chart.kind == "power":
+            edges = np.unique(np.concatenate([graded(chart.start, b, (a - chart.start) / (b - chart.start) * 2)[1:] for a, b in zip(edges[1:], edges[2:], strict=False)] + [edges]))
+        return Mesh(edges, (20 if alone else 12) if linear else 16)
+
+    @cached_property
+    def cardinals(self) -> list[dict[str, Expr]]:
+        """For each condition in `ends`, the lowest polynomials that give 1 in it and 0 in the others."""
+        problem, space = self.problem, self.problem.space or 0
+        chart = self.charts[space]
+        scaled = chart.forward if chart.kind == "arctan" else (symbol(chart.name) - chart.start) / (chart.stop - chart.start)
+        chosen, matrix = [], np.empty((len(self.ends), 0))
+        for degree in range(len(self.ends) + 4):
+            for name in problem.unknowns:
+                candidate = scaled**degree * (self.factor(name, space) if problem.laplacian_order(name) else self._envelope(name, space))
+                column = [sum(f.value * self._functional(t, candidate) for t, f in each.factors.items() if t.unknown == name) for each in self.ends]
+                wider = np.column_stack([matrix, column])
+                if len(chosen) < len(self.ends) and np.linalg.matrix_rank(wider, rtol=1e-9) > len(chosen):
+                    chosen, matrix = [*chosen, (name, candidate)], wider
+        inverse = np.linalg.pinv(matrix).T.tolist()
+        return [
+            {name: sum((c * formula for c, (owner, formula) in zip(row, chosen, strict=True) if owner == name and abs(c) > 1e-14), ZERO) for name in problem.unknowns}
+            for row in inverse
+        ]
+
+    def _functional(self, term: Term, formula: Expr) -> float:
+        space = self.problem.space or 0
+        name = self.problem.names[space]
+        rule = axis_rule(term.operators[space], name, {name: np.zeros(1)}, lambda: self.meshes[space])
+        slopes = {k: evaluate(self.problem.scope.diff(formula, space, k), {name: rule.points}) for k in rule.weights}
+        return float(sum((weights @ slopes[k])[0] for k, weights in rule.weights.items()))
+
+    def lift(self, unknown: str) -> Expr:
+        """A formula that meets the built-in conditions."""
+        shares = [self.cardinals[j][unknown] * self._mismatch(each) for j, each in enumerate(self.ends)]
+        return sum(shares, self.taylor[unknown])
+
+    @cached_property
+    def projected(self) -> list[tuple[Condition, dict[str, Expr]]]:
+        """The built-in conditions that the factor does not meet, each with its cardinal function."""
+
+        def pinned(term: Term) -> bool:
+            operator = term.operators[self.problem.space or 0]
+            count = 0 if operator.at is None else self.pins(term.unknown, self.problem.space or 0, operator.at)
+            at_end = operator.at in self.problem.axes[self.problem.space or 0][1:]
+            return at_end and operator.local_order is not None and operator.local_order < count
+
+        return [(each, self.cardinals[j]) for j, each in enumerate(self.ends) if not all(map(pinned, each.factors))]
+
+    def expand(self, term: Term, given: dict[str, tuple[Expr, Term]]) -> Expr:
+        """A term of u in terms of v. Operators on formulas become symbols, which are added to `given`."""
+
+        def known(formula: Expr, operators: Term) -> Expr:
+            if all(each.local_order is not None and each.at is None for each in operators.operators):
+                for axis, operator in enumerate(operators.operators):
+                    formula = self.problem.scope.diff(formula, axis, operator.local_order or 0)
+                return formula
+            if formula is ZERO:
+                return ZERO
+            given[name := f"given {len(given)}"] = formula, operators
+            return symbol(name)
+
+        total, space = term.expr + known(self.lift(term.unknown), term), self.problem.space or 0
+        for condition, cardinal in self.projected:
+            across = self.problem.term(term.unknown).along(space, term.operators[space])
+            parts = [factor * Term(end.unknown, term.operators).along(space, end.operators[space]).expr for end, factor in condition.factors.items()]
+            total -= known(cardinal[term.unknown], across) * sum(parts, ZERO)
+        return total

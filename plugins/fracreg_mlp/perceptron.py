@@ -1,0 +1,148 @@
+"""A perceptron that carries derivatives forward through its layers, which is far quicker than nested autograd."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import pairwise, product
+
+
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fracreg.api import Axis, Expr, Network, Orders, Program, Residuals, Scope
+from fracreg_mlp.inputs import COORDINATES
+
+_ACTIVATIONS = {
+    "tanh": "tanh(z)",
+    "sin": "sin(z)",
+    "sigmoid": "(1 + tanh(z/2))/2",
+    "softplus": "max(z, 0) + log(1 + exp(-abs(z)))",
+    "silu": "z*(1 + tanh(z/2))/2",
+    "gelu": "z*(1 + erf(z/sqrt(2)))/2",
+    "relu": "max(z, 0)",
+}
+
+
+def _scope(dimensions: int) -> Scope:
+    return Scope([Axis(name, -1, 1) for name in COORDINATES[:dimensions]], ["z"])
+
+
+def _derivative(scope: Scope, formula: Expr, order: Orders) -> Expr:
+    for axis, times in enumerate(order):
+        formula = scope.diff(formula, axis, times)
+    return formula
+
+
+@cache
+def _channels(orders: tuple[Orders, ...]) -> tuple[Orders, ...]:
+    """The derivatives asked for, with all the lower ones that they rest on. The value comes first."""
+    return tuple(sorted({lower for order in orders for lower in product(*(range(k + 1) for k in order))}))
+
+
+class _Activation:
+    """The chain rule for some channels, written out by the maths language, and its transpose."""
+
+    def __init__(self, formula: str, channels: tuple[Orders, ...], like: tuple[torch.dtype, torch.device]) -> None:
+        scope = _scope(len(channels[0]))
+        activation = scope.formula("basis.activation", formula, unknowns=True)
+        terms = [_derivative(scope, scope.names["z"], order).value for order in channels]
+        outputs = [_derivative(scope, activation, order) for order in channels]
+        self.plain, self.full = Program(outputs, terms, torch=True), Residuals(outputs, terms, torch=True)
+        constant = lambda value: torch.tensor(value, dtype=like[0], device=like[1])  # noqa: E731
+        self.bound, self.full_bound = self.plain.bind({}, constant), self.full.bind({}, constant)
+
+
+_activation = cache(_Activation)
+
+
+class Perceptron(Network):
+    """Each layer's weights are a matrix with a row for each input and a last row of biases."""
+
+    def __init__(self, features: Sequence[Expr], widths: Sequence[int], activation: str) -> None:
+        self.features, self.formula = features, _ACTIVATIONS[activation]
+        self.shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)]
+        self._programs: dict[tuple[Orders, ...], Program] = {}
+        self._inputs: list[tuple[Tensor, tuple[Orders, ...], Tensor]] = []
+
+    def initial(self, generator: torch.Generator) -> Tensor:
+        """Glorot's weights, with small ones in the last layer so that training starts near the lift."""
+        layers = []
+        for rows, columns in self.shapes:
+            layer = torch.randn(rows, columns, generator=generator, dtype=torch.float64)
+            layer[:-1] *= math.sqrt(2 / (rows - 1 + columns)) if layers else 1.0
+            layer[-1] *= 0.1 if layers else 0.5
+            layers.append(layer)
+        layers[-1] *= 0.1
+        return torch.cat([layer.flatten() for layer in layers])
+
+    def _first_layer(self, points: Tensor, channels: tuple[Orders, ...]) -> Tensor:
+        """The features and their derivatives, by channel, point and feature. Training asks for the same ones often."""
+        for known, asked, inputs in self._inputs:
+            if known is points and asked == channels:
+                return inputs
+        if channels not in self._programs:
+            scope = _scope(points.shape[1])
+            self._programs[channels] = Program([_derivative(scope, each, k) for k in channels for each in self.features])
+        program, table = self._programs[channels], np.empty((len(channels) * len(self.features), len(points)))
+        where = dict(zip(COORDINATES, points.detach().cpu().numpy().T, strict=False))
+        for row, values in enumerate(program(program.bind(where))):
+            table[row] = values
+        inputs = points.new_tensor(table).view(len(channels), -1, len(points)).mT.contiguous()
+        self._inputs = [*self._inputs[-5:], (points, channels, inputs)]
+        return inputs
+
+    def _layers(self, weights: Tensor) -> list[Tensor]:
+        sizes = [math.prod(shape) for shape in self.shapes]
+        return [part.view(shape) for part, shape in zip(weights.split(sizes), self.shapes, strict=True)]
+
+    @staticmethod
+    def _affine(inputs: Tensor, layer: Tensor) -> list[Tensor]:
+        value, *derivatives = (inputs @ layer[:-1]).unbind()
+        return [value + layer[-1], *derivatives]
+
+    def forward(self, weights: Tensor, points: Tensor) -> Tensor:
+        """The value alone."""
+        return self.derivatives(weights, points, [(0,) * points.shape[1]])[0]
+
+    def derivatives(self, weights: Tensor, points: Tensor, orders: Sequence[Orders]) -> list[Tensor]:
+        """All the derivatives in one pass."""
+        channels = _channels(tuple(orders))
+        activation = _activation(self.formula, channels, (weights.dtype, weights.device))
+        values, (*hidden, last) = self._first_layer(points, channels), self._layers(weights)
+        for layer in hidden:
+            values = _stack(activation.plain(activation.bound, self._affine(values, layer)))
+        outputs = self._affine(values, last)
+        return [outputs[channels.index(order)][:, 0] for order in orders]
+
+    def jacobian(self, weights: Tensor, points: Tensor, factors: Mapping[Orders, Tensor]) -> Tensor:
+        """Back-propagation that keeps the points apart."""
+        channels, layers = _channels(tuple(factors)), self._layers(weights)
+        activation = _activation(self.formula, channels, (weights.dtype, weights.device))
+        inputs, slopes = [self._first_layer(points, channels)], []
+        for layer in layers[:-1]:
+            outputs = activation.full(activation.full_bound, self._affine(inputs[-1], layer))
+            values, own, _ = activation.full.split(outputs)
+            inputs.append(_stack(values))
+            slopes.append(own)
+        zero = points.new_zeros(len(points))
+        cotangent = torch.stack([factors.get(order, zero) for order in channels])[:, :, None]
+        rows = weights.new_empty(len(points), len(weights))
+        blocks = rows.split([math.prod(shape) for shape in self.shapes], 1)
+        for layer, block in zip(reversed(layers), reversed(blocks), strict=True):
+            target, before = block.unflatten(1, layer.shape), inputs.pop()
+            target[:, -1] = cotangent[0]
+            torch.mul(before[0, :, :, None], cotangent[0, :, None], out=target[:, :-1])
+            for channel in range(1, len(channels)):
+                target[:, :-1].addcmul_(before[channel, :, :, None], cotangent[channel, :, None])
+            if slopes:
+                after = cotangent @ layer[:-1].T
+                cotangent = torch.zeros_like(after)
+                for (output, source), slope in zip(activation.full.entries, slopes.pop(), strict=True):
+                    cotangent[source].addcmul_(after[output], slope)
+        return rows
+
+
+def _stack(channels: list[Tensor]) -> Tensor:
+    return channels[0][None] if len(channels) == 1 else torch.stack(torch.broadcast_tensors(*channels))

@@ -1,0 +1,85 @@
+"""The trainers' options. Their loops import torch, and so are loaded only when they run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from fracreg.api import Context, Objective, StudyError, Trained, Trainer, hookimpl
+
+if TYPE_CHECKING:
+    from torch import Generator, Tensor
+
+MAX_JACOBIAN = 250_000_000
+MAX_STEPS = 100_000_000
+
+
+class GaussNewton(Trainer):
+    """Damped Gauss-Newton (Levenberg-Marquardt). Far more accurate than the others, for up to some thousand weights."""
+
+    name = "gauss-newton"
+    iterations: int | None = Field(
+        None, ge=1, le=MAX_STEPS, description="The most steps: by default 100, or 350 for a network."
+    )
+
+    def check(self, rows: int, weights: int) -> None:
+        """The Jacobian is held whole."""
+        if rows * weights > MAX_JACOBIAN:
+            raise StudyError(
+                f"{rows:,} residuals by {weights:,} weights is too large a Jacobian (at most {MAX_JACOBIAN:,} "
+                'entries). Use fewer points or a smaller basis, or trainer.name = "adam".'
+            )
+
+    def train(self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context) -> list[Trained]:
+        """One seed after another."""
+        from fracreg_trainers.gauss_newton import minimise
+
+        limit = self.iterations or (100 if objective.linear_basis else 350)
+        return [minimise(objective, row, limit, context) for row in weights]
+
+
+class Adam(Trainer):
+    """Adam, with the Laguerre paper's recipe as its defaults. It returns the weights of the lowest full loss."""
+
+    name = "adam"
+    epochs: int = Field(8000, ge=1, le=MAX_STEPS, description="The number of steps.")
+    learning_rate: float = Field(0.005, gt=0, description="The rate at the start.")
+    schedule: Literal["plateau", "constant", "cosine"] = Field("plateau", description="How the rate falls.")
+    plateau_patience: int = Field(500, ge=0, description="Steps without improvement before the rate falls.")
+    plateau_factor: float = Field(0.5, gt=0, lt=1, description="What the rate is then multiplied by.")
+    batch_size: int | None = Field(None, ge=1, description="Points drawn for each step. By default, all of them.")
+    early_stopping: int | None = Field(None, ge=1, description="Stop after this many steps without `min_improvement`.")
+    min_improvement: float = Field(1e-3, ge=0, lt=1, description="The share by which the best loss must fall.")
+
+    def stacks(self) -> bool:
+        """Seeds share a step unless each draws its own batches."""
+        return self.batch_size is None
+
+    def train(self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context) -> list[Trained]:
+        """All seeds at once, if they stack."""
+        from fracreg_trainers.adam import minimise
+
+        if self.stacks():
+            return minimise(self, objective, weights, generators[0], context)
+        return [minimise(self, objective, row[None], own, context)[0] for row, own in zip(weights, generators, strict=True)]
+
+
+class Lbfgs(Trainer):
+    """Limited-memory BFGS, with a line search for the strong Wolfe conditions."""
+
+    name = "lbfgs"
+    iterations: int = Field(2000, ge=1, le=MAX_STEPS, description="The most steps.")
+    history: int = Field(50, ge=1, le=1000, description="How many past steps model the curvature.")
+
+    def train(self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context) -> list[Trained]:
+        """One seed after another."""
+        from fracreg_trainers.lbfgs import minimise
+
+        return [minimise(objective, row, self.iterations, self.history, context) for row in weights]
+
+
+@hookimpl
+def fracreg_trainers() -> list[type[Trainer]]:
+    """The trainers."""
+    return [Adam, GaussNewton, Lbfgs]
