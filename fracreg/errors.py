@@ -39,3 +39,8 @@ def blame(key: str) -> Iterator[None]:
         yield
     except StudyError as error:
         raise StudyError(f"{key}: {error}") from None
+
+
+def printable(text: str) -> str:
+    """Text without the control characters that a terminal would act on."""
+    return "".join(each if each.isprintable() or each == "\n" else " " for each in text)

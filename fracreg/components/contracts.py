@@ -11,7 +11,6 @@ from pydantic import Field
 
 from fracreg.arrays import Array
 from fracreg.components.options import Formula, Options
-from fracreg.errors import StudyError, suggest
 from fracreg.problem.piecewise import PiecewiseSolution
 from fracreg.problem.problem import Problem
 from fracreg.problem.solution import Solution
@@ -69,12 +68,6 @@ class Equation(Component):
         """The keys that take a number."""
         kinds = (float, float | str)
         return [name for name, field in cls.model_fields.items() if field.annotation in kinds]
-
-    def check_fitted(self, name: str, value: float) -> None:
-        """Refuse to fit a name on which nothing depends."""
-        first, second = (self.with_parameters({name: each}).problem() for each in (value, value + 1e-9 * (value or 1)))
-        if first.nodes == second.nodes:
-            raise StudyError(f"fit.{name} does not appear in the equation. {suggest(name, [*self.parameters, *self.fittable()])}")
 
 
 class Solver(Component):
@@ -135,6 +128,10 @@ class Trainer(Component):
 
     def check(self, rows: int, weights: int) -> None:
         """Raise StudyError if an objective of about this size is beyond it."""
+
+    def step_rows(self, rows: int) -> int:
+        """How many of so many residuals one step looks at."""
+        return rows
 
     def stacks(self) -> bool:
         """Whether it gains from training many seeds of a linear basis in one call."""

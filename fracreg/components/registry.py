@@ -90,10 +90,6 @@ class Registry:
         options = {name: value for name, value in table.items() if name != "name"}
         return validate(self.find(kind, table.get("name"), key).component, options, key)
 
-    def entry_of(self, component: Component) -> Entry:
-        """Where a component came from."""
-        return next(entry for entry in self.entries if entry.component is type(component))
-
 
 @cache
 def _versions(distribution: Any) -> tuple[str, str]:

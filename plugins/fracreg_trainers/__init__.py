@@ -52,6 +52,10 @@ class Adam(Trainer):
     early_stopping: int | None = Field(None, ge=1, description="Stop after this many steps without `min_improvement`.")
     min_improvement: float = Field(1e-3, ge=0, lt=1, description="The share by which the best loss must fall.")
 
+    def step_rows(self, rows: int) -> int:
+        """Those of one batch."""
+        return min(rows, self.batch_size or rows)
+
     def stacks(self) -> bool:
         """Seeds share a step unless each draws its own batches."""
         return self.batch_size is None

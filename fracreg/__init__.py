@@ -1,0 +1,37 @@
+"""Fractional differential equations, from a short study to an answer with a known error."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fracreg.errors import RunError, StudyError
+
+if TYPE_CHECKING:
+    from fracreg.components.hooks import hookimpl
+    from fracreg.components.registry import register
+    from fracreg.execution.session import run
+    from fracreg.problem.solution import Solution
+    from fracreg.results.loading import load
+    from fracreg.runs.single import solve
+
+__version__ = "0.1.0"
+__all__ = ["RunError", "Solution", "StudyError", "hookimpl", "load", "register", "run", "solve"]
+
+_HOMES = {
+    "Solution": "problem.solution",
+    "hookimpl": "components.hooks",
+    "load": "results.loading",
+    "register": "components.registry",
+    "run": "execution.session",
+    "solve": "runs.single",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts quickly."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fracreg' has no attribute {name!r}")
+    return getattr(import_module(f"fracreg.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,24 @@
+"""`fracreg check`."""
+
+from argparse import Namespace
+
+from fracreg.errors import printable, quote
+from fracreg.study.devices import allowed_devices, local_gpus
+from fracreg.study.reader import parse_setting
+from fracreg.study.study import Study
+
+
+def read(options: Namespace) -> Study:
+    """The study that the arguments name, with their overrides."""
+    return Study(options.study, dict(map(parse_setting, options.set)))
+
+
+def check(options: Namespace) -> int:
+    """Print the axes and the number of runs."""
+    study = read(options)
+    for _, run in study.cells if study.devices != ["auto"] or any(run.general.device for _, run in study.cells) else ():
+        allowed_devices(run, study.devices, local_gpus)
+    axes = {dimension.name: dimension.labels for dimension in study.dimensions} | {"seed": study.seeds}
+    lines = [f"{name} ({len(labels):,}): {quote(labels[:100])}" for name, labels in axes.items()]
+    print(printable("\n".join(filter(None, [study.title, *lines, f"{study.count:,} run{'s' * (study.count > 1)}, all valid."]))))
+    return 0

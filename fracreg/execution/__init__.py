@@ -1,0 +1,1 @@
+"""A study as a Dask graph, and the processes that carry it out."""

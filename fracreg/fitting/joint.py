@@ -1,0 +1,133 @@
+"""Train a basis and the parameters together, as physics-informed networks do."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fracreg.arrays import Array
+from fracreg.components.contracts import Context, Equation, Objective, Trained
+from fracreg.errors import RunError, StudyError
+from fracreg.fitting.starts import starting_point
+from fracreg.problem.measurements import Measurements
+from fracreg.problem.solution import Solution
+from fracreg.study.fit import Parameter
+from fracreg.training.objective import PhysicsObjective
+from fracreg.training.settings import Training
+from fracreg.training.train import conclude, initial_weights
+from fracreg.training.trial import Trial
+
+_DRIFT = 3e-3
+"""How far a gradient trainer's parameters may move before the operators are built again."""
+
+
+class JointObjective(Objective):
+    """The weights, followed by one unbounded variable for each parameter.
+
+    An order changes the operators' matrices, so derivatives by the parameters are differences between objectives.
+    """
+
+    is_linear = False
+
+    def __init__(
+        self, equation: Equation, training: Training, fit: Mapping[str, Parameter], measurements: Measurements | None, context: Context
+    ) -> None:
+        self.equation, self.training, self.fit, self.measurements, self.context = equation, training, fit, measurements, context
+        self.count = len(fit)
+        self.first: Trial | None = None
+        self.at = lru_cache(maxsize=self.count + 3)(self._build)
+        self.start = starting_point(fit, context.seed, lambda values: self.at(tuple(values.tolist())))
+        objective = self.at(tuple(self.start.tolist()))[1]
+        self.point_count, self.linear_basis = objective.point_count, objective.linear_basis
+        self._anchor: Array | None = None
+
+    def _build(self, values: tuple[float, ...]) -> tuple[Trial, PhysicsObjective]:
+        problem = self.equation.with_parameters(dict(zip(self.fit, values, strict=True))).problem()
+        trial = Trial(problem, self.training.basis, self.training.points)
+        if self.first is not None:
+            # The weights must keep their meaning, so only the powers in the factor follow the parameters.
+            pairs = zip(self.first.charts, trial.charts, strict=True)
+            charts = [replace(old, powers=new.powers) if old.powers and new.powers else old for old, new in pairs]
+            trial = Trial(problem, self.training.basis, self.training.points, charts)
+            trial.intervals = self.first.intervals
+        objective = PhysicsObjective(trial, self.training, self.measurements, self.context)
+        self.first = self.first or trial
+        return trial, objective
+
+    def values(self, variables: Array) -> tuple[float, ...]:
+        """The parameters: each variable is 0 at its start, and folds back at a bound."""
+        found = []
+        for variable, start, each in zip(variables.tolist(), self.start.tolist(), self.fit.values(), strict=True):
+            low, high = each.inside(each.low, 1e-7), each.inside(each.high, 1e-7)
+            value = start + variable * min(abs(start) or 1, high - low)
+            if np.isfinite(high - low):
+                value = high - abs((value - low) % (2 * (high - low)) - (high - low))
+            found.append(2 * low - value if value < low else 2 * high - value if value > high else value)
+        return tuple(found)
+
+    def _split(self, weights: Tensor) -> tuple[Tensor, Array]:
+        return weights[: -self.count], weights[-self.count :].double().cpu().numpy()
+
+    def _neighbours(self, variables: Array) -> list[tuple[float, PhysicsObjective]]:
+        step = 1e-7 if self.context.dtype == "float64" else 1e-3
+        found = []
+        for shift in step * np.eye(self.count):
+            try:
+                found.append((step, self.at(self.values(variables + shift))[1]))
+            except StudyError:
+                found.append((-step, self.at(self.values(variables - shift))[1]))
+        return found
+
+    def residual(self, weights: Tensor) -> Tensor:
+        """Infinite where the parameters give no valid problem."""
+        own, variables = self._split(weights)
+        try:
+            return self.at(self.values(variables))[1].residual(own)
+        except StudyError:
+            return torch.full_like(self.at(tuple(self.start.tolist()))[1].residual(own), torch.inf)
+
+    def linearise(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """With a column for each parameter."""
+        own, variables = self._split(weights)
+        residual, jacobian = self.at(self.values(variables))[1].linearise(own)
+        columns = [(other.residual(own) - residual)[:, None] / step for step, other in self._neighbours(variables)]
+        return residual, torch.cat([jacobian, *columns], 1)
+
+    def loss_and_gradient(self, weights: Tensor, batch: Array | None = None) -> tuple[Tensor, Tensor]:
+        """Near its anchor, the residual is taken to be linear in the parameters."""
+        own, variables = self._split(weights[0])
+        try:
+            if self._anchor is None or np.abs(variables - self._anchor).max() > _DRIFT:
+                self._near, self._anchor = (self.at(self.values(variables))[1], self._neighbours(variables)), variables
+        except StudyError:
+            return weights.new_full((1,), torch.inf), torch.zeros_like(weights)
+        centre, others = self._near
+        residual = centre.residual(own)
+        slopes = torch.stack([(other.residual(own) - residual) / step for step, other in others])
+        shift = own.new_tensor(variables - self._anchor)
+        residual = residual + shift @ slopes
+        gradient = centre.loss_and_gradient(own[None], batch)[1][0]
+        moved = gradient + sum(
+            (other.loss_and_gradient(own[None], batch)[1][0] - gradient) * (share / step) for share, (step, other) in zip(shift, others, strict=True)
+        )
+        return (residual @ residual)[None], torch.cat([moved, 2 * slopes @ residual])[None]
+
+
+def train_jointly(objective: JointObjective) -> Solution:
+    """The trained solution, with the learnt values in its `parameters`."""
+    training, context = objective.training, objective.context
+    trial, generator = objective.at(tuple(objective.start.tolist()))[0], torch.Generator().manual_seed(context.seed)
+    weights = initial_weights(trial, generator, context)
+    weights = torch.cat([weights, weights.new_zeros(objective.count)])
+    trained = training.trainer.train(objective, weights[None], [generator], context)[0]
+    values = objective.values(trained.weights[-objective.count :].double().cpu().numpy().clip(-1e100, 1e100))
+    if not np.isfinite(values).all():
+        raise RunError("the parameters stopped being finite. Lower trainer.learning_rate, or bound them.", "diverged")
+    solution = conclude(*objective.at(values), Trained(trained.weights[: -objective.count], trained.losses))
+    if isinstance(solution, RunError):
+        raise solution
+    solution.parameters = dict(zip(objective.fit, values, strict=True))
+    return solution

@@ -1,0 +1,103 @@
+"""Least squares around a solver."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from fracreg.arrays import Array
+from fracreg.components.contracts import Context, Equation, Solver
+from fracreg.errors import RunError, StudyError
+from fracreg.fitting.starts import difference_step, starting_point
+from fracreg.fitting.uncertainty import Estimate, assess, residuals, spreads
+from fracreg.problem.measurements import Measurements
+from fracreg.problem.solution import Solution
+from fracreg.study.fit import Parameter
+
+_EXPLORING = 1e-4
+"""The tolerance while far from the minimum. A solver's error between its nodes is far below what it is asked for."""
+
+
+class SolverModel:
+    """The scaled residuals as a function of the parameters."""
+
+    def __init__(self, equation: Equation, solver: Solver, fit: Mapping[str, Parameter], measurements: Measurements, context: Context) -> None:
+        self.equation, self.solver, self.fit, self.measurements = equation, solver, fit, measurements
+        self.context, self.spread = context, spreads(measurements)
+        self.stated = all(series.uncertainties is not None for series in measurements.values())
+        self._last: tuple[Array, Array] | None = None
+
+    def solve(self, values: Array, context: Context) -> Solution:
+        """The solution for some values."""
+        named = dict(zip(self.fit, values.tolist(), strict=True))
+        solution = self.solver.solve(self.equation.with_parameters(named).problem(), context)
+        solution.parameters = named
+        return solution
+
+    def aim(self, tolerance: float) -> None:
+        """Set the accuracy of the solves to come."""
+        self.context, self._last = replace(self.context, tolerance=tolerance, verify=False, like=None), None
+
+    def scaled(self, values: Array) -> Array:
+        """The residuals over their spreads."""
+        if self._last is None or not np.array_equal(values, self._last[0]):
+            solution = self.solve(values, self.context)
+            self.context = replace(self.context, like=self.context.like or solution)
+            self._last = values.copy(), residuals(solution, self.measurements) / self.spread
+        return self._last[1]
+
+    def _or_infinite(self, values: Array) -> Array:
+        try:
+            return self.scaled(values)
+        except (RunError, StudyError):
+            return np.full(len(self.spread), np.inf)
+
+    def jacobian(self, values: Array, share: float) -> Array:
+        """Forward differences, or backward ones where a step forward has no solution."""
+        middle, columns = self.scaled(values), []
+        for unit, parameter, value in zip(np.eye(len(values)), self.fit.values(), values, strict=True):
+            step = difference_step(parameter, value, share)
+            column = (self._or_infinite(values + step * unit) - middle) / step
+            columns.append(column if np.isfinite(column).all() else (middle - self.scaled(values - step * unit)) / step)
+        return np.column_stack(columns)
+
+    def minimise(self, start: Array, precision: float, share: float) -> tuple[Array, Array, bool]:
+        """The minimum, the Jacobian there, and whether it converged."""
+        bounds = np.array([[each.inside(each.low, 1e-9), each.inside(each.high, 1e-9)] for each in self.fit.values()]).T
+        found = least_squares(
+            self._or_infinite, start, lambda values: self.jacobian(values, share), bounds, x_scale="jac",
+            xtol=precision, ftol=precision, gtol=None, max_nfev=200,
+        )  # fmt: skip
+        return found.x, found.jac, found.status > 0
+
+    def estimate(self, solution: Solution, jacobian: Array | None = None) -> Estimate:
+        """The uncertainty of a solution's parameters."""
+        values = np.array(list(solution.parameters.values()))
+        jacobian = self.jacobian(values, 3e-6) if jacobian is None else jacobian
+        return assess(self.fit, values, residuals(solution, self.measurements), jacobian, self.spread, self.stated)
+
+    def rescale(self, values: Array) -> bool:
+        """Weight each unknown by its own scatter, if several are measured with no uncertainties."""
+        if self.stated or len(self.measurements) == 1:
+            return False
+        parts = np.split(self.scaled(values), np.cumsum([len(each.values) for each in self.measurements.values()])[:-1])
+        scatter = np.concatenate([np.full(len(part), np.sqrt(np.mean(part**2))) for part in parts])
+        if min(map(len, parts)) < 4 * len(values) or scatter.min() < 1e-5:
+            return False
+        self.spread, self._last = self.spread * scatter / scatter.mean(), None
+        return True
+
+
+def fit_over_solver(model: SolverModel, context: Context) -> tuple[Solution, Estimate]:
+    """Find the minimum with quick solves, polish it with accurate ones, and verify the last."""
+    model.aim(max(_EXPLORING, context.tolerance))
+    values, _, _ = model.minimise(starting_point(model.fit, context.seed, model.scaled), 1e-3, 1e-4)
+    model.rescale(values)
+    model.aim(min(context.tolerance, 1e-7))
+    values, jacobian, converged = model.minimise(values, 1e-6, 3e-6)
+    solution = model.solve(values, context)
+    estimate = model.estimate(solution, jacobian)
+    if not (converged or estimate.doubt):
+        raise RunError("the fit did not converge in 200 steps. Try other initial values, or more seeds.")
+    return solution, estimate

@@ -1,0 +1,1 @@
+"""Tables and figures of a result, for the terminal and for a page."""

@@ -1,0 +1,98 @@
+"""A result's runs as data frames."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fracreg.results.dataset import grid_dims, run_dims
+
+SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
+_FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "seconds")
+
+
+class Runs:
+    """One row of `frame` for each run, in the dataset's order."""
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self.dataset, self.dims, self.coordinates = dataset, run_dims(dataset), grid_dims(dataset)
+        self.unknowns: list[str] = json.loads(dataset.attrs["unknowns"])
+        self.axes = [dim for dim in self.dims if dim != "seed"]
+        self.fitted = [str(name) for name in dataset.data_vars if f"{name}_stderr" in dataset]
+        self.shape = dataset["status"].shape
+        places = np.unravel_index(np.arange(math.prod(self.shape)), self.shape)
+        columns = {dim: dataset[dim].to_numpy()[place] for dim, place in zip(self.dims, places, strict=True)}
+        wanted = ["status", *_FIGURES, "mean_error", *(name + end for name in self.fitted for end in ("", "_stderr")), "message"]
+        columns |= {name: dataset[name].to_numpy().ravel() for name in wanted if name in dataset}
+        empty = [name for name in (*_FIGURES, "mean_error") if name in columns and np.isnan(columns[name]).all()]
+        self.frame = pd.DataFrame({name: values for name, values in columns.items() if name not in empty})
+
+    def label(self, index: int, seed: bool = True) -> str:
+        """A run's place on the axes that have more than one label."""
+        dims = [dim for dim, size in zip(self.dims, self.shape, strict=True) if size > 1 and (seed or dim != "seed")]
+        return ", ".join(f"{dim} = {label_text(self.frame[dim].iloc[index])}" for dim in dims)
+
+    def select(self, index: int) -> xr.Dataset:
+        """One run."""
+        return self.dataset.isel(dict(zip(self.dims, np.unravel_index(index, self.shape), strict=True)))
+
+    def tally(self) -> str:
+        """Text such as '12 runs: 11 ok, 1 failed.'"""
+        counts = self.frame["status"].value_counts()
+        parts = ", ".join(f"{counts[status]:,} {status}" for status in reversed(SEVERITY) if status in counts)
+        return f"{len(self.frame):,} run{'s' * (len(self.frame) > 1)}: {parts}."
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each cell, with medians over the seeds. Cells with the worst status come first."""
+        seeds, frame = self.shape[-1], self.frame
+        statuses = frame["status"].to_numpy().reshape(-1, seeds)
+        counts = np.stack([(statuses == status).sum(axis=1) for status in SEVERITY], axis=1)
+        table = frame[self.axes].iloc[::seeds].reset_index(drop=True)
+        table["status"] = [", ".join(f"{n} {s}" if seeds > 1 else s for s, n in zip(SEVERITY, row, strict=True) if n) for row in counts.tolist()]
+        for name in [*(name + end for name in self.fitted for end in ("", "_stderr")), *_FIGURES]:
+            if name in frame:
+                groups = frame[name].groupby(np.arange(len(frame)) // seeds) if seeds > 1 else None
+                table[name] = frame[name] if groups is None else groups.median()
+                if groups is not None and name in ("max_error", *self.fitted):
+                    table[f"{name} spread"] = groups.max() - groups.min()
+        worst = np.minimum((counts > 0).argmax(axis=1), SEVERITY.index("unverified"))
+        table.attrs["labels"] = self.axes
+        return table.iloc[np.argsort(worst, kind="stable")]
+
+    def remarks(self) -> pd.DataFrame:
+        """Each distinct message, with the runs that gave it, the gravest first."""
+        found: dict[tuple[str, str], list[int]] = {}
+        for index, pair in enumerate(zip(self.frame["status"].tolist(), self.frame["message"].tolist(), strict=True)):
+            if pair[1]:
+                found.setdefault(pair, []).append(index)
+        rows = [
+            (status, (self.label(runs[0]) or "the run") + f" and {len(runs) - 1:,} more" * (len(runs) > 1), message)
+            for (status, message), runs in sorted(found.items(), key=lambda item: SEVERITY.index(item[0][0]))
+        ]
+        return pd.DataFrame(rows, columns=["status", "runs", "message"])
+
+
+def label_text(value: Any) -> str:
+    """An axis's label, as the study wrote it."""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _number(value: float, column: str, labels: Sequence[str]) -> str:
+    if math.isnan(value):
+        return ""
+    if column in labels or (column.startswith("fit_") and not column.endswith(("_stderr", " spread"))):
+        return f"{value:.8g}"
+    return f"{value:.3g}" if column == "seconds" else f"{value:.2e}"
+
+
+def display(frame: pd.DataFrame) -> pd.DataFrame:
+    """A frame of text. Columns named in its `labels` attribute keep their digits."""
+    labels = frame.attrs.get("labels", ())
+    return pd.DataFrame({
+        name: [_number(each, str(name), labels) if isinstance(each, float) else str(each) for each in column.tolist()]
+        for name, column in frame.items()
+    })  # fmt: skip

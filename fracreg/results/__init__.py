@@ -1,0 +1,1 @@
+"""From records to a dataset and a NetCDF file, and back."""

@@ -1,0 +1,139 @@
+"""Variants, sweeps and overrides: one study becomes a table of settings for each cell of its axes."""
+
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Any, NamedTuple
+
+from fracreg.components.registry import canonical
+from fracreg.errors import StudyError, quote
+from fracreg.study.reader import Table
+
+MAX_RUNS = 1_000_000
+TRAINING_TABLES = ("basis", "trainer", "points", "loss", "operators")
+WHOLE_STUDY = ("title", "seeds", "devices", "output", "sweep", "variants")
+"""The keys that cannot differ between runs."""
+
+
+class Dimension(NamedTuple):
+    """A variants axis, whose `key` is None, or a swept key."""
+
+    name: str
+    key: str | None
+    labels: list[Any]
+    values: list[Any]
+
+
+def _merge(base: Any, change: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(change, dict)):
+        return change
+    if "name" in change and canonical(str(change["name"])) != canonical(str(base.get("name", change["name"]))):
+        return change
+    return base | {key: _merge(base.get(key), value) for key, value in change.items()}
+
+
+def _make_room(table: Table, keys: Any) -> Table:
+    """Drop the tables of the other kind of method."""
+    if "solver" in keys:
+        formulas = isinstance(table.get("data"), dict) and not ("fit" in table or "fit" in keys)
+        dropped = (*TRAINING_TABLES, *["data"] * formulas)
+    else:
+        dropped = ("solver",) * ("basis" in keys)
+    return {key: value for key, value in table.items() if key not in dropped}
+
+
+def assign(table: Table, key: str, value: Any) -> Table:
+    """A copy with a dotted key set."""
+    head, _, rest = key.replace('"', "").partition(".")
+    if head == "sweep" and rest:
+        return table | {head: _flatten(table.get(head, {})) | {rest: value}}
+    if not rest:
+        return table | {head: _merge(table.get(head), value)}
+    inner = table.get(head, {})
+    if not isinstance(inner, dict) or key.count(".") > 8:
+        raise StudyError(f"{quote(key)} cannot be set, because {head} = {quote(inner)} is not a table.")
+    return table | {head: assign(inner, rest, value)}
+
+
+def _flatten(sweep: Any, prefix: str = "") -> Table:
+    """Join the nested tables that TOML makes of an unquoted dotted key."""
+    if not isinstance(sweep, dict):
+        raise StudyError(f"sweep = {quote(sweep)} must be a table of lists.")
+    flat: Table = {}
+    for key, value in sweep.items():
+        part = _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {prefix + key: value}
+        if twice := part.keys() & flat.keys():
+            raise StudyError(f"sweep has {min(twice)} twice. Keep one.")
+        flat |= part
+    return flat
+
+
+def _labels(values: list[Any]) -> list[Any]:
+    """Numbers stay numbers if all are. Otherwise every label is text, since a coordinate has one type."""
+    kinds = {type(value) for value in values}
+    if kinds <= {int, float} or kinds == {bool}:
+        return [float(value) for value in values] if float in kinds else values
+    return [value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values]
+
+
+def _swept(key: str, values: Any) -> Dimension:
+    if key.partition(".")[0] in (*WHOLE_STUDY, "seed"):
+        raise StudyError(f"sweep {quote(key)}: this belongs to the whole study. Use seeds for seeds, and sweep device for devices.")
+    if not (isinstance(values, list) and values):
+        raise StudyError(f"sweep {quote(key)} = {quote(values)} must be a list with at least one value.")
+    labels = _labels(values)
+    if len(set(labels)) < len(labels):
+        raise StudyError(f"sweep {quote(key)} = {quote(values)} repeats a value. Use seeds for repeats.")
+    return Dimension(key.replace(".", "_"), key, labels, values)
+
+
+def _variants(name: str, options: Any) -> Dimension:
+    if not (isinstance(options, dict) and options and all(isinstance(each, dict) for each in options.values())):
+        raise StudyError(f"variants.{name} must hold a table of settings for each label, as in first = {{}}.")
+    for label, settings in options.items():
+        if fixed := [key for key in settings if key in WHOLE_STUDY]:
+            raise StudyError(f"variants.{name}.{label}.{fixed[0]} belongs to the whole study. Move it to the top.")
+    return Dimension(name, None, list(options), list(options.values()))
+
+
+class Expansion:
+    """A study's axes, other than the seed."""
+
+    def __init__(self, study: Table, overrides: Mapping[str, Any]) -> None:
+        self.overrides = {key: value for key, value in overrides.items() if key.partition(".")[0] not in WHOLE_STUDY}
+        for key in (key for key in overrides if key not in self.overrides):
+            study = assign(study, key, overrides[key])
+        self.whole = {key: value for key, value in study.items() if key in WHOLE_STUDY}
+        self.base = {key: value for key, value in study.items() if key not in WHOLE_STUDY}
+        variants, sweep = self.whole.pop("variants", {}), _flatten(self.whole.pop("sweep", {}))
+        if not isinstance(variants, dict):
+            raise StudyError(f"variants = {quote(variants)} must be a table, as in [variants.model].")
+        sweep |= {key: [value] for key, value in self.overrides.items() if key in sweep}
+        self.dimensions = [*(_variants(*pair) for pair in variants.items()), *(_swept(*pair) for pair in sweep.items())]
+        for dimension in self.dimensions:
+            if not re.fullmatch(r"[^\W\d][\w-]{0,100}", dimension.name):
+                raise StudyError(f"{quote(dimension.key or dimension.name)} cannot name an axis. Use letters, digits and _.")
+        self.count = math.prod(len(dimension.labels) for dimension in self.dimensions)
+
+    def cells(self) -> Iterator[tuple[str, Table]]:
+        """Each cell's description and settings, with the last axis running fastest."""
+        for choice in product(*(zip(each.labels, each.values, strict=True) for each in self.dimensions)):
+            table, pairs = self.base, list(zip(self.dimensions, choice, strict=True))
+            label = ", ".join(f"{dimension.name} = {label}" for dimension, (label, _) in pairs)
+            for dimension, (_, value) in pairs:
+                if dimension.key is None:
+                    table = _merge(_make_room(table, value), value)
+                else:
+                    table = _sweep(table, dimension.key, value, label)
+            for key, value in self.overrides.items():
+                table = assign(_make_room(table, [key.partition(".")[0]] * (key.endswith(".name") or "." not in key)), key, value)
+            yield label, table
+
+
+def _sweep(table: Table, key: str, value: Any, label: str) -> Table:
+    head = key.partition(".")[0]
+    if (head in TRAINING_TABLES and "solver" in table) or (head == "solver" and "basis" in table):
+        raise StudyError(f"sweep {quote(key)} does not apply to the run {label}, which has no [{head}]. Move it into the variants.")
+    return assign(table, key, value)

@@ -1,0 +1,82 @@
+"""The parameters of a `[fit]`."""
+
+import math
+from typing import Any, NamedTuple
+
+from fracreg.components.contracts import Equation
+from fracreg.components.options import validate
+from fracreg.errors import StudyError, quote, suggest
+from fracreg.language.domain import survey
+from fracreg.problem.checks import check_problem
+from fracreg.problem.problem import Problem
+from fracreg.study.settings import Fitted
+
+MAX_PARAMETERS = 100
+
+
+class Parameter(NamedTuple):
+    """A start and its bounds."""
+
+    initial: float
+    low: float
+    high: float
+
+    def inside(self, value: float, margin: float = 1e-6) -> float:
+        """The nearest value that is off the bounds by a share of the range."""
+        gap = margin * (self.high - self.low if math.isfinite(self.high - self.low) else abs(self.initial) or 1)
+        return min(max(value, self.low + gap), self.high - gap)
+
+
+def _parameter(name: str, given: Any, equation: Equation) -> Parameter:
+    options = validate(Fitted, {"initial": given} if type(given) in (int, float) else given, f"fit.{name}")
+    own = equation.parameters.get(name, getattr(equation, name, None) if name in equation.fittable() else None)
+    low, high = options.bounds
+    initial = own if options.initial is None else options.initial
+    if not isinstance(initial, float):
+        if math.isinf(high - low):
+            raise StudyError(f"fit.{name}.initial is missing. Give the value to start from.")
+        initial = (low + high) / 2
+    if not low <= initial <= high:
+        raise StudyError(f"fit.{name}.initial = {initial:g} must lie within its bounds, [{low:g}, {high:g}].")
+    return Parameter(Parameter(initial, low, high).inside(initial), low, high)
+
+
+def _ceilings(problem: Problem) -> set[tuple[str, int, int]]:
+    """The ceiling of every constant order, and the highest of each unknown."""
+    operators = [(term.unknown, *pair) for term in problem.terms for pair in enumerate(term.operators)]
+    return {
+        (name, axis, math.ceil(survey(operator.order, problem.axes)[0].max() - 1e-12))
+        for name, axis, operator in operators
+        if operator.kind == "derivative"
+    }
+
+
+def read_fit(table: Any, equation: Equation) -> dict[str, Parameter]:
+    """Check that each parameter matters, and that the problem keeps its form between the bounds."""
+    if not (isinstance(table, dict) and 0 < len(table) <= MAX_PARAMETERS):
+        raise StudyError(f"fit = {quote(table)} must name 1 to {MAX_PARAMETERS} parameters, as in a = {{ initial = 0.7, bounds = [0.1, 1] }}.")
+    fit = {name: _parameter(name, given, equation) for name, given in table.items()}
+    # Off round values, so that no start of 0 hides a term.
+    start = {name: each.inside(each.initial + 1e-7 * (abs(each.initial) or 1)) for name, each in fit.items()}
+    problem = equation.with_parameters(start).problem()
+    for name, parameter in fit.items():
+        step = (parameter.inside(start[name] + 1e-5 * (abs(start[name]) or 1)) - start[name]) or -1e-7
+        if equation.with_parameters(start | {name: start[name] + step}).problem().nodes == problem.nodes:
+            raise StudyError(f"fit.{name} appears in no equation or condition. {suggest(name, {*equation.parameters, *equation.fittable()} - {name})}")
+        for bound in filter(math.isfinite, (parameter.low, parameter.high)):
+            _check_bound(name, parameter, bound, equation.with_parameters(start | {name: parameter.inside(bound)}), problem)
+    return fit
+
+
+def _check_bound(name: str, parameter: Parameter, bound: float, equation: Equation, start: Problem) -> None:
+    complaint = f"fit.{name}.bounds = [{parameter.low:g}, {parameter.high:g}]"
+    try:
+        problem = equation.problem()
+        check_problem(problem)
+    except StudyError as error:
+        raise StudyError(
+            f"{complaint} reach a problem that is refused, so narrow them; an order's bounds may not straddle an "
+            f"integer. At {name} = {bound:g}: {error}"
+        ) from None
+    if _ceilings(problem) != _ceilings(start):
+        raise StudyError(f"{complaint} let an order straddle an integer. Keep them on one side of it.")

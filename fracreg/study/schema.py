@@ -1,0 +1,78 @@
+"""The option models as a JSON Schema, and as rows for people."""
+
+import inspect
+import json
+from typing import Any
+
+from pydantic import BaseModel
+
+from fracreg.components.registry import registry
+from fracreg.study.settings import Data, Fitted, General, Range, Whole
+from fracreg.training.settings import Loss, Operators, Points
+
+Schema = dict[str, Any]
+
+
+def summary(model: type[BaseModel]) -> str:
+    """The first paragraph of a model's documentation."""
+    return " ".join(inspect.cleandoc(model.__doc__ or "").partition("\n\n")[0].split())
+
+
+def option_rows(model: type[BaseModel]) -> list[tuple[str, str, str]]:
+    """Each option's name, default and description."""
+    rows = []
+    for name, field in model.model_fields.items():
+        default = field.get_default(call_default_factory=True)
+        text = "required" if field.is_required() else "" if default is None else json.dumps(default, default=str)
+        rows.append((name, text.replace("Infinity", "inf"), field.description or ""))
+    return rows
+
+
+def _of(model: type[BaseModel], definitions: Schema) -> Schema:
+    schema = model.model_json_schema()
+    definitions |= schema.pop("$defs", {})
+    for option in schema.get("properties", {}).values():
+        if option.get("default") is None or "Infinity" in json.dumps(option["default"]):
+            option.pop("default", None)
+    return schema
+
+
+def _choice(kind: str, definitions: Schema, default: str | None, **extra: Schema) -> Schema:
+    """A table whose `name` selects the rest of its keys."""
+    cases, names = [], []
+    for entry in (entry for entry in registry().entries if entry.kind == kind):
+        own, spellings = _of(entry.component, definitions), [entry.component.name, f"{entry.package}:{entry.component.name}"]
+        own["properties"] = {"name": {}, **own.get("properties", {}), **extra}
+        own.pop("required", None)  # A sweep, a variant or a fit may give it.
+        test = {"properties": {"name": {"enum": spellings}}, "required": ["name"] * (entry.component.name != default or bool(extra))}
+        cases.append({"if": test, "then": own})
+        names += spellings
+    return {"type": "object", "properties": {"name": {"enum": sorted({*names, *["none"] * bool(extra)})}}, "allOf": cases}
+
+
+def study_schema() -> Schema:
+    """The schema of a study file, with the options of every installed plugin."""
+    definitions: Schema = {}
+    general = _of(General, definitions)["properties"]
+    properties = _of(Whole, definitions)["properties"] | general
+    properties["output"]["additionalProperties"] = {"anyOf": [_of(Range, definitions), {"type": "array", "items": {"type": "number"}}]}
+    properties |= {
+        "equation": _choice("equation", definitions, None),
+        "basis": _choice("basis", definitions, None),
+        "trainer": _choice("trainer", definitions, "gauss-newton"),
+        "solver": _choice("solver", definitions, "collocation"),
+        "reference": _choice("solver", definitions, None, tolerance=general["tolerance"]),
+        **{key: _of(model, definitions) for key, model in {"points": Points, "loss": Loss, "operators": Operators, "data": Data}.items()},
+        "fit": {"type": "object", "additionalProperties": {"anyOf": [_of(Fitted, definitions), {"type": "number"}]}},
+        "sweep": {"type": "object", "additionalProperties": {"type": ["array", "object"]}},
+        "variants": {"type": "object", "additionalProperties": {"type": "object", "additionalProperties": {"type": "object"}}},
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "fracreg study",
+        "type": "object",
+        "properties": properties,
+        "additionalProperties": False,
+        "anyOf": [{"required": ["equation"]}, {"required": ["variants"]}],
+        "$defs": definitions,
+    }

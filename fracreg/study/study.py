@@ -1,0 +1,115 @@
+"""A study, checked whole."""
+
+import math
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fracreg.components.options import validate
+from fracreg.errors import StudyError, quote
+from fracreg.language.domain import Axis
+from fracreg.problem.measurements import Measurements
+from fracreg.problem.problem import Problem
+from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion, assign
+from fracreg.study.output import output_grid
+from fracreg.study.reader import Table, plain, read_study
+from fracreg.study.run import Run, read_run
+from fracreg.study.settings import DEVICE, Data, Whole
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+MAX_VALUES = 500_000_000
+RESERVED = frozenset({
+    "device_used", "error_estimate", "iteration", "layout", "loss", "loss_history", "loss_stride", "max_error",
+    "mean_error", "measured", "measurement", "message", "parameter", "other_parameter", "reference_error_estimate", "rms_error", "run_key",
+    "seconds", "seed", "settings", "standard_error", "status", "weight", "weights",
+})  # fmt: skip
+"""The names that a result file uses itself."""
+
+
+class Cell(NamedTuple):
+    """A run's settings, with its place on the axes in words."""
+
+    label: str
+    run: Run
+
+
+class Study:
+    """The axes, the seeds, the output grid, and a run for each cell."""
+
+    def __init__(self, source: Source, overrides: Mapping[str, Any] | None = None) -> None:
+        path = None if isinstance(source, Mapping) else Path(source)
+        self.table: Table = read_study(path) if path else plain(source)
+        self.overrides, self.folder = plain(overrides or {}), path.parent if path else Path()
+        expansion = Expansion(self.table, self.overrides)
+        whole = validate(Whole, expansion.whole)
+        self.title, self.dimensions = whole.title, expansion.dimensions
+        self.devices = _devices(whole.devices)
+        self.count = expansion.count * (whole.seeds if isinstance(whole.seeds, int) else len(whole.seeds))
+        if self.count > MAX_RUNS:
+            raise StudyError(f"seeds, sweep and variants make {self.count:,} runs, and the limit is {MAX_RUNS:,}. Split the study.")
+        self.seeds = list(range(whole.seeds)) if isinstance(whole.seeds, int) else whole.seeds
+        if len(set(self.seeds)) < len(self.seeds):
+            raise StudyError(f"seeds = {quote(self.seeds)} repeats a seed.")
+
+        self.cells: list[Cell] = []
+        self.unknowns: dict[str, None] = {}
+        self._files: dict[object, Measurements] = {}
+        for label, table in expansion.cells():
+            try:
+                run, self.problem = read_run(table, self.folder, self._read_data)
+                self._cover(self.problem)
+            except StudyError as error:
+                raise StudyError(f"{error} (In the run with {label[:300]}.)" if label else str(error)) from None
+            self.cells.append(Cell(label, run))
+        self.grid = output_grid(whole.output, self._windows, self._domains)
+        self.ranges = {name: (points[0], points[-1]) for name, points in self.grid.items() if name in whole.output}
+        """The ranges that `[output]` sets. Errors are measured there, and otherwise over each run's own window."""
+        self._check_result()
+
+    @property
+    def resolved(self) -> Table:
+        """The study with its overrides applied. If it has no axes, every default is filled in."""
+        table = self.table
+        for key, value in self.overrides.items():
+            table = assign(table, key, value)
+        return table if self.dimensions else self.cells[0].run.settings() | {k: v for k, v in table.items() if k in (*WHOLE_STUDY, "data")}
+
+    def _read_data(self, path: Path, problem: Problem, options: Data) -> Measurements:
+        from fracreg.study.data import read_measurements
+
+        key = path, problem.axes, problem.outputs, options.model_dump_json()
+        if key not in self._files:
+            self._files[key] = read_measurements(path, problem, options)
+        return self._files[key]
+
+    def _cover(self, problem: Problem) -> None:
+        """Widen the study's ranges to hold a run's."""
+        windows = [Axis(name, *ends) for name, ends in zip(problem.names, problem.window, strict=True)]
+        if not self.cells:
+            self._windows, self._domains = windows, list(problem.axes)
+        if problem.names != [axis.name for axis in self._windows]:
+            raise StudyError("equation: all the runs of a study must have the same coordinates. Split the study.")
+        for known, new in ((self._windows, windows), (self._domains, problem.axes)):
+            known[:] = [Axis(a.name, min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(known, new, strict=True)]
+        self.unknowns |= dict.fromkeys(problem.outputs)
+
+    def _check_result(self) -> None:
+        taken = {*RESERVED, *self.problem.integrals, *(f"{name}_reference" for name in self.unknowns)}
+        for name in [*self.grid, *self.unknowns, *(dimension.name for dimension in self.dimensions)]:
+            if name in taken or name.startswith(("fit_", "measured_", "order_")) and name in (*self.grid, *self.unknowns) or len(name) > 100:
+                raise StudyError(f"{quote(name)} cannot name an unknown, a coordinate or an axis: the result file uses it. Rename it.")
+            taken.add(name)
+        values = self.count * len(self.unknowns) * math.prod(map(len, self.grid.values()))
+        if values > MAX_VALUES:
+            raise StudyError(f"{self.count:,} runs on this output grid make {values:,} values, and the limit is {MAX_VALUES:,}. Set a coarser [output].")
+
+
+def _devices(devices: list[str]) -> list[str]:
+    if "auto" in devices and len(devices) > 1:
+        raise StudyError(f'devices = {quote(devices)} mixes "auto" with others. Keep one kind.')
+    for device in devices:
+        if not re.fullmatch(DEVICE, device):
+            raise StudyError(f'devices has {quote(device)}. Choose from "cpu", "cuda", "cuda:0" and so on, or "auto".')
+    return list(dict.fromkeys(devices))
