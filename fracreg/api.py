@@ -15,7 +15,7 @@ from fracreg.language.tree import ZERO, Expr, Operator, Term, apply, number, sub
 from fracreg.operators import legendre
 from fracreg.operators.laplacian import centred_difference_weights, laplacian_matrix
 from fracreg.operators.mesh import Mesh, graded
-from fracreg.problem.checks import check_decay
+from fracreg.problem.checks import check_decay, require_real
 from fracreg.problem.conditions import Condition
 from fracreg.problem.piecewise import PiecewiseSolution
 from fracreg.problem.problem import Problem
@@ -29,5 +29,5 @@ __all__ = [
     "PiecewiseSolution", "Problem", "Program", "Residuals", "RunError", "Scope", "Solution", "Solver", "StudyError",
     "Term", "Texts", "Trained", "Trainer", "apply", "blame", "centred_difference_weights", "check_decay", "differentiate",
     "evaluate", "graded", "hookimpl", "laplacian_matrix", "legendre", "narrow_peaks", "number", "operator_matrices", "quote", "read_axis",
-    "substitute", "survey", "symbol", "terms_of",
+    "require_real", "substitute", "survey", "symbol", "terms_of",
 ]  # fmt: skip

@@ -61,6 +61,12 @@ class Basis(Component):
 class LinearBasis(Basis):
     """A weighted sum of fixed functions. In two variables, the core takes their tensor product."""
 
+    precondition: bool | None = Field(
+        None,
+        description="Whether `adam` and `lbfgs` work in well-scaled combinations of the weights. By default they do "
+        "if any option is `auto`, so a basis spelt out in full is trained as written.",
+    )
+
     @abstractmethod
     def functions(self, interval: Interval, points: Array, derivative: int) -> Array:
         """A derivative of every function, with a row for each point."""

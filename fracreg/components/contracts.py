@@ -75,8 +75,6 @@ class Solver(Component):
 
     adaptive: ClassVar[bool] = False
     """Whether it works to the tolerance, and sets the solution's error estimates."""
-    random: ClassVar[bool] = False
-    """Whether its answer depends on the seed."""
     trains: ClassVar[bool] = False
     """Whether it runs on torch, on the run's device."""
 
@@ -125,6 +123,9 @@ class Trained(NamedTuple):
 
 class Trainer(Component):
     """Minimises an objective."""
+
+    scale_free: ClassVar[bool] = False
+    """Whether it copes with badly scaled weights by itself, as Newton's method does."""
 
     def check(self, rows: int, weights: int) -> None:
         """Raise StudyError if an objective of about this size is beyond it."""

@@ -52,7 +52,7 @@ def validate(model: type[Model], table: Any, key: str = "") -> Model:
         raise StudyError(f"{key} = {quote(table)} must be a table. Write [{key}] with its keys below.")
     for name, value in table.items():
         field = model.model_fields.get(name)
-        if isinstance(value, bool) and field is not None and field.annotation is not bool:
+        if isinstance(value, bool) and field is not None and field.annotation not in (bool, bool | None):
             raise StudyError(f"{key}{'.' * bool(key)}{name} = {quote(value)} is not allowed: it is not a switch.")
     try:
         return model.model_validate(table)

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -33,12 +34,12 @@ class _Events(RequestHandler):
 
 
 def _install(dask_scheduler: Any) -> None:
-    from distributed.dashboard.scheduler import template_variables
-
     routes = [(f"/{PAGE}", _Page), (f"/{PAGE}.json", _Events, {"scheduler": dask_scheduler})]
     dask_scheduler.http_application.add_handlers(".*", routes)
-    if PAGE not in template_variables["pages"]:
-        template_variables["pages"].append(PAGE)
+    with suppress(Exception):  # A link among the dashboard's tabs.
+        bokeh = next(each for each in dask_scheduler.http_application.applications if hasattr(each, "app_paths"))
+        pages = bokeh.applications["/status"].application.handlers[0]._func.args[1]["pages"]
+        pages += [PAGE] * (PAGE not in pages)
 
 
 class LivePage:

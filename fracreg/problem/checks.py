@@ -1,11 +1,12 @@
-"""Refuse problems that are not well posed, before any method sees them."""
+"""Refuse problems that are not well posed, before any method sees them, and solutions that are not real."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from fracreg.errors import StudyError, quote
+from fracreg.arrays import Array
+from fracreg.errors import RunError, StudyError, quote
 from fracreg.language.domain import Axis, describe_point, survey
 from fracreg.language.program import evaluate
 from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, walk
@@ -147,3 +148,14 @@ def check_decay(key: str, value: Expr, axes: Sequence[Axis]) -> None:
                 raise StudyError(
                     f"{key} does not decay as {axis.name} goes to {end:g}. Make it decay, or use a finite domain."
                 )
+
+
+def require_real(radicands: Array, points: Array, name: str, tolerance: float) -> None:
+    """Fail if the base of a real power, in any row, is negative by more than the tolerance."""
+    sizes = np.abs(radicands).max(axis=1, keepdims=True)
+    negative = np.flatnonzero((radicands < -max(tolerance, 1e-13) * sizes).any(axis=0))
+    if len(negative):
+        raise RunError(
+            f"the solution leaves the real numbers near {name} = {points[max(negative[0] - 1, 0)]:.4g}, where the base "
+            "of a power or root turns negative. End the domain there, or write the base as max(base, 0) or abs(base)."
+        )

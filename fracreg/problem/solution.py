@@ -25,6 +25,8 @@ class Solution(ABC):
         """The largest absolute error, as the method itself estimates it."""
         self.relative_estimate: float | None = None
         """The same, relative to each unknown's largest magnitude."""
+        self.standard_error: Solution | None = None
+        """For a random method, the standard error of each unknown at each point."""
         self.parameters: dict[str, float] = {}
         """Fitted values."""
         self.scalars: dict[str, float] = {}

@@ -42,6 +42,8 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
     record |= {f"fit_{name}": value for name, value in solution.parameters.items()}
     if solution.error_estimate is not None:
         record["error_estimate"] = solution.error_estimate
+    if (spread := solution.standard_error) is not None:
+        record |= {f"{name}_standard_error": Field(dims, spread.on_grid(name, points)) for name in problem.outputs}
     if reference is not None:
         record |= {f"{name}_reference": Field(dims, values) for name, values in reference.output.items()}
         record |= {} if reference.error_estimate is None else {"reference_error_estimate": reference.error_estimate}

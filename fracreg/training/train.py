@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from fracreg.components.bases import NetworkBasis
+from fracreg.components.bases import LinearBasis, NetworkBasis
 from fracreg.components.contracts import Context, Objective, Trained
 from fracreg.errors import RunError
 from fracreg.problem.measurements import Measurements
@@ -15,6 +15,7 @@ from fracreg.training.objective import PhysicsObjective
 from fracreg.training.settings import Training
 from fracreg.training.solution import TrainedSolution
 from fracreg.training.trial import Trial
+from fracreg.training.whitening import MAX_ENTRIES, MAX_WEIGHTS, Whitened
 
 _INITIAL_SPREAD = 0.01
 
@@ -60,4 +61,16 @@ def train(
     objective = PhysicsObjective(trial, training, measurements, context)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
     weights = torch.stack([initial_weights(trial, generator, context) for generator in generators])
-    return [conclude(trial, objective, each) for each in training.trainer.train(objective, weights, generators, context)]
+    if not _whitens(training, objective, weights.shape[1]):
+        return [conclude(trial, objective, each) for each in training.trainer.train(objective, weights, generators, context)]
+    whitened = Whitened(objective, torch.zeros_like(weights[0]))
+    found = training.trainer.train(whitened, weights, generators, context)
+    return [conclude(trial, objective, Trained(whitened.weights(variables), losses)) for variables, losses in found]
+
+
+def _whitens(training: Training, objective: Objective, size: int) -> bool:
+    basis = training.basis
+    if training.trainer.scale_free or not isinstance(basis, LinearBasis):
+        return False
+    wanted = "auto" in basis.model_dump().values() if basis.precondition is None else basis.precondition
+    return wanted and size <= MAX_WEIGHTS and size * objective.point_count <= MAX_ENTRIES

@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.linalg.lapack import dgetrf, dgetrs
 
-from fracreg.api import Array, PiecewiseSolution, RunError
-from fracreg_collocation.march import require_real
+from fracreg.api import Array, PiecewiseSolution, RunError, require_real
 from fracreg_collocation.newton import Linearisation, newton
 from fracreg_collocation.rows import Rows
 

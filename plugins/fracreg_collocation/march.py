@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fracreg.api import Array, Expr, Problem, RunError, Term, evaluate, narrow_peaks
+from fracreg.api import Array, Expr, Problem, RunError, Term, evaluate, narrow_peaks, require_real
 from fracreg_collocation.history import DEEPEST, STEP
 from fracreg_collocation.track import Track, unit_nodes
 
@@ -270,14 +270,3 @@ class March:
         if self.radicands and self.problem.radicands:
             times, values = (np.concatenate(parts, axis=-1) for parts in zip(*self.radicands, strict=True))
             require_real(values, times, self.name, 100 * self.tolerance)
-
-
-def require_real(radicands: Array, points: Array, name: str, tolerance: float) -> None:
-    """Fail if the base of a real power, in any row, is negative by more than the tolerance."""
-    sizes = np.abs(radicands).max(axis=1, keepdims=True)
-    negative = np.flatnonzero((radicands < -max(tolerance, 1e-13) * sizes).any(axis=0))
-    if len(negative):
-        raise RunError(
-            f"the solution leaves the real numbers near {name} = {points[max(negative[0] - 1, 0)]:.4g}, where the base "
-            "of a power or root turns negative. End the domain there, or write the base as max(base, 0) or abs(base)."
-        )

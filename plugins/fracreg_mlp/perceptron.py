@@ -71,8 +71,10 @@ class Perceptron(Network):
         layers = []
         for rows, columns in self.shapes:
             layer = torch.randn(rows, columns, generator=generator, dtype=torch.float64)
-            layer[:-1] *= math.sqrt(2 / (rows - 1 + columns)) if layers else 1.0
-            layer[-1] *= 0.1 if layers else 0.5
+            # A smooth first layer must start out nonlinear. A ReLU is so at any scale.
+            wide = not layers and self.formula != _ACTIVATIONS["relu"]
+            layer[:-1] *= 1.0 if wide else math.sqrt(2 / (rows - 1 + columns))
+            layer[-1] *= 0.5 if wide else 0.1
             layers.append(layer)
         layers[-1] *= 0.1
         return torch.cat([layer.flatten() for layer in layers])

@@ -19,6 +19,7 @@ class GaussNewton(Trainer):
     """Damped Gauss-Newton (Levenberg-Marquardt). Far more accurate than the others, for up to some thousand weights."""
 
     name = "gauss-newton"
+    scale_free = True
     iterations: int | None = Field(
         None, ge=1, le=MAX_STEPS, description="The most steps: by default 100, or 350 for a network."
     )

@@ -1,0 +1,50 @@
+"""The density of simulated paths, by a kernel of fourth order whose bias is well below its standard error."""
+
+import math
+
+import numpy as np
+from scipy.signal import fftconvolve
+
+from fracreg.api import Array, PiecewiseSolution
+from fracreg_stochastic.process import Process
+
+_BINS_PER_BANDWIDTH = 8
+_MOST_BINS = 20_000
+
+
+def _smooth(shares: Array, kernel: Array, mirrors: tuple[int, int]) -> Array:
+    """Convolve each row, continued past each end by its mirror image times -1, 0 or 1. Values are at the bins' edges."""
+    reach = len(kernel) // 2
+    padded = np.pad(shares, ((0, 0), (reach, reach)), "symmetric")
+    padded[:, :reach] *= mirrors[0]
+    padded[:, -reach:] *= mirrors[1]
+    return np.asarray(fftconvolve(padded, kernel[None], "valid", axes=1))
+
+
+def solve(process: Process, paths: int, steps: int | None, seed: int) -> PiecewiseSolution:
+    """The estimate, with its standard error as a field."""
+    problem, times, (_, start, stop) = process.problem, process.times(steps), process.space
+    quartiles = process.pilot(times, [0.25, 0.75])
+    bandwidth = 0.15 * np.diff(quartiles).min() * (paths / 1e6) ** (-1 / 7)
+    reach = 30 * np.diff(quartiles).max()
+    low, high = (start, stop) if process.space.bounded else (max(start, quartiles.min() - reach), min(stop, quartiles.max() + reach))
+    edges = np.linspace(low, high, min(math.ceil((high - low) / bandwidth * _BINS_PER_BANDWIDTH), _MOST_BINS) + 1)
+    bandwidth = max(bandwidth, 2 * (edges[1] - edges[0]))
+    half = math.ceil(6 * bandwidth / (edges[1] - edges[0]))
+    z = (np.arange(-half, half) + 0.5) * (edges[1] - edges[0]) / bandwidth
+    kernel = (3 - z**2) / 2 * np.exp(-(z**2) / 2) / (math.sqrt(2 * math.pi) * bandwidth)
+
+    shares, absorbing = process.histograms(paths, times, edges, seed), (int(low == start), int(high == stop))
+    density = _smooth(shares, kernel, (-absorbing[0], -absorbing[1]))
+    error = process.mass * np.sqrt((_smooth(shares, kernel**2, absorbing) - density**2).clip(0) / paths)
+
+    def field(values: Array) -> PiecewiseSolution:
+        points, values = ([edges, times], values.T) if problem.time else ([times, edges], values)
+        return PiecewiseSolution.interpolate(problem, points, {problem.unknowns[0]: values})
+
+    solution = field(process.mass * density)
+    solution.standard_error = field(error)
+    solution.error_estimate = solution.scalars["standard_error"] = float(error.max())
+    solution.relative_estimate = 3 * float(error.max() / (process.mass * density.max()))
+    solution.advice = "Raise solver.paths and solver.steps, or use collocation."
+    return solution
