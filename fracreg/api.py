@@ -2,7 +2,7 @@
 
 from fracreg.arrays import Array
 from fracreg.components.bases import Basis, Interval, LinearBasis, Network, NetworkBasis, Orders
-from fracreg.components.contracts import Context, Equation, Objective, Solver, Trained, Trainer
+from fracreg.components.contracts import Batch, Context, Equation, Objective, Solver, Trained, Trainer
 from fracreg.components.hooks import hookimpl
 from fracreg.components.options import Formula, Texts
 from fracreg.errors import RunError, StudyError, blame, quote
@@ -24,10 +24,56 @@ from fracreg.problem.rules import operator_matrices
 from fracreg.problem.solution import ExactSolution, Solution
 
 __all__ = [
-    "ZERO", "Array", "Axis", "Basis", "Condition", "Context", "Equation", "ExactSolution", "Expr", "Formula",
-    "Interval", "LinearBasis", "Mesh", "Network", "NetworkBasis", "Objective", "Operator", "Orders",
-    "PiecewiseSolution", "Problem", "Program", "Residuals", "RunError", "Scope", "Solution", "Solver", "StudyError",
-    "Term", "Texts", "Trained", "Trainer", "apply", "blame", "centred_difference_weights", "check_decay", "differentiate",
-    "evaluate", "graded", "hookimpl", "laplacian_matrix", "legendre", "narrow_peaks", "number", "operator_matrices", "quote", "read_axis",
-    "require_real", "substitute", "survey", "symbol", "terms_of",
-]  # fmt: skip
+    "ZERO",
+    "Array",
+    "Axis",
+    "Basis",
+    "Batch",
+    "Condition",
+    "Context",
+    "Equation",
+    "ExactSolution",
+    "Expr",
+    "Formula",
+    "Interval",
+    "LinearBasis",
+    "Mesh",
+    "Network",
+    "NetworkBasis",
+    "Objective",
+    "Operator",
+    "Orders",
+    "PiecewiseSolution",
+    "Problem",
+    "Program",
+    "Residuals",
+    "RunError",
+    "Scope",
+    "Solution",
+    "Solver",
+    "StudyError",
+    "Term",
+    "Texts",
+    "Trained",
+    "Trainer",
+    "apply",
+    "blame",
+    "centred_difference_weights",
+    "check_decay",
+    "differentiate",
+    "evaluate",
+    "graded",
+    "hookimpl",
+    "laplacian_matrix",
+    "legendre",
+    "narrow_peaks",
+    "number",
+    "operator_matrices",
+    "quote",
+    "read_axis",
+    "require_real",
+    "substitute",
+    "survey",
+    "symbol",
+    "terms_of",
+]

@@ -41,8 +41,12 @@ def _parser() -> argparse.ArgumentParser:
     report = command("report", "showing", "Write a self-contained page of figures and tables.")
     for each in (show, report):
         each.add_argument("result", type=Path, metavar="OUT.nc")
-    report.add_argument("-o", "--output", type=Path, metavar="REPORT.html", help="by default, the result's name with .html")
-    report.add_argument("--figures", choices=["png", "svg", "pdf"], action="append", default=[], help="also save each figure")
+    report.add_argument(
+        "-o", "--output", type=Path, metavar="REPORT.html", help="by default, the result's name with .html"
+    )
+    report.add_argument(
+        "--figures", choices=["png", "svg", "pdf"], action="append", default=[], help="also save each figure"
+    )
     report.add_argument("--tables", choices=["csv", "latex"], action="append", default=[], help="also save each table")
     report.add_argument("--at", action="append", default=[], metavar="X[,T]", help="a node for the table of errors")
 
@@ -60,7 +64,7 @@ def _stop(message: str, status: int) -> int:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Exit with 0 if every run is ok or unverified, 1 if some run is not, 2 if the input is refused, 130 on interrupt."""
+    """The exit status: 0 if every run is ok or unverified, 1 if not, 2 if the input is refused, 130 on interrupt."""
     options = _parser().parse_args(arguments)
     if arguments is None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)

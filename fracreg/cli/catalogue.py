@@ -21,7 +21,7 @@ def plugins(options: Namespace) -> int:
         table = Table.grid(padding=(0, 2))
         for name, default, description in option_rows(entry.component):
             table.add_row(name, default, description)
-        console.print(Padding(table, (0, 4, 1), expand=False))
+        console.print(Padding(table, (0, 0, 1, 4), expand=False))
     names = Counter((entry.kind, canonical(entry.component.name)) for entry in found.entries)
     for kind, name in (pair for pair, count in names.items() if count > 1):
         print(f'More than one plugin gives the {kind} {name}. A study must write name = "PACKAGE:{name}".')

@@ -20,5 +20,9 @@ def check(options: Namespace) -> int:
         allowed_devices(run, study.devices, local_gpus)
     axes = {dimension.name: dimension.labels for dimension in study.dimensions} | {"seed": study.seeds}
     lines = [f"{name} ({len(labels):,}): {quote(labels[:100])}" for name, labels in axes.items()]
-    print(printable("\n".join(filter(None, [study.title, *lines, f"{study.count:,} run{'s' * (study.count > 1)}, all valid."]))))
+    print(
+        printable(
+            "\n".join(filter(None, [study.title, *lines, f"{study.count:,} run{'s' * (study.count > 1)}, all valid."]))
+        )
+    )
     return 0

@@ -35,7 +35,10 @@ def examples(options: Namespace) -> int:
         if data:
             print(f"This study reads {data}. Copy both with: fracreg examples {found[0]} -o DIR", file=sys.stderr)
         return 0
-    copies = {options.output / source.name: source.read_bytes() for source in (path, *([path.with_name(data)] if data else []))}
+    copies = {
+        options.output / source.name: source.read_bytes()
+        for source in (path, *([path.with_name(data)] if data else []))
+    }
     for target, content in copies.items():
         if target.exists() and target.read_bytes() != content:
             raise StudyError(f"{target} exists and differs, and was left alone. Choose another folder.")

@@ -31,8 +31,15 @@ class _Terminal(Observer):
     def _start_bar(self, total: int) -> Any:
         from rich import console, progress
 
-        columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), progress.TimeRemainingColumn()
-        bar = progress.Progress(*columns, "{task.description}", console=console.Console(stderr=True), refresh_per_second=4)
+        columns = (
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TimeRemainingColumn(),
+        )
+        bar = progress.Progress(
+            *columns, "{task.description}", console=console.Console(stderr=True), refresh_per_second=4
+        )
         bar.add_task("", total=total)
         return self._exits.enter_context(bar)
 

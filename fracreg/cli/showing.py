@@ -15,7 +15,10 @@ _ROWS = 60
 
 
 def _print_table(frame: pd.DataFrame) -> None:
-    cells = [[printable(text) for text in row] for row in [list(frame.columns), *display(frame.head(_ROWS)).to_numpy().tolist()]]
+    cells = [
+        [printable(text) for text in row]
+        for row in [list(frame.columns), *display(frame.head(_ROWS)).to_numpy().tolist()]
+    ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip() for row in cells]
     print(lines[0], "  ".join("-" * width for width in widths), *lines[1:], sep="\n")
@@ -50,6 +53,8 @@ def report(options: Namespace) -> int:
     from fracreg.report.page import write_report
 
     with read_result(options.result) as dataset:
-        written = write_report(dataset, options.output or options.result.with_suffix(".html"), options.figures, options.tables, options.at)
+        written = write_report(
+            dataset, options.output or options.result.with_suffix(".html"), options.figures, options.tables, options.at
+        )
     print(f"Saved {' and '.join(map(str, written))}.")
     return 0

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
+import numpy as np
 from pydantic import Field
 
 from fracreg.arrays import Array
@@ -90,6 +91,13 @@ class Solver(Component):
         return PiecewiseSolution.restore(problem, state)
 
 
+class Batch(NamedTuple):
+    """Some training points: an index into each axis's points, taken in pairs or as their tensor product."""
+
+    indices: Sequence[Array]
+    tensor: bool
+
+
 class Objective(ABC):
     """A sum of squares in a vector of weights. It is all that a trainer sees."""
 
@@ -101,6 +109,10 @@ class Objective(ABC):
     """Whether the unknowns are, so that the Jacobian is tall and may be badly conditioned."""
 
     @abstractmethod
+    def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
+        """A mini-batch of at most `size` training points."""
+
+    @abstractmethod
     def residual(self, weights: Tensor) -> Tensor:
         """The vector whose sum of squares is the loss."""
 
@@ -109,8 +121,8 @@ class Objective(ABC):
         """The residual and its Jacobian."""
 
     @abstractmethod
-    def loss_and_gradient(self, weights: Tensor, batch: Array | None = None) -> tuple[Tensor, Tensor]:
-        """Both, for each row of a stack of weights, on all points or on those numbered in `batch`."""
+    def loss_and_gradient(self, weights: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
+        """Both, for each row of a stack of weights, on all points or on a batch."""
 
 
 class Trained(NamedTuple):

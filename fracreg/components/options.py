@@ -11,9 +11,7 @@ from fracreg.errors import StudyError, quote, suggest
 class Options(BaseModel):
     """Frozen, typed options."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
 
 def _no_truth_values(value: Any) -> Any:
@@ -32,7 +30,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 
 def _explain(error: Mapping[str, Any], model: type[BaseModel], table: Mapping[str, Any], prefix: str) -> str:
-    path, inner = [], table
+    path: list[str] = []
+    inner: Any = table
     for part in error["loc"]:
         # Pydantic's locations also hold the names of union members, which the study never wrote.
         if isinstance(inner, Mapping) and part in inner:

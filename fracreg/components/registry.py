@@ -39,7 +39,8 @@ def canonical(name: str) -> str:
     return re.sub(r"[\s_\u2010-\u2015\u2212-]+", "-", name.strip().lower()).replace("ü", "u").replace("é", "e")
 
 
-def _kind_of(component: Any) -> str:
+def kind_of(component: Any) -> str:
+    """Which kind of component a class is. Raises TypeError if it is none, or is incomplete."""
     kinds = [kind for kind, (base, _) in KINDS.items() if inspect.isclass(component) and issubclass(component, base)]
     if not kinds:
         raise TypeError(f"{component!r} is not a subclass of Equation, LinearBasis, NetworkBasis, Trainer or Solver")
@@ -59,7 +60,7 @@ class Registry:
         for point in sorted(entry_points(group="fracreg"), key=lambda point: (point.name, point.value)):
             package, version = _origin(point)
             try:
-                self.entries += [Entry(_kind_of(each), each, package, version) for each in _load(point)]
+                self.entries += [Entry(kind_of(each), each, package, version) for each in _load(point)]
             except (Exception, SystemExit) as error:
                 self.failures[f"{point.name} ({package} {version})"] = f"{type(error).__name__}: {error}"
 
@@ -80,7 +81,9 @@ class Registry:
             raise StudyError(f"{key}.name = {quote(name)} is given by more than one plugin. Write {choices}.")
         if not found:
             broken = "".join(f" The plugin {who} failed to load: {why}." for who, why in self.failures.items())
-            raise StudyError(f"{key}.name = {quote(name)} is no known {kind}. {suggest(name, self.names(kind))}{broken}")
+            raise StudyError(
+                f"{key}.name = {quote(name)} is no known {kind}. {suggest(name, self.names(kind))}{broken}"
+            )
         return found[0]
 
     def build(self, kind: str, table: Any, key: str) -> Any:
@@ -124,7 +127,7 @@ def registry() -> Registry:
 
 def register(component: type[Kind]) -> type[Kind]:
     """Register a class from a script or a notebook, with no package. Doing so again replaces it."""
-    entry, entries = Entry(_kind_of(component), component, LOCAL, ""), registry().entries
+    entry, entries = Entry(kind_of(component), component, LOCAL, ""), registry().entries
     replaced = (entry.kind, component.name, LOCAL)
     entries[:] = [*(old for old in entries if (old.kind, old.component.name, old.package) != replaced), entry]
     return component

@@ -79,4 +79,6 @@ def differences(code: dict[str, str]) -> str:
             _seen[name] = package_digest(name)
         except (Exception, SystemExit):
             _seen[name] = ""
-    return ", ".join(f"{name} is {'different' if _seen[name] else 'missing'}" for name in code if _seen[name] != code[name])
+    return ", ".join(
+        f"{name} is {'different' if _seen[name] else 'missing'}" for name in code if _seen[name] != code[name]
+    )

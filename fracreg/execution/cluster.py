@@ -45,10 +45,16 @@ def local_client(resources: Mapping[str, Mapping[str, float]], dashboard: str) -
     network = {"host": LOOPBACK, "protocol": "tcp://"}
     worker = network | {"nthreads": 1, "memory_limit": 0, "dashboard_address": f"{LOOPBACK}:0"}
     workers = {name: {"cls": Worker, "options": worker | {"resources": dict(each)}} for name, each in resources.items()}
-    scheduler = {"cls": Scheduler, "options": network | {"port": 0, "dashboard": True, "dashboard_address": f"{host or LOOPBACK}:{port}"}}
+    scheduler = {
+        "cls": Scheduler,
+        "options": network | {"port": 0, "dashboard": True, "dashboard_address": f"{host or LOOPBACK}:{port}"},
+    }
     with dask.config.set(_LOCAL_CONFIG), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Port \d+ is already in use")
-        with SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL) as cluster, Client(cluster, set_as_default=False) as client:
+        with (
+            SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL) as cluster,
+            Client(cluster, set_as_default=False) as client,
+        ):
             yield client
 
 
@@ -57,7 +63,9 @@ def remote_client(scheduler: str) -> Iterator[Client]:
     """A client of the scheduler at an address, or named in a scheduler file."""
     is_file = Path(scheduler).is_file()
     if not is_file and ":" not in scheduler:
-        raise StudyError(f"--scheduler {scheduler} is neither a scheduler file nor an address such as tcp://{LOOPBACK}:8786.")
+        raise StudyError(
+            f"--scheduler {scheduler} is neither a scheduler file nor an address such as tcp://{LOOPBACK}:8786."
+        )
     try:
         client = Client(**{"scheduler_file" if is_file else "address": scheduler}, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -87,21 +95,30 @@ def check_workers(client: Client, setting: Setting) -> None:
 
     names = {address: worker["name"] for address, worker in client.scheduler_info(n_workers=-1)["workers"].items()}
     found = client.run(differences, on_error="ignore")
-    if faults := [f"on worker {names.get(address, '')} ({address}), {fault}" for address, fault in sorted(found.items()) if fault]:
-        raise StudyError(f"the workers do not all have this study's code: {'; '.join(faults[:20])}. Install the same versions everywhere.")
+    if faults := [
+        f"on worker {names.get(address, '')} ({address}), {fault}" for address, fault in sorted(found.items()) if fault
+    ]:
+        raise StudyError(
+            f"the workers do not all have this study's code: {'; '.join(faults[:20])}. Install the same "
+            "versions everywhere."
+        )
 
 
-def compute(client: Client, tasks: Sequence[Task], setting: Setting, accept: Callable[[dict[str, Record]], None]) -> None:
+def compute(
+    client: Client, tasks: Sequence[Task], setting: Setting, accept: Callable[[dict[str, Record]], None]
+) -> None:
     """Pass on records as they arrive. There is no final gather, so a lost worker takes nothing finished with it."""
     arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    futures: dict[Key, Future] = {}
+    futures: dict[Key, Future[Any]] = {}
     waiting = {task.key: task for task in tasks if not task.is_reference}
     retries = dict.fromkeys(waiting, 0)
     client.subscribe_topic(setting.token, lambda event: arrivals.put(event[1]))
     try:
         for order, task in enumerate(tasks):
             needs = [futures[key] for key in task.needs]
-            futures[task.key] = client.submit(run_batch, task.parcel, *needs, key=task.key, resources=task.resources or None, priority=-order)
+            futures[task.key] = client.submit(
+                run_batch, task.parcel, *needs, key=task.key, resources=task.resources or None, priority=-order
+            )
             if not task.is_reference:
                 futures[task.key].add_done_callback(arrivals.put)
         while waiting:

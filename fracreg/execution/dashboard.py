@@ -28,7 +28,9 @@ class _Events(RequestHandler):
         self.scheduler = scheduler
 
     def get(self) -> None:
-        events = {topic: [message for _, message in self.scheduler.get_events(topic)] for topic in (LOSS_TOPIC, RUN_TOPIC)}
+        events = {
+            topic: [message for _, message in self.scheduler.get_events(topic)] for topic in (LOSS_TOPIC, RUN_TOPIC)
+        }
         self.set_header("Content-Type", "application/json")
         self.write(json.dumps(json.loads(json.dumps(events), parse_constant=lambda _: None)))
 
@@ -62,6 +64,8 @@ class LivePage:
             if "loss_history" in record and index < _CURVES:
                 losses = record["loss_history"].values
                 steps = range(0, len(losses), math.ceil(len(losses) / 60))
-                runs[-1]["points"] = [(step * record["loss_stride"], float(losses[step])) for step in (*steps, len(losses) - 1)]
+                runs[-1]["points"] = [
+                    (step * record["loss_stride"], float(losses[step])) for step in (*steps, len(losses) - 1)
+                ]
         if self.address:
             self.client.log_event(RUN_TOPIC, self.header | {"counts": dict(counts), "runs": runs})

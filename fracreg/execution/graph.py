@@ -50,27 +50,40 @@ def resources_for(devices: Sequence[str], gpus: int) -> dict[str, float]:
 
 
 def _stack_size(run: Run) -> int:
-    stacks = isinstance(run.method, Training) and isinstance(run.method.basis, LinearBasis) and run.method.trainer.stacks()
+    stacks = (
+        isinstance(run.method, Training) and isinstance(run.method.basis, LinearBasis) and run.method.trainer.stacks()
+    )
     return _STACK if stacks and not (run.fit or run.general.timeout or run.work > 20_000) else 1
 
 
-def pending_jobs(study: Study, plan: Plan, devices: Sequence[tuple[str, ...]], done: Mapping[str, Record]) -> list[Pending]:
+def pending_jobs(
+    study: Study, plan: Plan, devices: Sequence[tuple[str, ...]], done: Mapping[str, Record]
+) -> list[Pending]:
     """A job for each run or stack of seeds that has no record on this grid."""
     jobs, seen, grid = [], set(), plan.grid_key
-    for (label, run), key, allowed, reference in zip(study.cells, plan.cell_keys, devices, plan.reference_keys, strict=True):
+    for (label, run), key, allowed, reference in zip(
+        study.cells, plan.cell_keys, devices, plan.reference_keys, strict=True
+    ):
         if key in seen:
             continue
         seen.add(key)
         seeds, size = [seed for seed in study.seeds if f"{key}-{seed}" not in done], _stack_size(run)
         own = [Job(label, run, seeds[first : first + size]) for first in range(0, len(seeds), size)]
         earlier = {seed: done.get(f"{key}-{seed}") for seed in study.seeds}
-        own += [Job(label, run, [seed], record) for seed, record in earlier.items() if record and record["grid"] != grid]
-        jobs += [Pending(job, [f"{key}-{seed}" for seed in job.seeds], allowed, reference if run.reference else "") for job in own]
+        own += [
+            Job(label, run, [seed], record) for seed, record in earlier.items() if record and record["grid"] != grid
+        ]
+        jobs += [
+            Pending(job, [f"{key}-{seed}" for seed in job.seeds], allowed, reference if run.reference else "")
+            for job in own
+        ]
     return jobs
 
 
 def _family(run: Run) -> str:
-    return "_".join(part.name.replace("-", "_") for key, part in run.components.items() if key not in ("equation", "reference"))
+    return "_".join(
+        part.name.replace("-", "_") for key, part in run.components.items() if key not in ("equation", "reference")
+    )
 
 
 def build_graph(jobs: Sequence[Pending], setting: Setting, gpus: int) -> list[Task]:
@@ -79,7 +92,9 @@ def build_graph(jobs: Sequence[Pending], setting: Setting, gpus: int) -> list[Ta
     for job, _, _, key in jobs:
         if key and key not in references and (uses[key] > 1 or job.run.general.timeout):
             alone = Item(Job(job.label, job.run, []), [], ("cpu",), None)
-            references[key] = Task(("reference", f"{job.label or key} #{setting.token}"), Parcel(setting, [alone]), [], {}, True)
+            references[key] = Task(
+                ("reference", f"{job.label or key} #{setting.token}"), Parcel(setting, [alone]), [], {}, True
+            )
     tasks, size = list(references.values()), min(_BATCH, math.ceil(len(jobs) / _TASKS)) if setting.isolated else 1
 
     def kind(each: Pending) -> tuple[str, tuple[str, ...]]:
@@ -90,8 +105,17 @@ def build_graph(jobs: Sequence[Pending], setting: Setting, gpus: int) -> list[Ta
         for first in range(0, len(group), size):
             batch = group[first : first + size]
             needs = list(dict.fromkeys(each.reference_key for each in batch if each.reference_key in references))
-            items = [Item(job, keys, devices, needs.index(key) if key in needs else None) for job, keys, _, key in batch]
+            items = [
+                Item(job, keys, devices, needs.index(key) if key in needs else None) for job, keys, _, key in batch
+            ]
             more = sum(len(each.keys) for each in batch) - 1
             name = f"{batch[0].job.name(batch[0].job.seeds[0])}{f' and {more} more' * bool(more)} #{setting.token}"
-            tasks.append(Task((family, name), Parcel(setting, items), [references[key].key for key in needs], resources_for(devices, gpus)))
+            tasks.append(
+                Task(
+                    (family, name),
+                    Parcel(setting, items),
+                    [references[key].key for key in needs],
+                    resources_for(devices, gpus),
+                )
+            )
     return tasks

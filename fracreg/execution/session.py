@@ -67,11 +67,17 @@ class Session:
                 devices = [allowed_devices(run, self.study.devices, gpus) for _, run in self.study.cells]
                 self.store = store = Store(self.plan, output)
                 if retry:
-                    store.records = {key: each for key, each in store.records.items() if each["status"] not in ("failed", "timeout")}
+                    store.records = {
+                        key: each for key, each in store.records.items() if each["status"] not in ("failed", "timeout")
+                    }
                 if store.records:
                     self.observer.note(f"Reusing {len(store.records):,} finished runs.")
                 self.copies = Counter(self.plan.keys)
-                self.counts = Counter(store.records[key]["status"] for key in self.plan.keys if store.records.get(key, {}).get("grid") == store.grid)
+                self.counts = Counter(
+                    store.records[key]["status"]
+                    for key in self.plan.keys
+                    if store.records.get(key, {}).get("grid") == store.grid
+                )
                 if jobs := pending_jobs(self.study, self.plan, devices, store.records):
                     self._compute(jobs, gpus)
             dataset = store.finish()
@@ -117,14 +123,14 @@ class Session:
             self._here(tasks)
 
     def _here(self, tasks: Sequence[Task]) -> None:
-        import dask
+        from dask.local import get_sync
 
         def recorded(*arguments: Any) -> None:
             self._accept(run_batch(*arguments))
 
         self._accept({})
         graph = {task.key: (run_batch if task.is_reference else recorded, task.parcel, *task.needs) for task in tasks}
-        dask.get(graph, [task.key for task in tasks if not task.is_reference])
+        get_sync(graph, [task.key for task in tasks if not task.is_reference])
 
     def _on_cluster(self, tasks: Sequence[Task], setting: Setting, workers: int, cuda: Sequence[str]) -> None:
         from fracreg.execution import cluster
@@ -135,11 +141,15 @@ class Session:
             if not client.nthreads():
                 self.observer.note("The cluster has no workers yet. Waiting for some to join.")
         else:
-            client = self.exits.enter_context(cluster.local_client(cluster.worker_resources(workers, cuda), self.placement.dashboard))
+            client = self.exits.enter_context(
+                cluster.local_client(cluster.worker_resources(workers, cuda), self.placement.dashboard)
+            )
             self.exits.callback(close_pool, self.token)  # Before the cluster closes, which waits for its tasks.
         page = LivePage(client, self.study.title, self.study.count, self.token)
         self._show = page.update
-        self.observer.note(f"Dashboard: {client.dashboard_link}" + (f"\nLosses and errors: {page.address}" if page.address else ""))
+        self.observer.note(
+            f"Dashboard: {client.dashboard_link}" + (f"\nLosses and errors: {page.address}" if page.address else "")
+        )
         self._accept({})
         cluster.compute(client, tasks, setting, self._accept)
 

@@ -44,4 +44,7 @@ def carry_out(step: Step, send: Send) -> Any:
     except (Exception, SystemExit) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{place.name} ({place.filename.replace(chr(92), '/').rpartition('/')[2]}, line {place.lineno})"
-        return step.failure("failed", f"{type(error).__name__} in {where}: {str(error)[:1000]}. Call fracreg.solve on this run to debug it.")
+        return step.failure(
+            "failed",
+            f"{type(error).__name__} in {where}: {str(error)[:1000]}. Call fracreg.solve on this run to debug it.",
+        )

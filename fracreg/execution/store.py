@@ -1,7 +1,8 @@
 """Where a study's records go: the journal at once, and the result file at the end."""
 
+import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import xarray as xr
@@ -36,11 +37,20 @@ class Store:
             self._journal.begin(plan)
             self.records |= self._journal.records(keys)
             # A run with no solution has nothing on a grid, so it holds for any.
-            self.records |= {key: {"grid": self.grid} | {k: v for k, v in record.items() if isinstance(v, str | float) and k != "grid"} for key, record in self.records.items() if not record.get("layout")}
+            self.records |= {
+                key: {"grid": self.grid}
+                | {k: v for k, v in record.items() if isinstance(v, str | float) and k != "grid"}
+                for key, record in self.records.items()
+                if not record.get("layout")
+            }
 
     def add(self, records: Mapping[str, Record]) -> dict[str, Record]:
         """Keep the records that are new, and return them."""
-        new = {key: each | {"grid": self.grid} for key, each in records.items() if self.records.get(key, {}).get("grid") != self.grid}
+        new = {
+            key: each | {"grid": self.grid}
+            for key, each in records.items()
+            if self.records.get(key, {}).get("grid") != self.grid
+        }
         if self._journal and new:
             self._journal.add(new)
         self.records |= new
@@ -61,10 +71,16 @@ def locked(path: Path | None) -> Iterator[None]:
     if path is None:
         yield
         return
-    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
+    marker = path.with_name(f".{path.name}.lock")
+    lock = FileLock(marker, timeout=0)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        with marker.open("a") as seen:
+            lock.acquire()
+            # A command that was just ending may have removed the marker, and a third have made another.
+            if not (marker.exists() and os.path.samestat(os.fstat(seen.fileno()), marker.stat())):
+                lock.release()
+                raise Timeout(str(marker))
     except Timeout:
         raise StudyError(f"another command is writing {path}. Wait for it, or choose another output.") from None
     except OSError as error:
@@ -72,4 +88,6 @@ def locked(path: Path | None) -> Iterator[None]:
     try:
         yield
     finally:
+        with suppress(OSError):
+            marker.unlink()
         lock.release()

@@ -110,7 +110,9 @@ class _Supervisor:
                 self.results.append(content)
                 deadline = None
             elif kind == "progress":
-                self.publish(LOSS_TOPIC, {"study": self.setting.token, "run": job.name(job.seeds[0]), "points": content})
+                self.publish(
+                    LOSS_TOPIC, {"study": self.setting.token, "run": job.name(job.seeds[0]), "points": content}
+                )
             elif kind == "refused":
                 raise StudyError(f"a worker cannot run this study: {content}. Install the same code on every worker.")
             elif kind == "ended":
@@ -121,7 +123,12 @@ class _Supervisor:
                 self.idle()
                 look = now + _PATIENCE
                 if sandbox.memory() > self.memory:
-                    return "failed", f"it ran out of memory, passing {self.memory / 1e9:.3g} GB. Ask for less, or use fewer workers.", 1
+                    return (
+                        "failed",
+                        f"it ran out of memory, passing {self.memory / 1e9:.3g} GB. Ask for less, or use "
+                        "fewer workers.",
+                        1,
+                    )
         return "ok", "", 0
 
 
@@ -141,7 +148,12 @@ def run_batch(parcel: Parcel, *references: Reference) -> Any:
     worker = _worker() if setting.isolated else None
     gpu = worker_device(worker.state.total_resources) if worker else None
     steps = [
-        Step(job, setting.grids, gpu if gpu in devices else devices[0], None if index is None else references[index])
+        Step(
+            job,
+            setting.grids,
+            gpu if gpu and gpu in devices else devices[0],
+            None if index is None else references[index],
+        )
         for job, _, devices, index in items
     ]
     memory = (worker and worker.memory_manager.memory_limit) or setting.memory or psutil.virtual_memory().total

@@ -1,7 +1,7 @@
 """Train a basis and the parameters together, as physics-informed networks do."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fracreg.arrays import Array
-from fracreg.components.contracts import Context, Equation, Objective, Trained
+from fracreg.components.contracts import Batch, Context, Equation, Objective, Trained
 from fracreg.errors import RunError, StudyError
 from fracreg.fitting.starts import starting_point
 from fracreg.problem.measurements import Measurements
@@ -17,7 +17,7 @@ from fracreg.problem.solution import Solution
 from fracreg.study.fit import Parameter
 from fracreg.training.objective import PhysicsObjective
 from fracreg.training.settings import Training
-from fracreg.training.train import conclude, initial_weights
+from fracreg.training.train import conclude, initial_weights, minimise
 from fracreg.training.trial import Trial
 
 _DRIFT = 3e-3
@@ -33,43 +33,63 @@ class JointObjective(Objective):
     is_linear = False
 
     def __init__(
-        self, equation: Equation, training: Training, fit: Mapping[str, Parameter], measurements: Measurements | None, context: Context
+        self,
+        equation: Equation,
+        training: Training,
+        fit: Mapping[str, Parameter],
+        measurements: Measurements | None,
+        context: Context,
     ) -> None:
-        self.equation, self.training, self.fit, self.measurements, self.context = equation, training, fit, measurements, context
+        self.equation, self.training, self.fit, self.measurements, self.context = (
+            equation,
+            training,
+            fit,
+            measurements,
+            context,
+        )
         self.count = len(fit)
         self.first: Trial | None = None
         self.at = lru_cache(maxsize=self.count + 3)(self._build)
         self.start = starting_point(fit, context.seed, lambda values: self.at(tuple(values.tolist())))
         objective = self.at(tuple(self.start.tolist()))[1]
         self.point_count, self.linear_basis = objective.point_count, objective.linear_basis
+        self._draw = objective.draw_batch
         self._anchor: Array | None = None
 
     def _build(self, values: tuple[float, ...]) -> tuple[Trial, PhysicsObjective]:
         problem = self.equation.with_parameters(dict(zip(self.fit, values, strict=True))).problem()
-        trial = Trial(problem, self.training.basis, self.training.points)
+        trial = Trial(problem, self.training.basis, self.training.points.ranges)
         if self.first is not None:
-            # The weights must keep their meaning, so only the powers in the factor follow the parameters.
+            # The charts follow the parameters smoothly, but the weights must keep their number and their meaning.
             pairs = zip(self.first.charts, trial.charts, strict=True)
-            charts = [replace(old, powers=new.powers) if old.powers and new.powers else old for old, new in pairs]
-            trial = Trial(problem, self.training.basis, self.training.points, charts)
+            charts = [
+                new if new.kind == old.kind and new.powers.keys() == old.powers.keys() else old for old, new in pairs
+            ]
+            trial = Trial(problem, self.training.basis, self.training.points.ranges, charts)
             trial.intervals = self.first.intervals
         objective = PhysicsObjective(trial, self.training, self.measurements, self.context)
         self.first = self.first or trial
         return trial, objective
 
     def values(self, variables: Array) -> tuple[float, ...]:
-        """The parameters: each variable is 0 at its start, and folds back at a bound."""
+        """The parameters: each variable is 0 at its start, and turns back smoothly at a bound."""
         found = []
         for variable, start, each in zip(variables.tolist(), self.start.tolist(), self.fit.values(), strict=True):
             low, high = each.inside(each.low, 1e-7), each.inside(each.high, 1e-7)
-            value = start + variable * min(abs(start) or 1, high - low)
-            if np.isfinite(high - low):
-                value = high - abs((value - low) % (2 * (high - low)) - (high - low))
-            found.append(2 * low - value if value < low else 2 * high - value if value > high else value)
+            unit = abs(start) or 1
+            if math.isfinite(half := (high - low) / 2):
+                angle = math.asin(min(max((start - low) / half - 1, -0.999), 0.999))
+                found.append(low + half * (1 + math.sin(angle + variable * min(unit / half, 2))))
+            elif math.isfinite(bound := low if math.isfinite(low) else high):
+                root = math.sqrt(max(abs(start - bound) / unit, 1e-3)) + variable / 2
+                found.append(bound + (unit if bound == low else -unit) * root * root)
+            else:
+                found.append(start + unit * variable)
         return tuple(found)
 
-    def _split(self, weights: Tensor) -> tuple[Tensor, Array]:
-        return weights[: -self.count], weights[-self.count :].double().cpu().numpy()
+    def split(self, weights: Tensor) -> tuple[Tensor, Array]:
+        """The basis's weights, and the parameters' variables."""
+        return weights[: -self.count], np.nan_to_num(weights[-self.count :].double().cpu().numpy()).clip(-1e100, 1e100)
 
     def _neighbours(self, variables: Array) -> list[tuple[float, PhysicsObjective]]:
         step = 1e-7 if self.context.dtype == "float64" else 1e-3
@@ -81,9 +101,13 @@ class JointObjective(Objective):
                 found.append((-step, self.at(self.values(variables - shift))[1]))
         return found
 
+    def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
+        """The training points are the same for all values of the parameters."""
+        return self._draw(size, random)
+
     def residual(self, weights: Tensor) -> Tensor:
         """Infinite where the parameters give no valid problem."""
-        own, variables = self._split(weights)
+        own, variables = self.split(weights)
         try:
             return self.at(self.values(variables))[1].residual(own)
         except StudyError:
@@ -91,14 +115,14 @@ class JointObjective(Objective):
 
     def linearise(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """With a column for each parameter."""
-        own, variables = self._split(weights)
+        own, variables = self.split(weights)
         residual, jacobian = self.at(self.values(variables))[1].linearise(own)
         columns = [(other.residual(own) - residual)[:, None] / step for step, other in self._neighbours(variables)]
         return residual, torch.cat([jacobian, *columns], 1)
 
-    def loss_and_gradient(self, weights: Tensor, batch: Array | None = None) -> tuple[Tensor, Tensor]:
+    def loss_and_gradient(self, weights: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
         """Near its anchor, the residual is taken to be linear in the parameters."""
-        own, variables = self._split(weights[0])
+        own, variables = self.split(weights[0])
         try:
             if self._anchor is None or np.abs(variables - self._anchor).max() > _DRIFT:
                 self._near, self._anchor = (self.at(self.values(variables))[1], self._neighbours(variables)), variables
@@ -111,7 +135,8 @@ class JointObjective(Objective):
         residual = residual + shift @ slopes
         gradient = centre.loss_and_gradient(own[None], batch)[1][0]
         moved = gradient + sum(
-            (other.loss_and_gradient(own[None], batch)[1][0] - gradient) * (share / step) for share, (step, other) in zip(shift, others, strict=True)
+            (other.loss_and_gradient(own[None], batch)[1][0] - gradient) * (share / step)
+            for share, (step, other) in zip(shift, others, strict=True)
         )
         return (residual @ residual)[None], torch.cat([moved, 2 * slopes @ residual])[None]
 
@@ -119,13 +144,16 @@ class JointObjective(Objective):
 def train_jointly(objective: JointObjective) -> Solution:
     """The trained solution, with the learnt values in its `parameters`."""
     training, context = objective.training, objective.context
-    trial, generator = objective.at(tuple(objective.start.tolist()))[0], torch.Generator().manual_seed(context.seed)
+    (trial, fixed), generator = (
+        objective.at(tuple(objective.start.tolist())),
+        torch.Generator().manual_seed(context.seed),
+    )
     weights = initial_weights(trial, generator, context)
+    if objective.linear_basis:  # Undamped steps from random weights would throw the parameters far off.
+        weights = minimise(training, fixed, weights[None], [generator], context)[0].weights
     weights = torch.cat([weights, weights.new_zeros(objective.count)])
-    trained = training.trainer.train(objective, weights[None], [generator], context)[0]
-    values = objective.values(trained.weights[-objective.count :].double().cpu().numpy().clip(-1e100, 1e100))
-    if not np.isfinite(values).all():
-        raise RunError("the parameters stopped being finite. Lower trainer.learning_rate, or bound them.", "diverged")
+    trained = minimise(training, objective, weights[None], [generator], context, warm=True)[0]
+    values = objective.values(objective.split(trained.weights)[1])
     solution = conclude(*objective.at(values), Trained(trained.weights[: -objective.count], trained.losses))
     if isinstance(solution, RunError):
         raise solution

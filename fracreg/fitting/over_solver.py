@@ -22,7 +22,14 @@ _EXPLORING = 1e-4
 class SolverModel:
     """The scaled residuals as a function of the parameters."""
 
-    def __init__(self, equation: Equation, solver: Solver, fit: Mapping[str, Parameter], measurements: Measurements, context: Context) -> None:
+    def __init__(
+        self,
+        equation: Equation,
+        solver: Solver,
+        fit: Mapping[str, Parameter],
+        measurements: Measurements,
+        context: Context,
+    ) -> None:
         self.equation, self.solver, self.fit, self.measurements = equation, solver, fit, measurements
         self.context, self.spread = context, spreads(measurements)
         self.stated = all(series.uncertainties is not None for series in measurements.values())
@@ -71,11 +78,26 @@ class SolverModel:
         )  # fmt: skip
         return found.x, found.jac, found.status > 0
 
-    def estimate(self, solution: Solution, jacobian: Array | None = None) -> Estimate:
-        """The uncertainty of a solution's parameters."""
-        values = np.array(list(solution.parameters.values()))
-        jacobian = self.jacobian(values, 3e-6) if jacobian is None else jacobian
-        return assess(self.fit, values, residuals(solution, self.measurements), jacobian, self.spread, self.stated)
+    def estimate(self, values: Array, misfit: Array, jacobian: Array) -> Estimate:
+        """The uncertainty of some values."""
+        return assess(self.fit, values, misfit, jacobian, self.spread, self.stated)
+
+    def audit(self, trained: Solution, tolerance: float) -> Estimate:
+        """The uncertainty of parameters trained with a basis, which may have stopped short of the best fit."""
+        values = np.array(list(trained.parameters.values()))
+        self.aim(1e-7)
+        jacobian, scaled = self.jacobian(values, 3e-6), self.scaled(values)
+        norms = np.linalg.norm(jacobian, axis=0).clip(1e-300)
+        shift = -np.linalg.lstsq(jacobian / norms, scaled, rcond=1e-4)[0] / norms
+        estimate = self.estimate(values, (scaled + jacobian @ shift) * self.spread, jacobian)
+        better = np.array([each.inside(value) for each, value in zip(self.fit.values(), values + shift, strict=True)])
+        if (np.abs(better - values) > np.maximum(tolerance * np.abs(values), 2 * estimate.errors)).any():
+            found = ", ".join(f"{name} = {value:.4g}" for name, value in zip(self.fit, better, strict=True))
+            return estimate._replace(
+                fault=f"the data is fitted better near {found}. Train longer, enlarge the basis, or remove [basis]."
+            )
+        # What training left undone is an error of the values too.
+        return estimate._replace(errors=np.hypot(estimate.errors, better - values))
 
     def rescale(self, values: Array) -> bool:
         """Weight each unknown by its own scatter, if several are measured with no uncertainties."""
@@ -97,7 +119,7 @@ def fit_over_solver(model: SolverModel, context: Context) -> tuple[Solution, Est
     model.aim(min(context.tolerance, 1e-7))
     values, jacobian, converged = model.minimise(values, 1e-6, 3e-6)
     solution = model.solve(values, context)
-    estimate = model.estimate(solution, jacobian)
+    estimate = model.estimate(values, residuals(solution, model.measurements), jacobian)
     if not (converged or estimate.doubt):
         raise RunError("the fit did not converge in 200 steps. Try other initial values, or more seeds.")
     return solution, estimate

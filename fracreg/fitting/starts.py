@@ -22,7 +22,7 @@ def starting_point(fit: Mapping[str, Parameter], seed: int, try_at: Callable[[Ar
             try_at(point)
         except (RunError, StudyError):
             continue
-        return point
+        return np.asarray(point)
     try:
         try_at(initial)
     except RunError as error:

@@ -21,11 +21,11 @@ class Estimate(NamedTuple):
     errors: Array
     """Standard errors: infinite for a parameter that the data does not determine."""
     correlation: Array
-    residuals: Array
-    """Measured less fitted, for each unknown in turn."""
     doubt: str
     """Why the values should not be trusted, if so."""
     note: str
+    fault: str = ""
+    """Why the values are known to be wrong, if so."""
 
 
 def residuals(solution: Solution, measurements: Measurements) -> Array:
@@ -35,10 +35,13 @@ def residuals(solution: Solution, measurements: Measurements) -> Array:
 
 def spreads(measurements: Measurements) -> Array:
     """What to divide each residual by: its uncertainty, or else the size of its unknown."""
-    return np.concatenate([
-        np.full(len(each.values), np.sqrt(np.mean(each.values**2)) or 1.0) if each.uncertainties is None else each.uncertainties
+    parts = [
+        np.full(len(each.values), np.sqrt(np.mean(each.values**2)) or 1.0)
+        if each.uncertainties is None
+        else each.uncertainties
         for each in measurements.values()
-    ])  # fmt: skip
+    ]
+    return np.concatenate(parts)
 
 
 def _covariance(inverse: Array, basis: Array, scaled: Array, stated: bool) -> Array:
@@ -55,7 +58,9 @@ def _covariance(inverse: Array, basis: Array, scaled: Array, stated: bool) -> Ar
     return np.asarray(robust if np.prod(np.diag(robust)) > np.prod(np.diag(plain)) or count >= 30 else plain)
 
 
-def assess(fit: Mapping[str, Parameter], values: Array, misfit: Array, jacobian: Array, spread: Array, stated: bool) -> Estimate:
+def assess(
+    fit: Mapping[str, Parameter], values: Array, misfit: Array, jacobian: Array, spread: Array, stated: bool
+) -> Estimate:
     """`jacobian` is that of the residuals over `spread`, which holds true standard deviations if `stated`."""
     names, scaled = list(fit), misfit / spread
     norms = np.linalg.norm(jacobian, axis=0)
@@ -72,11 +77,17 @@ def assess(fit: Mapping[str, Parameter], values: Array, misfit: Array, jacobian:
     doubt, notes = "", []
     if lost.any():
         which = " and ".join(name for name, gone in zip(names, lost, strict=True) if gone)
-        doubt = f"the data cannot {'separate' if lost.sum() > 1 else 'determine'} {which}: other values fit as well. Fix one of them, or measure more."
+        doubt = (
+            f"the data cannot {'separate' if lost.sum() > 1 else 'determine'} {which}: other values fit as well. "
+            "Fix one of them, or measure more."
+        )
     for (name, parameter), value in zip(fit.items(), values, strict=True):
         if parameter.inside(value, 1e-4) != value:
             notes.append(f"{name} = {value:.6g} is at a bound, where its standard error does not hold.")
     freedom = len(misfit) - kept.sum()
     if stated and freedom > 0 and (ratio := scaled @ scaled / freedom) > 2 + 8 / math.sqrt(freedom):
-        notes.append(f"The residuals are {math.sqrt(ratio):.2g} times their uncertainties, so the model or the minimum is in doubt.")
-    return Estimate(np.where(lost, np.inf, errors), correlation, misfit, doubt, " ".join(notes))
+        notes.append(
+            f"The residuals are {math.sqrt(ratio):.2g} times their uncertainties, so the model or the minimum "
+            "is in doubt."
+        )
+    return Estimate(np.where(lost, np.inf, errors), correlation, doubt, " ".join(notes))

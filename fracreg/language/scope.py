@@ -29,7 +29,7 @@ def read_axis(key: str, name: str, ends: object, parameters: Mapping[str, Formul
     start, stop = (infinite.get(str(end)) or scope.constant(key, end) for end in ends)
     if not start < stop or any(1e100 < abs(end) < math.inf for end in (start, stop)):
         raise StudyError(f"{key} = {quote(ends)} must go from a lower end to a higher one, within 1e100 of 0.")
-    if stop - start <= max(1e-100, 1e-9 * min(abs(start), abs(stop), 1e300)) :
+    if stop - start <= max(1e-100, 1e-9 * min(abs(start), abs(stop), 1e300)):
         raise StudyError(f"{key} = {quote(ends)} is too short for floating point. Shift or rescale {name}.")
     return Axis(name, start, stop)
 

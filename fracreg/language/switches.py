@@ -29,7 +29,7 @@ def _zeros(switch: Expr, name: str, scan: Array) -> Array:
         middle = np.where((low < 0) & (high > 0), 0.0, (low + high) / 2)
         side = np.sign(evaluate(switch, {name: middle})) * signs[changes]
         low, high = np.where(side >= 0, middle, low), np.where(side > 0, high, middle)
-    return low
+    return np.asarray(low)
 
 
 def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Array:
@@ -59,7 +59,9 @@ def first_jump(expression: Expr, axes: Sequence[Axis], index: int) -> float | No
     others = {each.name: each.scan(9)[:, None] for each in axes}
     for part in {arg for node in nodes if node.has_terms for arg in node.args if not arg.has_terms}:
         near, far = (
-            np.abs(evaluate(part, others | {axis.name: places + gap}) - evaluate(part, others | {axis.name: places - gap}))
+            np.abs(
+                evaluate(part, others | {axis.name: places + gap}) - evaluate(part, others | {axis.name: places - gap})
+            )
             for gap in np.outer([1e-12, 1e-9], 1 + np.abs(places))
         )
         if (jumps := ((near > 0.9 * far) & (near > 1e-13)).any(axis=0)).any():
@@ -71,7 +73,8 @@ def narrow_peaks(nodes: Sequence[Expr], axis: Axis) -> Array:
     """The tops of bumps in the formulas that a coarse mesh could step over."""
     parts = [node for node in nodes if node.op in ("exp", "/", "^", "^real", "tanh", "erf", "erfc", "atan")]
     parts = [node for node in parts if _depends_only_on(node, axis) and not _is_plain(node)]
-    scan, found = axis.scan(_SCAN), []
+    scan = axis.scan(_SCAN if parts else 2)
+    found: list[float] = []
     for part in parts:
         values = np.nan_to_num(evaluate(part, {axis.name: scan}), nan=0.0, posinf=0.0, neginf=0.0)
         slopes = np.abs(np.diff(values))

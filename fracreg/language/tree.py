@@ -206,15 +206,18 @@ def terms_of(expressions: Iterable[Expr]) -> list[Term]:
     return [node.value for node in walk(*expressions) if node.op == "term"]
 
 
-def rewrite(root: Expr, leaf: Callable[[Expr], Expr]) -> Expr:
-    """Rebuild a tree with each leaf replaced by `leaf` of it."""
+def rewrite(root: Expr, leaf: Callable[[Expr], Expr], values: Mapping[Expr, Expr] | None = None) -> Expr:
+    """Rebuild a tree with the nodes in `values` replaced, and each other leaf replaced by `leaf` of it."""
     new: dict[Expr, Expr] = {}
     for node in walk(root):
+        if values and node in values:
+            new[node] = values[node]
+            continue
         args = [new[arg] for arg in node.args]
         new[node] = leaf(node) if not args else args[0] ** args[1] if node.op[0] == "^" else apply(node.op, *args)
     return new[root]
 
 
 def substitute(root: Expr, values: Mapping[Expr, Expr]) -> Expr:
-    """Replace some leaves."""
-    return rewrite(root, lambda leaf: values.get(leaf, leaf))
+    """Replace some nodes."""
+    return rewrite(root, lambda leaf: leaf, values)

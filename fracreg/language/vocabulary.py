@@ -12,7 +12,10 @@ _CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
 _INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _ALIASES = {"ln": "log", "Γ": "gamma"} | {f"arc{name}": f"a{name}" for name in _INVERSES}
 _RECIPROCALS = {"sec": "cos", "csc": "sin", "cot": "tan", "sech": "cosh", "csch": "sinh", "coth": "tanh"}
-_DERIVED: dict[str, Callable[[Expr], Expr]] = {"sqrt": lambda a: a**0.5, "log10": lambda a: apply("log", a) / math.log(10)}
+_DERIVED: dict[str, Callable[[Expr], Expr]] = {
+    "sqrt": lambda a: a**0.5,
+    "log10": lambda a: apply("log", a) / math.log(10),
+}
 
 
 class Pointwise:

@@ -52,7 +52,9 @@ def laplacian_matrix(mesh: Mesh, points: Array, alpha: float) -> Array:
     """The matrix on a mesh's coefficients, for 0 < alpha <= 2 and points that are not edges."""
     element, place = mesh.locate(points)
     matrix = np.zeros((len(points), len(mesh), mesh.count))
-    matrix[np.arange(len(points)), element] = mesh.half[element, None] ** -alpha * _own_element(place, alpha, mesh.count)
+    matrix[np.arange(len(points)), element] = mesh.half[element, None] ** -alpha * _own_element(
+        place, alpha, mesh.count
+    )
     row, other = np.nonzero(element[:, None] != np.arange(len(mesh)))
     gap = np.maximum(points[row] - mesh.edges[other + 1], mesh.edges[other] - points[row]) / mesh.half[other]
     moments = exterior_moments(gap, -1 - alpha, mesh.count)

@@ -35,6 +35,12 @@ def analysis(count: int) -> Array:
 
 
 @cache
+def radau_analysis(count: int) -> Array:
+    """The matrix from values at the Radau nodes to coefficients."""
+    return np.linalg.inv(vandermonde(radau(count), count))
+
+
+@cache
 def differentiation(count: int, times: int) -> Array:
     """The square matrix from coefficients to those of a derivative."""
     rows = legendre.legder(np.eye(count), times)

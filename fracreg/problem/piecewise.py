@@ -21,7 +21,8 @@ class PiecewiseSolution(Solution):
     def __init__(self, problem: Problem, edges: Sequence[Array], coefficients: Mapping[str, Array]) -> None:
         super().__init__(problem)
         self._parts = [each if each.ndim == 2 else np.stack([each, np.zeros_like(each)]) for each in edges]
-        self.edges = [parts.sum(axis=0) for parts in self._parts]
+        self.edges = [np.where(low < 0, np.nextafter(high, -np.inf), high) for high, low in self._parts]
+        """Rounded down, so that a point finds the element that truly holds it."""
         self.coefficients = dict(coefficients)
 
     @classmethod
@@ -43,7 +44,7 @@ class PiecewiseSolution(Solution):
         for name, array in values.items():
             for axis in range(0, 2 * len(points), 2):
                 left, right = np.delete(array, -1, axis), np.delete(array, 0, axis)
-                array = np.stack([right + left, right - left], axis + 1) / 2  # noqa: PLW2901
+                array = np.stack([right + left, right - left], axis + 1) / 2
             coefficients[name] = array
         return cls(problem, points, coefficients)
 

@@ -4,14 +4,17 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+import numpy as np
+
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import partials
 from fracreg.language.domain import Axis, survey
+from fracreg.language.program import evaluate
 from fracreg.language.scope import Scope
+from fracreg.language.switches import breakpoints
 from fracreg.language.tree import IDENTITY, Expr, Term, substitute, terms_of, walk
 from fracreg.problem.conditions import Condition, initial_values, point_term
-from fracreg.language.switches import breakpoints
 
 
 class Problem:
@@ -110,6 +113,16 @@ class Problem:
         """Whether a fractional derivative or integral acts along an axis."""
         operators = [term.operators[axis] for term in self.terms]
         return any(each.kind == "derivative" and each.local_order is None for each in operators)
+
+    def bulk(self, share: float) -> tuple[float, float]:
+        """The range in space that holds the output, and wherever an initial value is above a share of its peak."""
+        space = self.space or 0
+        scan = self.axes[space].scan(2049)
+        profiles = [
+            np.abs(np.nan_to_num(evaluate(value, {self.names[space]: scan}))) for value in self.initial.values()
+        ]
+        inside = np.concatenate([self.window[space], *(scan[each > share * each.max()] for each in profiles)])
+        return float(inside.min()), float(inside.max())
 
     @cached_property
     def partials(self) -> list[dict[Term, Expr]]:

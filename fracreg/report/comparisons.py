@@ -30,13 +30,20 @@ def _grouping(runs: Runs, other_than: str = "") -> str | None:
 def _groups(runs: Runs, dim: str | None) -> list[tuple[str, "pd.Series[bool]"]]:
     if dim is None:
         return [("", pd.Series(True, runs.frame.index))]
-    return [(f"{dim} = {label_text(label)}", runs.frame[dim] == label) for label in runs.dataset[dim].to_numpy().tolist()]
+    return [
+        (f"{dim} = {label_text(label)}", runs.frame[dim] == label) for label in runs.dataset[dim].to_numpy().tolist()
+    ]
 
 
 def _name_ticks(panel: Axes, labels: list[str]) -> None:
     places = range(0, len(labels), -(-len(labels) // _MOST_LABELS))
     crowded = sum(len(labels[place]) + 2 for place in places) > 70
-    panel.set_xticks(places, [literal(labels[place][:40], 40) for place in places], rotation=35 * crowded, ha="right" if crowded else "center")
+    panel.set_xticks(
+        places,
+        [literal(labels[place][:40], 40) for place in places],
+        rotation=35 * crowded,
+        ha="right" if crowded else "center",
+    )
     panel.set_xlim(-0.5, len(labels) - 0.5)
 
 
@@ -53,8 +60,12 @@ def against_settings(runs: Runs) -> Iterator[Plot]:
         for index, ((_, chosen), colour) in enumerate(zip(groups, COLOURS, strict=False)):
             stats = errors[chosen].groupby(runs.frame[dim][chosen]).agg(["median", "min", "max"]).reindex(labels)
             x = labels if numeric else np.arange(len(labels)) + 0.5 * (index - (len(groups) - 1) / 2) / len(groups)
-            lines += panel.plot(x, stats["median"], "-" * numeric + "o" * (len(labels) < 40 or not numeric), color=colour, markersize=4)
-            (panel.fill_between if len(labels) >= 40 else panel.vlines)(x, stats["min"], stats["max"], color=colour, alpha=0.3 if len(labels) >= 40 else 0.7)
+            lines += panel.plot(
+                x, stats["median"], "-" * numeric + "o" * (len(labels) < 40 or not numeric), color=colour, markersize=4
+            )
+            (panel.fill_between if len(labels) >= 40 else panel.vlines)(
+                x, stats["min"], stats["max"], color=colour, alpha=0.3 if len(labels) >= 40 else 0.7
+            )
         panel.set(yscale="log", xlabel=literal(dim), ylabel=what)
         if not numeric:
             _name_ticks(panel, [label_text(label) for label in labels.tolist()])
@@ -71,14 +82,22 @@ def over_seeds(runs: Runs) -> Iterator[Plot]:
     table = found[0].to_numpy().reshape(-1, runs.shape[-1])
     figure, (panel,) = panels(1)
     if len(table) == 1:
-        panel.semilogy(runs.dataset["seed"], table[0], "o", markersize=4 if table.size < 200 else 1.5, rasterized=table.size > 2000)
+        panel.semilogy(
+            runs.dataset["seed"], table[0], "o", markersize=4 if table.size < 200 else 1.5, rasterized=table.size > 2000
+        )
         panel.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         panel.set(xlabel="seed", ylabel=found[1])
     elif len(table) <= _MOST_LABELS:
         places = np.arange(len(table))[:, None] + np.linspace(-0.2, 0.2, table.shape[1])
         panel.semilogy(places.ravel(), table.ravel(), "o", markersize=3, alpha=0.7, rasterized=table.size > 2000)
         varying = [dim for dim in runs.axes if runs.dataset[dim].size > 1]
-        _name_ticks(panel, [", ".join(map(label_text, row)) for row in runs.frame[varying].iloc[:: table.shape[1]].itertuples(index=False)])
+        _name_ticks(
+            panel,
+            [
+                ", ".join(map(label_text, row))
+                for row in runs.frame[varying].iloc[:: table.shape[1]].itertuples(index=False)
+            ],
+        )
         panel.set(xlabel=literal(", ".join(varying)), ylabel=found[1])
     else:
         frame = pd.DataFrame(table)

@@ -7,9 +7,22 @@ import pandas as pd
 
 from fracreg.report.tables import display
 
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}", "\n": " "}
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+    "\n": " ",
+}
 _LATEX |= {sign: f"\\{sign}" for sign in "&%$#_{}"}
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon phi chi psi omega"
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau "
+    "upsilon phi chi psi omega"
+)
 _LATEX |= {chr(ord("α") + index): f"$\\{name}$" for index, name in enumerate(_GREEK.split()) if name != "o"}
 _LATEX |= {"−": "$-$", "·": r"$\cdot$"}
 
@@ -32,6 +45,18 @@ def _typeset(text: str) -> str:
 
 def to_latex(frame: pd.DataFrame) -> str:
     """A tabular for the booktabs package."""
-    header, *rows = (" & ".join(map(_typeset, row)) + r" \\" for row in [list(frame.columns), *display(frame).to_numpy().tolist()])
+    header, *rows = (
+        " & ".join(map(_typeset, row)) + r" \\" for row in [list(frame.columns), *display(frame).to_numpy().tolist()]
+    )
     alignment = "".join("r" if dtype.kind in "fi" else "l" for dtype in frame.dtypes)
-    return "\n".join([rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule", "\\end{tabular}\n"])
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            header,
+            r"\midrule",
+            *rows,
+            r"\bottomrule",
+            "\\end{tabular}\n",
+        ]
+    )

@@ -36,7 +36,11 @@ def node_table(runs: Runs, shown: Shown, chosen: Sequence[str]) -> pd.DataFrame:
     for unknown in runs.unknowns[:3]:
         for label, run in shown:
             values = run[unknown].sel(where).to_numpy()
-            error = np.abs(values - run[f"{unknown}_reference"].sel(where).to_numpy()) if f"{unknown}_reference" in run else None
+            error = (
+                np.abs(values - run[f"{unknown}_reference"].sel(where).to_numpy())
+                if f"{unknown}_reference" in run
+                else None
+            )
             suffix = f": {label}" * (len(shown) > 1)
             if len(shown) == 1 or error is None or np.isnan(error).all():
                 table[unknown + suffix] = values

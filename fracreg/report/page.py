@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import matplotlib
+import pandas as pd
 import xarray as xr
 from jinja2 import Environment, PackageLoader
 
@@ -26,20 +27,32 @@ def plots(runs: Runs, shown: solutions.Shown) -> Iterator[Plot]:
         main = solutions.curves if len(runs.coordinates) == 1 else solutions.heat_maps
         for draw in (solutions.fits, main, solutions.profiles, solutions.losses):
             yield from draw(runs, shown)
-    for compare in (comparisons.against_settings, comparisons.over_seeds, comparisons.against_time, comparisons.fitted_values):
+    for compare in (
+        comparisons.against_settings,
+        comparisons.over_seeds,
+        comparisons.against_time,
+        comparisons.fitted_values,
+    ):
         yield from compare(runs)
 
 
-def write_report(dataset: xr.Dataset, path: Path, figures: Sequence[str] = (), tables: Sequence[str] = (), nodes: Sequence[str] = ()) -> list[Path]:
+def write_report(
+    dataset: xr.Dataset, path: Path, figures: Sequence[str] = (), tables: Sequence[str] = (), nodes: Sequence[str] = ()
+) -> list[Path]:
     """Write the page, and in a folder beside it any other formats. Returns those two paths, or the first."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise StudyError(f"the report's name, {path}, must end in .html.")
     runs, folder = Runs(dataset), path.with_name(f"{path.stem}-files")
     shown = solutions.choose(runs)
-    frames = {"remarks": runs.remarks(), "summary": runs.summary(), "nodes": node_table(runs, shown, nodes), "runs": runs.frame}
+    frames = {
+        "remarks": runs.remarks(),
+        "summary": runs.summary(),
+        "nodes": node_table(runs, shown, nodes),
+        "runs": runs.frame,
+    }
     frames["runs"].attrs["labels"] = runs.dims
     if shown and "fit_correlation" in dataset and len(runs.fitted) > 1:
-        frames["correlations"] = shown[0][1]["fit_correlation"].to_pandas().reset_index()
+        frames["correlations"] = pd.DataFrame(shown[0][1]["fit_correlation"].to_pandas()).reset_index()
         frames["correlations"].attrs["labels"] = list(frames["correlations"].columns)
     (folder if figures or tables else path.parent).mkdir(parents=True, exist_ok=True)
     pictures = []
@@ -47,7 +60,9 @@ def write_report(dataset: xr.Dataset, path: Path, figures: Sequence[str] = (), t
         for plot in plots(runs, shown):
             buffer = io.BytesIO()
             plot.figure.savefig(buffer, format="png", dpi=150)
-            pictures.append((plot.caption, base64.b64encode(buffer.getvalue()).decode(), round(115 * plot.figure.get_figwidth())))
+            pictures.append(
+                (plot.caption, base64.b64encode(buffer.getvalue()).decode(), round(115 * plot.figure.get_figwidth()))
+            )
             for suffix in figures:
                 plot.figure.savefig(folder / f"{plot.name}.{suffix}")
     for kind in tables:

@@ -1,6 +1,7 @@
 """Figures of a few runs: solutions, errors, orders, masses, fits and losses."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -53,7 +54,9 @@ def curves(runs: Runs, shown: Shown) -> Iterator[Plot]:
             _finish(panel, name, f"absolute error of {unknown}")
         if len(lines) + len(dashed) > 1:
             legend(figure, lines + dashed[:1], labels + ["reference"] * bool(dashed))
-        yield Plot(f"solution-{number}", f"{unknown}({name})" + ", and its error against the reference" * judged, figure)
+        yield Plot(
+            f"solution-{number}", f"{unknown}({name})" + ", and its error against the reference" * judged, figure
+        )
 
 
 def heat_maps(runs: Runs, shown: Shown) -> Iterator[Plot]:
@@ -64,9 +67,15 @@ def heat_maps(runs: Runs, shown: Shown) -> Iterator[Plot]:
     pairs = [(unknown, shown[index]) for unknown in runs.unknowns[:2] for index in picked]
     for number, (unknown, (label, run)) in enumerate(pairs, 1):
         values, error = run[unknown].transpose(time, space), error_of(run, unknown)
-        maps = [(unknown, values.to_numpy(), {})]
+        maps: list[tuple[str, Array, dict[str, Any]]] = [(unknown, values.to_numpy(), {})]
         if error is not None and (top := float(error.max())) > 0:
-            maps.append(("absolute error", error.transpose(time, space).to_numpy().clip(top * 1e-4), {"norm": LogNorm(), "cmap": "magma"}))
+            maps.append(
+                (
+                    "absolute error",
+                    error.transpose(time, space).to_numpy().clip(top * 1e-4),
+                    {"norm": LogNorm(), "cmap": "magma"},
+                )
+            )
         figure, (*squares, profiles) = panels(len(maps) + 1, 3, 2.3)
         for panel, (title, array, style) in zip(squares, maps, strict=True):
             panel.grid(False)
@@ -78,7 +87,9 @@ def heat_maps(runs: Runs, shown: Shown) -> Iterator[Plot]:
                 profiles.plot(run[space], run[f"{unknown}_reference"].isel({time: index}), "k--", linewidth=0.7)
         profiles.set(title="profiles" + " (reference dashed)" * (error is not None), xlabel=literal(space))
         figure.legend(loc="outside lower right", ncols=4)
-        yield Plot(f"map-{number}", f"{unknown}({', '.join(runs.coordinates)})" + f": {label}" * (label != "solution"), figure)
+        yield Plot(
+            f"map-{number}", f"{unknown}({', '.join(runs.coordinates)})" + f": {label}" * (label != "solution"), figure
+        )
 
 
 def profiles(runs: Runs, shown: Shown) -> Iterator[Plot]:
@@ -87,15 +98,19 @@ def profiles(runs: Runs, shown: Shown) -> Iterator[Plot]:
         dims = [dim for dim in runs.coordinates if dim in runs.dataset[name].dims]
         if not (dims and (name == "mass" or name.startswith("order_")) and name not in runs.unknowns):
             continue
-        along = max(dims, key=lambda dim: float(np.nan_to_num(np.ptp(shown[0][1][name].to_numpy(), axis=dims.index(dim))).max()))
+        along = max(
+            dims, key=lambda dim: float(np.nan_to_num(np.ptp(shown[0][1][name].to_numpy(), axis=dims.index(dim))).max())
+        )
         middle = {dim: runs.dataset[dim].size // 2 for dim in dims if dim != along}
         figure, (panel,) = panels(1, height=2.2)
         drawn = [run[name].isel(middle) for _, run in shown]
-        alike = all(each.variable.equals(drawn[0].variable) for each in drawn)
+        alike = all(np.array_equal(each, drawn[0], equal_nan=True) for each in drawn)
         lines = [panel.plot(runs.dataset[along], each)[0] for each in drawn[: 1 if alike else None]]
         _finish(panel, along, "mass" if name == "mass" else "order")
         legend(figure, lines, [] if alike else [label for label, _ in shown])
-        yield Plot(name.replace("_", "-"), f"The {'mass' if name == 'mass' else 'variable order'} along {along}", figure)
+        yield Plot(
+            name.replace("_", "-"), f"The {'mass' if name == 'mass' else 'variable order'} along {along}", figure
+        )
 
 
 def _measured(run: xr.Dataset, name: str, index: int) -> Array:
@@ -110,7 +125,9 @@ def fits(runs: Runs, shown: Shown) -> Iterator[Plot]:
     x = runs.coordinates[0] if runs.coordinates[0] != "t" or len(runs.coordinates) == 1 else runs.coordinates[1]
     other = next((name for name in runs.coordinates if name != x), None)
     for index, unknown in enumerate(runs.unknowns):
-        points, values, misfit = (_measured(run, name, index) for name in (f"measured_{x}", "measured", "fit_residuals"))
+        points, values, misfit = (
+            _measured(run, name, index) for name in (f"measured_{x}", "measured", "fit_residuals")
+        )
         if not len(points):
             continue
         figure, (left, right) = panels(2)
@@ -121,7 +138,9 @@ def fits(runs: Runs, shown: Shown) -> Iterator[Plot]:
             here = here[:: len(here) // 2000 + 1]
             bars = _measured(run, "measured_uncertainty", index)[here] if "measured_uncertainty" in run else None
             name = literal(f"{other} = {level:g}") if other and level is not None else "measured"
-            left.errorbar(points[here], values[here], bars, fmt="o", color=colour, markersize=3, linewidth=0.8, label=name)
+            left.errorbar(
+                points[here], values[here], bars, fmt="o", color=colour, markersize=3, linewidth=0.8, label=name
+            )
             right.plot(points[here], misfit[here], "o", color=colour, markersize=3)
             if level is not None:
                 left.plot(run[x], run[unknown].interp({other: level}) if other else run[unknown], "k", linewidth=0.9)
@@ -129,12 +148,18 @@ def fits(runs: Runs, shown: Shown) -> Iterator[Plot]:
         left.legend()
         _finish(left, x, unknown)
         _finish(right, x, "measured less fitted")
-        yield Plot(f"fit-{index + 1}", f"The fit of {unknown} (black) over its data" + f": {label}" * (label != "solution"), figure)
+        yield Plot(
+            f"fit-{index + 1}",
+            f"The fit of {unknown} (black) over its data" + f": {label}" * (label != "solution"),
+            figure,
+        )
 
 
 def losses(runs: Runs, shown: Shown) -> Iterator[Plot]:
     """Loss against step, and how often each loss occurred."""
-    histories = [(label, run, positive(run["loss_history"].dropna("iteration"))) for label, run in shown if "loss_history" in run]
+    histories = [
+        (label, run, positive(run["loss_history"].dropna("iteration"))) for label, run in shown if "loss_history" in run
+    ]
     histories = [each for each in histories if np.isfinite(each[2]).any()]
     if not histories:
         return

@@ -26,7 +26,13 @@ class Runs:
         self.shape = dataset["status"].shape
         places = np.unravel_index(np.arange(math.prod(self.shape)), self.shape)
         columns = {dim: dataset[dim].to_numpy()[place] for dim, place in zip(self.dims, places, strict=True)}
-        wanted = ["status", *_FIGURES, "mean_error", *(name + end for name in self.fitted for end in ("", "_stderr")), "message"]
+        wanted = [
+            "status",
+            *_FIGURES,
+            "mean_error",
+            *(name + end for name in self.fitted for end in ("", "_stderr")),
+            "message",
+        ]
         columns |= {name: dataset[name].to_numpy().ravel() for name in wanted if name in dataset}
         empty = [name for name in (*_FIGURES, "mean_error") if name in columns and np.isnan(columns[name]).all()]
         self.frame = pd.DataFrame({name: values for name, values in columns.items() if name not in empty})
@@ -52,7 +58,10 @@ class Runs:
         statuses = frame["status"].to_numpy().reshape(-1, seeds)
         counts = np.stack([(statuses == status).sum(axis=1) for status in SEVERITY], axis=1)
         table = frame[self.axes].iloc[::seeds].reset_index(drop=True)
-        table["status"] = [", ".join(f"{n} {s}" if seeds > 1 else s for s, n in zip(SEVERITY, row, strict=True) if n) for row in counts.tolist()]
+        table["status"] = [
+            ", ".join(f"{n} {s}" if seeds > 1 else s for s, n in zip(SEVERITY, row, strict=True) if n)
+            for row in counts.tolist()
+        ]
         for name in [*(name + end for name in self.fitted for end in ("", "_stderr")), *_FIGURES]:
             if name in frame:
                 groups = frame[name].groupby(np.arange(len(frame)) // seeds) if seeds > 1 else None

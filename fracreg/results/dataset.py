@@ -57,7 +57,10 @@ def _thinned(records: list[Record]) -> list[Record]:
         if "loss_history" in record:
             dims, losses = record["loss_history"]
             stride = math.ceil(len(losses) / limit)
-            records[index] = record | {"loss_history": Field(dims, losses[::stride]), "loss_stride": record["loss_stride"] * stride}
+            records[index] = record | {
+                "loss_history": Field(dims, losses[::stride]),
+                "loss_stride": record["loss_stride"] * stride,
+            }
     return records
 
 
@@ -76,14 +79,19 @@ def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
     keys, dims, shape = plan.keys, tuple(plan.axes), tuple(map(len, plan.axes.values()))
     records, seeds = _thinned([found.get(key, _MISSING) for key in keys]), shape[-1]
     for index in range(len(records) if plan.parameters else 0):
-        records[index] = _place_correlation(records[index], list(json.loads(plan.settings[index // seeds]).get("fit", {})), plan.parameters)
+        records[index] = _place_correlation(
+            records[index], list(json.loads(plan.settings[index // seeds]).get("fit", {})), plan.parameters
+        )
     columns: dict[str, dict[int, Any]] = {}
     for index, record in enumerate(records):
         for name, value in record.items():
             columns.setdefault(name, {})[index] = value
 
     everywhere = [True] * len(shape)
-    shared = {f"{name}_reference": everywhere if "" in plan.reference_keys else _varying(plan.reference_keys, shape) for name in plan.unknowns}
+    shared = {
+        f"{name}_reference": everywhere if "" in plan.reference_keys else _varying(plan.reference_keys, shape)
+        for name in plan.unknowns
+    }
     shared |= {name: _varying(plan.data_keys, shape) for name in columns if name.partition("_")[0] == "measured"}
     blank = Field(tuple(plan.grid), np.full([len(points) for points in plan.grid.values()], np.nan))
     numbers = [*_ALWAYS, *(f"fit_{name}{suffix}" for name in plan.parameters for suffix in ("", "_stderr"))]
@@ -92,7 +100,10 @@ def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
         column = columns.get(name) or {0: blank if name in plan.unknowns else "" if name in TEXTS else np.nan}
         if isinstance(first := next(iter(column.values())), Field):
             along = shared.get(name, everywhere)
-            variables[name] = (*(dim for dim, keep in zip(dims, along, strict=True) if keep), *first.dims), _gather(column, shape, along)
+            variables[name] = (
+                (*(dim for dim, keep in zip(dims, along, strict=True) if keep), *first.dims),
+                _gather(column, shape, along),
+            )
         else:
             values = np.full(len(records), "", dtype=object) if name in TEXTS else np.full(len(records), np.nan)
             values[list(column)] = list(column.values())
@@ -118,9 +129,13 @@ def _unpad(dims: tuple[str, ...], values: Array) -> Field | None:
 def records_of(dataset: xr.Dataset, wanted: Collection[str]) -> dict[str, Record]:
     """The records of the finished runs among `wanted`."""
     dims, keys, statuses = run_dims(dataset), dataset["run_key"].to_numpy(), dataset["status"].to_numpy()
-    places = {keys[place]: place for place in np.ndindex(keys.shape) if keys[place] in wanted and statuses[place] != "missing"}
+    places = {
+        str(keys[place]): place
+        for place in np.ndindex(keys.shape)
+        if keys[place] in wanted and statuses[place] != "missing"
+    }
     grid = digest({name: dataset[name].to_numpy().tolist() for name in grid_dims(dataset)})
-    records: dict[str, Record] = {str(key): {"grid": grid} for key in places}
+    records: dict[str, Record] = {key: {"grid": grid} for key in places}
     for name, variable in dataset.data_vars.items() if places else ():
         axes, values = [dims.index(str(dim)) for dim in variable.dims if dim in dims], variable.to_numpy()
         inner = tuple(map(str, variable.dims[len(axes) :]))

@@ -26,7 +26,9 @@ def open_result(path: Path) -> xr.Dataset:
         raise StudyError(f"{path} is not a fracreg result file.")
     if version != FORMAT_VERSION:
         dataset.close()
-        raise StudyError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade fracreg.")
+        raise StudyError(
+            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade fracreg."
+        )
     return dataset
 
 

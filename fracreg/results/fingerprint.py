@@ -33,13 +33,26 @@ def _describe(value: Any, depth: int = 0) -> str:
     if inspect.isfunction(value) and depth < 4 and value.__module__.partition(".")[0] not in ("pydantic", "fracreg"):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         named = [value.__globals__.get(name) for name in value.__code__.co_names]
-        return str([_describe(each, depth + 1) for each in (value.__code__, *(value.__defaults__ or ()), *cells, *named)])
+        return str(
+            [_describe(each, depth + 1) for each in (value.__code__, *(value.__defaults__ or ()), *cells, *named)]
+        )
     if inspect.isclass(value) and depth < 3 and (depth == 0 or value.__module__ == "__main__"):
-        members = {name: each for base in reversed(value.__mro__) for name, each in vars(base).items() if inspect.isroutine(each)}
+        members = {
+            name: each
+            for base in reversed(value.__mro__)
+            for name, each in vars(base).items()
+            if inspect.isroutine(each)
+        }
         return str([_describe(each, depth + 1) for _, each in sorted(members.items())])
     if isinstance(value, tuple | list):
         return str([_describe(each, depth + 1) for each in value])
-    return repr(value) if isinstance(value, str | int | float) else hashlib.sha256(value.tobytes()).hexdigest() if hasattr(value, "tobytes") and not inspect.isclass(value) else ""
+    return (
+        repr(value)
+        if isinstance(value, str | int | float)
+        else hashlib.sha256(value.tobytes()).hexdigest()
+        if hasattr(value, "tobytes") and not inspect.isclass(value)
+        else ""
+    )
 
 
 def origin(component: type) -> str:

@@ -27,7 +27,9 @@ def _decode(header: str, content: bytes) -> Record:
     values, first = np.frombuffer(content, "<f8"), 0
     for name, value in record.items():
         if isinstance(value, list):
-            record[name] = Field(tuple(value[0]), values[first : (first := first + math.prod(value[1]))].reshape(value[1]))
+            record[name] = Field(
+                tuple(value[0]), values[first : (first := first + math.prod(value[1]))].reshape(value[1])
+            )
     return record
 
 
@@ -73,7 +75,9 @@ class Journal:
     def add(self, records: Mapping[str, Record]) -> None:
         """Record finished runs."""
         with self._transaction() as connection:
-            connection.executemany("REPLACE INTO runs VALUES (?, ?, ?)", [(key, *_encode(each)) for key, each in records.items()])
+            connection.executemany(
+                "REPLACE INTO runs VALUES (?, ?, ?)", [(key, *_encode(each)) for key, each in records.items()]
+            )
 
     def records(self, wanted: Collection[str]) -> dict[str, Record]:
         """The recorded runs among `wanted`."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-import fracreg
 from fracreg.components.registry import registry
 from fracreg.problem.measurements import Measurements
 from fracreg.results.fingerprint import fingerprint
@@ -75,7 +74,9 @@ def make_plan(study: Study) -> Plan:
         used = [code[Plan], *(code[type(part)] for part in run.components.values())]
         settings.append(json.dumps(table, ensure_ascii=False))
         keys.append(digest([settings[-1], data[-1], study.ranges, used, study.devices if run.trains else None]))
-        references.append("" if run.fit else digest([table["equation"], table["reference"]]) if run.reference else "none")
+        references.append(
+            "" if run.fit else digest([table["equation"], table["reference"]]) if run.reference else "none"
+        )
     entries = [entry for entry in registry().entries if entry.component in code]
     libraries = (*_LIBRARIES, *["torch"] * any(run.trains for _, run in study.cells))
     attributes = {
@@ -84,8 +85,10 @@ def make_plan(study: Study) -> Plan:
         "unknowns": json.dumps(list(study.unknowns), ensure_ascii=False),
         "coordinates_order": json.dumps(list(study.grid), ensure_ascii=False),
         "study": json.dumps(study.resolved, ensure_ascii=False),
-        "fracreg_version": fracreg.__version__,
-        "plugins": json.dumps(dict(sorted((f"{e.kind} {e.component.name}", f"{e.package} {e.version}".strip()) for e in entries))),
+        "fracreg_version": version("fracreg"),
+        "plugins": json.dumps(
+            dict(sorted((f"{e.kind} {e.component.name}", f"{e.package} {e.version}".strip()) for e in entries))
+        ),
         "libraries": json.dumps({"python": platform.python_version()} | {name: version(name) for name in libraries}),
     }
     axes = {dimension.name: dimension.labels for dimension in study.dimensions} | {"seed": study.seeds}

@@ -52,7 +52,9 @@ def solve_reference(problem: Problem, yardstick: Yardstick, grids: Grids) -> Ref
         return Reference(status=error.status, message=str(error))
     dense = {name: solution.on_grid(name, grids.dense(problem)) for name in problem.outputs}
     output = {name: solution.on_grid(name, list(grids.output.values())) for name in problem.outputs if grids.output}
-    whole = dense if not grids.ranges else {name: solution.on_grid(name, Grids({}, {}).dense(problem)) for name in dense}
+    whole = (
+        dense if not grids.ranges else {name: solution.on_grid(name, Grids({}, {}).dense(problem)) for name in dense}
+    )
     sizes = {name: max(_largest(dense[name]), _largest(whole[name])) for name in dense}
     return Reference(dense, output, sizes, solution.error_estimate, solution.relative_estimate)
 
@@ -69,7 +71,11 @@ def _measure(solution: Solution, reference: Reference, grids: Grids) -> float:
     every = np.concatenate(list(errors.values()))
     if not len(every):
         return math.nan
-    solution.scalars |= {"max_error": every.max(), "mean_error": every.mean(), "rms_error": np.linalg.norm(every) / math.sqrt(len(every))}
+    solution.scalars |= {
+        "max_error": every.max(),
+        "mean_error": every.mean(),
+        "rms_error": np.linalg.norm(every) / math.sqrt(len(every)),
+    }
     relative = float(np.max([each.max(initial=0) / (reference.sizes[name] or 1) for name, each in errors.items()]))
     return math.inf if math.isnan(relative) else relative
 
@@ -82,15 +88,30 @@ def judge(solution: Solution, reference: Reference | None, tolerance: float, gri
         return "diverged", "the solution is not finite everywhere. Try another method, or gentler settings."
     for kind, error in (("measured", measured), ("estimated", estimate)):
         if error is not None and error > tolerance:
-            return "inaccurate", f"the {kind} relative error, {error:.1e}, is above the tolerance, {tolerance:g}. {solution.advice}".strip()
+            return (
+                "inaccurate",
+                f"the {kind} relative error, {error:.1e}, is above the tolerance, {tolerance:g}. "
+                f"{solution.advice}".strip(),
+            )
     if estimate is not None:
         return "ok", ""
     if reference is None:
         return "unverified", "nothing judged this run. Add a [reference] to measure its error."
     if reference.status not in ("ok", "unverified") and math.isfinite(tolerance):
-        return "failed", f'the reference found no solution to match: {reference.message} Set reference.name = "none" to keep the run.'
+        return (
+            "failed",
+            f'the reference found no solution to match: {reference.message} Set reference.name = "none" to '
+            "keep the run.",
+        )
     if math.isnan(measured):
-        return "unverified", f"its reference gave no values: {reference.message or 'they are not finite.'} Try another [reference]."
+        return (
+            "unverified",
+            f"its reference gave no values: {reference.message or 'they are not finite.'} Try another [reference].",
+        )
     if (reference.relative_estimate or 0) > tolerance:
-        return "unverified", f"its reference is good only to {reference.relative_estimate:.1e}. Raise tolerance, or try another [reference]."
+        return (
+            "unverified",
+            f"its reference is good only to {reference.relative_estimate:.1e}. Raise tolerance, or try "
+            "another [reference].",
+        )
     return "ok", ""

@@ -33,23 +33,32 @@ def _fit(run: Run, context: Context) -> Outcome:
     from fracreg.fitting.over_solver import SolverModel, fit_over_solver
 
     if isinstance(run.method, Solver):
-        return Outcome(*fit_over_solver(SolverModel(run.equation, run.method, run.fit, run.measurements or {}, context), context))
+        return Outcome(
+            *fit_over_solver(SolverModel(run.equation, run.method, run.fit, run.measurements or {}, context), context)
+        )
     from fracreg.fitting.joint import JointObjective, train_jointly
 
     solution = train_jointly(JointObjective(run.equation, run.method, run.fit, run.measurements, context))
     if not run.measurements:
         return Outcome(solution)
     # How the measured values respond to the parameters belongs to the equation, so the accurate solver tells it.
-    model = SolverModel(run.equation, registry().build("solver", {"name": "fracreg:collocation"}, "solver"), run.fit, run.measurements, context)
-    model.aim(1e-7)
+    model = SolverModel(
+        run.equation,
+        registry().build("solver", {"name": "fracreg:collocation"}, "solver"),
+        run.fit,
+        run.measurements,
+        context,
+    )
     try:
         model.solver.check(solution.problem)
-        return Outcome(solution, model.estimate(solution))
+        return Outcome(solution, model.audit(solution, run.tolerance))
     except (RunError, StudyError):
         return Outcome(solution)
 
 
-def solve_run(run: Run, seeds: Sequence[int], context: Context, problem: Problem | None = None) -> list[Outcome | RunError]:
+def solve_run(
+    run: Run, seeds: Sequence[int], context: Context, problem: Problem | None = None
+) -> list[Outcome | RunError]:
     """The outcome for each seed. Only a stack of trained seeds may have more than one."""
     tolerance = run.tolerance if np.isfinite(run.tolerance) else 1e-8
     context = replace(context, tolerance=tolerance, seed=seeds[0], dtype=run.general.dtype)
@@ -75,9 +84,11 @@ def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids
     solution.status, solution.message = judge(solution, reference, run.tolerance, grids)
     if estimate is not None:
         solution.scalars |= {f"fit_{name}_stderr": error for name, error in zip(run.fit, estimate.errors, strict=True)}
-        if estimate.doubt and solution.status == "ok":
+        if estimate.fault and solution.status in ("ok", "unverified"):
+            solution.status = "inaccurate"
+        elif estimate.doubt and solution.status == "ok":
             solution.status = "unverified"
-        solution.message = " ".join(filter(None, [solution.message, estimate.doubt, estimate.note]))
+        solution.message = " ".join(filter(None, [solution.message, estimate.fault, estimate.doubt, estimate.note]))
     return reference
 
 
@@ -87,7 +98,9 @@ def _fit_variables(run: Run, measurements: Measurements, outcome: Outcome, grids
     fitted = np.concatenate([outcome.solution[name](*each.points) for name, each in measurements.items()])
     columns = {
         "measured": [each.values for each in series],
-        "measured_unknown": [np.full(len(each.values), float(names.index(name))) for name, each in measurements.items()],
+        "measured_unknown": [
+            np.full(len(each.values), float(names.index(name))) for name, each in measurements.items()
+        ],
         **{f"measured_{name}": [each.points[axis] for each in series] for axis, name in enumerate(grids.output)},
         "measured_uncertainty": [each.uncertainties for each in series if each.uncertainties is not None],
     }
@@ -111,7 +124,9 @@ class Job(NamedTuple):
         return f"{self.label}{', ' * bool(self.label)}seed = {seed}"
 
 
-def perform(job: Job, reference: Reference | None, grids: Grids, device: str, progress: Callable[[int, float], None]) -> list[Record]:
+def perform(
+    job: Job, reference: Reference | None, grids: Grids, device: str, progress: Callable[[int, float], None]
+) -> list[Record]:
     """A record for each seed."""
     run = job.run
     method = run.method.basis if isinstance(run.method, Training) else run.method

@@ -15,7 +15,6 @@ from fracreg.language.program import evaluate
 from fracreg.problem.solution import Solution
 from fracreg.runs.judge import Grids, Reference
 from fracreg.training.charts import Chart
-from fracreg.training.settings import Points
 from fracreg.training.solution import TrainedSolution
 from fracreg.training.trial import Trial
 
@@ -49,7 +48,11 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
         record |= {} if reference.error_estimate is None else {"reference_error_estimate": reference.error_estimate}
     for name, unknown in problem.integrals.items():
         time = problem.time
-        record[name] = float(solution.integral(unknown)) if time is None else Field((dims[time],), solution.integral(unknown, points[time]))
+        record[name] = (
+            float(solution.integral(unknown))
+            if time is None
+            else Field((dims[time],), solution.integral(unknown, points[time]))
+        )
     varying = dict.fromkeys(each.order for term in problem.terms for each in term.operators if each.order.names)
     for index, order in enumerate(varying, 1):
         record[f"order_{index}"] = Field(dims, evaluate(order, dict(zip(dims, np.ix_(*points), strict=True))))
@@ -59,7 +62,12 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
     if state:
         record["weights"] = Field(("weight",), np.concatenate([values.ravel() for values in state.values()]))
     shapes = {name: values.shape for name, values in state.items()}
-    layout = {"version": method.layout_version, "shapes": shapes, "resolved": solution.resolved, "parameters": solution.parameters}
+    layout = {
+        "version": method.layout_version,
+        "shapes": shapes,
+        "resolved": solution.resolved,
+        "parameters": solution.parameters,
+    }
     return record | {"layout": json.dumps(layout | {"relative_estimate": solution.relative_estimate})}
 
 
@@ -79,10 +87,12 @@ def restore_solution(record: Mapping[str, Any], equation: Equation, method: Basi
         solution = method.restore(problem, state)
     else:
         charts = [Chart(**each) for each in layout["resolved"]["charts"]]
-        solution = TrainedSolution(Trial(problem, method, Points(), charts), state["weights"])
+        solution = TrainedSolution(Trial(problem, method, {}, charts), state["weights"])
     solution.resolved, solution.parameters = layout["resolved"], layout["parameters"]
     solution.error_estimate, solution.relative_estimate = record.get("error_estimate"), layout["relative_estimate"]
     solution.status, solution.message = record["status"], record.get("message", "")
-    solution.scalars = {name: record[name] for name in ("loss", "max_error", "mean_error", "rms_error") if name in record}
+    solution.scalars = {
+        name: record[name] for name in ("loss", "max_error", "mean_error", "rms_error") if name in record
+    }
     solution.loss_history = record["loss_history"].values if "loss_history" in record else np.empty(0)
     return solution

@@ -21,7 +21,9 @@ def solve(study: Source) -> Solution:
     """
     checked = Study(study)
     if checked.count != 1:
-        raise StudyError(f"solve takes one run, and this study has {checked.count:,} runs. Use fracreg.run, then fracreg.load.")
+        raise StudyError(
+            f"solve takes one run, and this study has {checked.count:,} runs. Use fracreg.run, then fracreg.load."
+        )
     run = checked.cells[0].run
     context = Context(device=allowed_devices(run, checked.devices, local_gpus)[0])
     with one_thread(run.trains), np.errstate(all="ignore"):

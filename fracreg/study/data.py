@@ -33,7 +33,9 @@ def _match(headers: Sequence[str], wanted: Mapping[str, str]) -> dict[str, int]:
     for name, header in wanted.items():
         hits = [i for i, each in enumerate(headers) if each.strip() == header]
         hits = hits or [i for i, each in enumerate(headers) if _bare(each) == _bare(header)]
-        hits = hits or [i for i, h in enumerate(headers) if _bare(h).lower() == _bare(header).lower() and _bare(h) not in exact]
+        hits = hits or [
+            i for i, h in enumerate(headers) if _bare(h).lower() == _bare(header).lower() and _bare(h) not in exact
+        ]
         if len(hits) > 1:
             raise StudyError(f"{len(hits)} columns are called {header}. Rename one; repeats go in rows of their own.")
         found |= dict.fromkeys([name] * len(hits), *hits[:1])
@@ -44,7 +46,9 @@ def _wanted(problem: Problem, options: Data) -> dict[str, str]:
     names = [*problem.names, *problem.outputs]
     names += [pattern.format(name) for name in problem.outputs for pattern in _UNCERTAINTY] + ["sigma", "uncertainty"]
     for name in options.columns.keys() - set(names):
-        raise StudyError(f"data.columns.{name} is not a coordinate, an unknown or an uncertainty. {suggest(name, names)}")
+        raise StudyError(
+            f"data.columns.{name} is not a coordinate, an unknown or an uncertainty. {suggest(name, names)}"
+        )
     return {name: options.columns.get(name, name) for name in names}
 
 
@@ -64,7 +68,11 @@ def _find_header(lines: Sequence[str], problem: Problem, wanted: Mapping[str, st
     for index, line in enumerate(lines[:_HEADER_LINES]):
         for separator in (",", ";", "\t", "|", r"\s+"):
             spaced = separator == r"\s+"
-            headers = line.lstrip("#% ").split() if spaced else next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+            headers = (
+                line.lstrip("#% ").split()
+                if spaced
+                else next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+            )
             # A title such as "y against t" also splits into the right words, so the next line must hold numbers.
             below = next((each.split() for each in lines[index + 1 : index + 50] if each.strip()), [])
             if spaced and not (len(below) == len(headers) and re.match(r"[-+−]?[.,]?\d", below[0] if below else "")):
@@ -98,8 +106,11 @@ def _numbers(cells: "pd.Series[str]", header: str, decimal: str) -> Array:
     text = cells.mask(grouped, cells[grouped].str.replace(rf"[{group} ']", "", regex=True))
     valid = text.str.fullmatch(rf"[-+]?(\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][-+]?\d+)?")
     if (wrong := ~valid & ~cells.str.lower().isin(_GAPS)).any():
-        line = wrong.idxmax()
-        raise StudyError(f"line {line} has {quote(cells[line])} under {header}, which is not a number. Correct it, or leave it empty.")
+        line = cells.index[wrong][0]
+        raise StudyError(
+            f"line {line} has {quote(cells[line])} under {header}, which is not a number. Correct it, or "
+            "leave it empty."
+        )
     return np.array(text.where(valid, "nan").str.replace(",", ".", regex=False).tolist(), dtype=float)
 
 
@@ -111,7 +122,9 @@ def _read_text(path: Path, problem: Problem, options: Data) -> tuple[dict[str, A
     wanted = _wanted(problem, options)
     start, separator, headers = _find_header(lines, problem, wanted)
     body = ["" if line.lstrip().startswith("#") else line for line in lines[start + 1 :]]
-    width = max([len(headers), *(len(line.split()) if separator == r"\s+" else line.count(separator) + 1 for line in body)])
+    width = max(
+        [len(headers), *(len(line.split()) if separator == r"\s+" else line.count(separator) + 1 for line in body)]
+    )
     if width * len(body) > 200_000_000:
         raise StudyError(f"its {len(body):,} lines of up to {width:,} cells are too many.")
     try:
@@ -124,14 +137,20 @@ def _read_text(path: Path, problem: Problem, options: Data) -> tuple[dict[str, A
     table.index += start + 2
     if (spill := table.iloc[:, len(headers) :].apply(lambda cells: cells.str.strip() != "").any(axis=1)).any():
         raise StudyError(
-            f"line {spill.idxmax()} has more cells than the header. If it has decimal commas, separate cells by semicolons."
+            f"line {spill.idxmax()} has more cells than the header. If it has decimal commas, separate cells "
+            "by semicolons."
         )
     found = _match(headers, wanted)
     for name in options.columns.keys() - found.keys():
         raise StudyError(f"it has no column {quote(options.columns[name])}. {suggest(options.columns[name], headers)}")
-    cells = {name: table[column].str.strip().replace({"−": "-", "[\xa0\u202f]": " "}, regex=True) for name, column in found.items()}
+    cells = {
+        name: table[column].str.strip().replace({"−": "-", "[\xa0\u202f]": " "}, regex=True)
+        for name, column in found.items()
+    }
     decimal = options.decimal or _decimal_mark(pd.concat(cells.values()), separator)
-    return {name: _numbers(each, headers[found[name]].strip(), decimal) for name, each in cells.items()}, table.index.to_numpy()
+    return {
+        name: _numbers(each, headers[found[name]].strip(), decimal) for name, each in cells.items()
+    }, table.index.to_numpy()
 
 
 def _read_netcdf(path: Path, problem: Problem, options: Data) -> tuple[dict[str, Array], Array]:
@@ -174,16 +193,27 @@ def _series(name: str, columns: Mapping[str, Array], lines: Array, problem: Prob
     def require(good: Array, column: str, complaint: str) -> Array:
         if (bad := present & ~good).any():
             value = columns[column][bad][0]
-            raise StudyError(f"{unit} {lines[bad][0]} has {f'no {column}' if np.isnan(value) else f'{column} = {value:g}'}, {complaint}")
+            raise StudyError(
+                f"{unit} {lines[bad][0]} has "
+                f"{f'no {column}' if np.isnan(value) else f'{column} = {value:g}'}, {complaint}"
+            )
         return np.asarray(columns[column][present])
 
     points = []
     for axis, start, stop in problem.axes:
-        inside = np.isfinite(columns[axis]) & (columns[axis] >= start - 1e-12 * abs(start)) & (columns[axis] <= stop + 1e-12 * abs(stop))
+        inside = (
+            np.isfinite(columns[axis])
+            & (columns[axis] >= start - 1e-12 * abs(start))
+            & (columns[axis] <= stop + 1e-12 * abs(stop))
+        )
         remedy = f"but it must lie in the domain, [{start:g}, {stop:g}]. Widen the domain or remove the row."
         points.append(require(inside, axis, remedy).clip(start, stop))
     spellings = [*(pattern.format(name) for pattern in _UNCERTAINTY), "sigma", "uncertainty"]
-    spread = next((each for each in spellings if each in columns and each not in (*problem.outputs, *problem.names)), None)
+    spread = next(
+        (each for each in spellings if each in columns and each not in (*problem.outputs, *problem.names)), None
+    )
     usable = None if spread is None else np.isfinite(columns[spread]) & (columns[spread] > 0)
-    errors = None if spread is None or usable is None else require(usable, spread, "but an uncertainty must be above 0.")
+    errors = (
+        None if spread is None or usable is None else require(usable, spread, "but an uncertainty must be above 0.")
+    )
     return Series(points, require(np.isfinite(columns[name]), name, "which is not finite."), errors)

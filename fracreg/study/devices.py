@@ -30,6 +30,8 @@ def allowed_devices(run: Run, devices: Sequence[str], gpus: Gpus) -> tuple[str, 
     for device in wanted:
         present = list(CPU) if device == "cpu" else [each for each in gpus() if device in ("cuda", each)]
         if not present:
-            raise StudyError(f'{key} names "{device}", which is not present. Choose from {", ".join(["cpu", *gpus()])}.')
+            raise StudyError(
+                f'{key} names "{device}", which is not present. Choose from {", ".join(["cpu", *gpus()])}.'
+            )
         found += present
     return tuple(dict.fromkeys(found)) if run.trains else CPU

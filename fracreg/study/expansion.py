@@ -80,7 +80,9 @@ def _labels(values: list[Any]) -> list[Any]:
 
 def _swept(key: str, values: Any) -> Dimension:
     if key.partition(".")[0] in (*WHOLE_STUDY, "seed"):
-        raise StudyError(f"sweep {quote(key)}: this belongs to the whole study. Use seeds for seeds, and sweep device for devices.")
+        raise StudyError(
+            f"sweep {quote(key)}: this belongs to the whole study. Use seeds for seeds, and sweep device for devices."
+        )
     if not (isinstance(values, list) and values):
         raise StudyError(f"sweep {quote(key)} = {quote(values)} must be a list with at least one value.")
     labels = _labels(values)
@@ -114,7 +116,9 @@ class Expansion:
         self.dimensions = [*(_variants(*pair) for pair in variants.items()), *(_swept(*pair) for pair in sweep.items())]
         for dimension in self.dimensions:
             if not re.fullmatch(r"[^\W\d][\w-]{0,100}", dimension.name):
-                raise StudyError(f"{quote(dimension.key or dimension.name)} cannot name an axis. Use letters, digits and _.")
+                raise StudyError(
+                    f"{quote(dimension.key or dimension.name)} cannot name an axis. Use letters, digits and _."
+                )
         self.count = math.prod(len(dimension.labels) for dimension in self.dimensions)
 
     def cells(self) -> Iterator[tuple[str, Table]]:
@@ -128,12 +132,16 @@ class Expansion:
                 else:
                     table = _sweep(table, dimension.key, value, label)
             for key, value in self.overrides.items():
-                table = assign(_make_room(table, [key.partition(".")[0]] * (key.endswith(".name") or "." not in key)), key, value)
+                table = assign(
+                    _make_room(table, [key.partition(".")[0]] * (key.endswith(".name") or "." not in key)), key, value
+                )
             yield label, table
 
 
 def _sweep(table: Table, key: str, value: Any, label: str) -> Table:
     head = key.partition(".")[0]
     if (head in TRAINING_TABLES and "solver" in table) or (head == "solver" and "basis" in table):
-        raise StudyError(f"sweep {quote(key)} does not apply to the run {label}, which has no [{head}]. Move it into the variants.")
+        raise StudyError(
+            f"sweep {quote(key)} does not apply to the run {label}, which has no [{head}]. Move it into the variants."
+        )
     return assign(table, key, value)

@@ -54,7 +54,10 @@ def _ceilings(problem: Problem) -> set[tuple[str, int, int]]:
 def read_fit(table: Any, equation: Equation) -> dict[str, Parameter]:
     """Check that each parameter matters, and that the problem keeps its form between the bounds."""
     if not (isinstance(table, dict) and 0 < len(table) <= MAX_PARAMETERS):
-        raise StudyError(f"fit = {quote(table)} must name 1 to {MAX_PARAMETERS} parameters, as in a = {{ initial = 0.7, bounds = [0.1, 1] }}.")
+        raise StudyError(
+            f"fit = {quote(table)} must name 1 to {MAX_PARAMETERS} parameters, as in a = "
+            f"{{ initial = 0.7, bounds = [0.1, 1] }}."
+        )
     fit = {name: _parameter(name, given, equation) for name, given in table.items()}
     # Off round values, so that no start of 0 hides a term.
     start = {name: each.inside(each.initial + 1e-7 * (abs(each.initial) or 1)) for name, each in fit.items()}
@@ -62,9 +65,14 @@ def read_fit(table: Any, equation: Equation) -> dict[str, Parameter]:
     for name, parameter in fit.items():
         step = (parameter.inside(start[name] + 1e-5 * (abs(start[name]) or 1)) - start[name]) or -1e-7
         if equation.with_parameters(start | {name: start[name] + step}).problem().nodes == problem.nodes:
-            raise StudyError(f"fit.{name} appears in no equation or condition. {suggest(name, {*equation.parameters, *equation.fittable()} - {name})}")
+            raise StudyError(
+                f"fit.{name} appears in no equation or condition. "
+                f"{suggest(name, {*equation.parameters, *equation.fittable()} - {name})}"
+            )
         for bound in filter(math.isfinite, (parameter.low, parameter.high)):
-            _check_bound(name, parameter, bound, equation.with_parameters(start | {name: parameter.inside(bound)}), problem)
+            _check_bound(
+                name, parameter, bound, equation.with_parameters(start | {name: parameter.inside(bound)}), problem
+            )
     return fit
 
 

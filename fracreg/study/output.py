@@ -27,7 +27,11 @@ def output_grid(table: Mapping[str, Any], windows: Sequence[Axis], domains: Sequ
             points = np.unique(np.array(given, dtype=float))
         else:
             raise StudyError(f"output.{name} = {quote(given)} must be a list of numbers, or {{ start, stop, count }}.")
-        inside = np.isfinite(points).all() and start - 1e-14 * abs(start) <= points[0] and points[-1] <= stop + 1e-14 * abs(stop)
+        inside = (
+            np.isfinite(points).all()
+            and start - 1e-14 * abs(start) <= points[0]
+            and points[-1] <= stop + 1e-14 * abs(stop)
+        )
         if not (inside and (np.diff(points) > 0).all()):
             raise StudyError(f"output.{name} = {quote(given)} must increase, within the domain [{start:g}, {stop:g}].")
         grid[name] = points

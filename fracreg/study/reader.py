@@ -17,7 +17,7 @@ _HINTS = {
     r"=\s*[-+]?\d+,\d": "Write decimals with a point, as in 1.5.",
     "[“”‘]": 'Use plain quotes (").',
     r"=\s*[-+]?\.\d|\d\.(\s|$|,|\])": "Write a digit on both sides of the point, as in 0.5.",
-    r"^\s*[^\s\"'=]*[^\x00-\x7f][^\s=]*\s*=|[{,]\s*[^\x00-\x7f]\w*\s*=": 'Put a key that is not ASCII in quotes, as in "α".',
+    r"^\s*[^\s\"'=]*[^\x00-\x7f][^\s=]*\s*=|[{,]\s*[^\x00-\x7f]\w*\s*=": 'Quote a key that is not ASCII, as in "α".',
     r"=\s*(True|False)": "Write true and false in lower case.",
     r"=\s*[^\s\"'\[{][^\"']*[a-zA-Z*/^]": "Put names and formulas in quotes.",
 }

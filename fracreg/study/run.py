@@ -20,6 +20,8 @@ from fracreg.training.checks import check_training
 from fracreg.training.settings import Loss, Operators, Points, Training
 
 TABLES = ("equation", "solver", "reference", "data", "fit", *TRAINING_TABLES)
+_FIT_WEIGHT = 100.0
+"""In a fit the data must outweigh what the basis leaves of the residual, or that biases the parameters."""
 ReadData = Callable[[Path, Problem, Data], Measurements]
 
 
@@ -53,25 +55,35 @@ class Run:
     def components(self) -> dict[str, Component]:
         """Its plugins' parts, by table."""
         method = self.method
-        parts = {"basis": method.basis, "trainer": method.trainer} if isinstance(method, Training) else {"solver": method}
+        parts = (
+            {"basis": method.basis, "trainer": method.trainer} if isinstance(method, Training) else {"solver": method}
+        )
         return {"equation": self.equation, **parts, **({"reference": self.reference.solver} if self.reference else {})}
 
     def settings(self) -> Table:
         """Its tables with every default filled in."""
-        table: Table = {key: {"name": part.name, **part.model_dump(exclude_none=True)} for key, part in self.components.items()}
+        table: Table = {
+            key: {"name": part.name, **part.model_dump(exclude_none=True)} for key, part in self.components.items()
+        }
         if isinstance(self.method, Training):
-            table |= {key: getattr(self.method, key).model_dump(exclude_none=True) for key in ("points", "loss", "operators")}
+            table |= {
+                key: getattr(self.method, key).model_dump(exclude_none=True) for key in ("points", "loss", "operators")
+            }
             table |= {"data": self.method.targets} if self.method.targets else {}
         if self.reference:
             table["reference"]["tolerance"] = self.reference.tolerance
         if self.fit:
-            table["fit"] = {name: {"initial": each.initial, "bounds": [each.low, each.high]} for name, each in self.fit.items()}
+            table["fit"] = {
+                name: {"initial": each.initial, "bounds": [each.low, each.high]} for name, each in self.fit.items()
+            }
         return table | self.general.model_dump(exclude_none=True) | {"tolerance": self.tolerance}
 
 
 def _named(table: Mapping[str, Any], key: str, default: str) -> Any:
     given = table.get(key, {})
-    return {"name": given} if isinstance(given, str) else {"name": default, **given} if isinstance(given, dict) else given
+    return (
+        {"name": given} if isinstance(given, str) else {"name": default, **given} if isinstance(given, dict) else given
+    )
 
 
 def _checked_solver(table: Any, key: str, problem: Problem) -> Solver:
@@ -80,7 +92,11 @@ def _checked_solver(table: Any, key: str, problem: Problem) -> Solver:
         solver.check(problem)
     except StudyError as error:
         able = [name for name in registry().names("solver") if _default_solver(name, problem)]
-        remedy = f'Use {key}.name = "{"collocation" if "collocation" in able else able[0]}".' if able else 'Train a basis, such as basis.name = "legendre".'
+        remedy = (
+            f'Use {key}.name = "{"collocation" if "collocation" in able else able[0]}".'
+            if able
+            else 'Train a basis, such as basis.name = "legendre".'
+        )
         raise StudyError(f'{key}.name = "{solver.name}" cannot solve this problem: {error} {remedy}') from None
     return solver
 
@@ -113,17 +129,25 @@ def _reference(table: Table, problem: Problem, method: Solver | Training) -> Yar
 def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
     if "basis" not in table:
         if stray := [key for key in TRAINING_TABLES if key in table] + ["data"] * bool(data.model_extra):
-            raise StudyError(f'[{stray[0]}] as given applies to training. Add a [basis], such as name = "legendre", or remove it.')
+            raise StudyError(
+                f'[{stray[0]}] as given applies to training. Add a [basis], such as name = "legendre", or remove it.'
+            )
         if data.file and "fit" not in table:
             raise StudyError("data.file is not used. Name the parameters to learn in [fit], or add a [basis] to train.")
         return _checked_solver(_named(table, "solver", "collocation"), "solver", problem)
     if "solver" in table:
-        raise StudyError("[basis] and [solver] are two methods. Keep one, put them in [variants], or make the solver the [reference].")
+        raise StudyError(
+            "[basis] and [solver] are two methods. Keep one, put them in [variants], or make the solver the "
+            "[reference]."
+        )
+    loss = validate(Loss, table.get("loss", {}), "loss")
     return Training(
         registry().build("basis", table["basis"], "basis"),
         registry().build("trainer", _named(table, "trainer", "gauss-newton"), "trainer"),
         validate(Points, table.get("points", {}), "points"),
-        validate(Loss, table.get("loss", {}), "loss"),
+        loss
+        if "fit" not in table or "data" in loss.model_fields_set
+        else loss.model_copy(update={"data": _FIT_WEIGHT}),
         validate(Operators, table.get("operators", {}), "operators"),
         dict(data.model_extra or {}),
     )
@@ -165,4 +189,8 @@ def _with_starts(table: Table) -> Any:
         return equation
     fields = registry().find("equation", equation.get("name"), "equation").component.model_fields
     starts = {name: each.get("initial") if isinstance(each, dict) else each for name, each in fit.items()}
-    return {name: value for name, value in starts.items() if name in fields and fields[name].is_required() and value is not None} | equation
+    return {
+        name: value
+        for name, value in starts.items()
+        if name in fields and fields[name].is_required() and value is not None
+    } | equation

@@ -41,13 +41,23 @@ def _choice(kind: str, definitions: Schema, default: str | None, **extra: Schema
     """A table whose `name` selects the rest of its keys."""
     cases, names = [], []
     for entry in (entry for entry in registry().entries if entry.kind == kind):
-        own, spellings = _of(entry.component, definitions), [entry.component.name, f"{entry.package}:{entry.component.name}"]
+        own, spellings = (
+            _of(entry.component, definitions),
+            [entry.component.name, f"{entry.package}:{entry.component.name}"],
+        )
         own["properties"] = {"name": {}, **own.get("properties", {}), **extra}
         own.pop("required", None)  # A sweep, a variant or a fit may give it.
-        test = {"properties": {"name": {"enum": spellings}}, "required": ["name"] * (entry.component.name != default or bool(extra))}
+        test = {
+            "properties": {"name": {"enum": spellings}},
+            "required": ["name"] * (entry.component.name != default or bool(extra)),
+        }
         cases.append({"if": test, "then": own})
         names += spellings
-    return {"type": "object", "properties": {"name": {"enum": sorted({*names, *["none"] * bool(extra)})}}, "allOf": cases}
+    return {
+        "type": "object",
+        "properties": {"name": {"enum": sorted({*names, *["none"] * bool(extra)})}},
+        "allOf": cases,
+    }
 
 
 def study_schema() -> Schema:
@@ -55,17 +65,23 @@ def study_schema() -> Schema:
     definitions: Schema = {}
     general = _of(General, definitions)["properties"]
     properties = _of(Whole, definitions)["properties"] | general
-    properties["output"]["additionalProperties"] = {"anyOf": [_of(Range, definitions), {"type": "array", "items": {"type": "number"}}]}
+    properties["output"]["additionalProperties"] = {
+        "anyOf": [_of(Range, definitions), {"type": "array", "items": {"type": "number"}}]
+    }
+    tables: dict[str, type[BaseModel]] = {"points": Points, "loss": Loss, "operators": Operators, "data": Data}
     properties |= {
         "equation": _choice("equation", definitions, None),
         "basis": _choice("basis", definitions, None),
         "trainer": _choice("trainer", definitions, "gauss-newton"),
         "solver": _choice("solver", definitions, "collocation"),
         "reference": _choice("solver", definitions, None, tolerance=general["tolerance"]),
-        **{key: _of(model, definitions) for key, model in {"points": Points, "loss": Loss, "operators": Operators, "data": Data}.items()},
+        **{key: _of(model, definitions) for key, model in tables.items()},
         "fit": {"type": "object", "additionalProperties": {"anyOf": [_of(Fitted, definitions), {"type": "number"}]}},
         "sweep": {"type": "object", "additionalProperties": {"type": ["array", "object"]}},
-        "variants": {"type": "object", "additionalProperties": {"type": "object", "additionalProperties": {"type": "object"}}},
+        "variants": {
+            "type": "object",
+            "additionalProperties": {"type": "object", "additionalProperties": {"type": "object"}},
+        },
     }
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",

@@ -20,8 +20,12 @@ class Whole(Options):
     seeds: Annotated[int, Field(ge=1)] | Annotated[list[Seed], Field(min_length=1)] = Field(
         1, description="A count from 0, or a list."
     )
-    devices: Texts = Field(["auto"], min_length=1, description="Where runs may be placed: `cpu`, `cuda`, `cuda:N` or `auto`.")
-    output: dict[str, Any] = Field({}, description="Each coordinate's saved points: a list, or `{ start, stop, count }`.")
+    devices: Texts = Field(
+        ["auto"], min_length=1, description="Where runs may be placed: `cpu`, `cuda`, `cuda:N` or `auto`."
+    )
+    output: dict[str, Any] = Field(
+        {}, description="Each coordinate's saved points: a list, or `{ start, stop, count }`."
+    )
 
 
 class Range(Options):

@@ -21,9 +21,9 @@ from fracreg.study.settings import DEVICE, Data, Whole
 Source = str | os.PathLike[str] | Mapping[str, Any]
 MAX_VALUES = 500_000_000
 RESERVED = frozenset({
-    "device_used", "error_estimate", "iteration", "layout", "loss", "loss_history", "loss_stride", "max_error",
-    "mean_error", "measured", "measurement", "message", "parameter", "other_parameter", "reference_error_estimate", "rms_error", "run_key",
-    "seconds", "seed", "settings", "standard_error", "status", "weight", "weights",
+    "device_used", "error_estimate", "grid", "iteration", "layout", "loss", "loss_history", "loss_stride", "max_error",
+    "mean_error", "measured", "measurement", "message", "other_parameter", "parameter", "reference_error_estimate",
+    "rms_error", "run_key", "seconds", "seed", "settings", "standard_error", "status", "weight", "weights",
 })  # fmt: skip
 """The names that a result file uses itself."""
 
@@ -48,7 +48,9 @@ class Study:
         self.devices = _devices(whole.devices)
         self.count = expansion.count * (whole.seeds if isinstance(whole.seeds, int) else len(whole.seeds))
         if self.count > MAX_RUNS:
-            raise StudyError(f"seeds, sweep and variants make {self.count:,} runs, and the limit is {MAX_RUNS:,}. Split the study.")
+            raise StudyError(
+                f"seeds, sweep and variants make {self.count:,} runs, and the limit is {MAX_RUNS:,}. Split the study."
+            )
         self.seeds = list(range(whole.seeds)) if isinstance(whole.seeds, int) else whole.seeds
         if len(set(self.seeds)) < len(self.seeds):
             raise StudyError(f"seeds = {quote(self.seeds)} repeats a seed.")
@@ -74,7 +76,11 @@ class Study:
         table = self.table
         for key, value in self.overrides.items():
             table = assign(table, key, value)
-        return table if self.dimensions else self.cells[0].run.settings() | {k: v for k, v in table.items() if k in (*WHOLE_STUDY, "data")}
+        return (
+            table
+            if self.dimensions
+            else self.cells[0].run.settings() | {k: v for k, v in table.items() if k in (*WHOLE_STUDY, "data")}
+        )
 
     def _read_data(self, path: Path, problem: Problem, options: Data) -> Measurements:
         from fracreg.study.data import read_measurements
@@ -92,18 +98,30 @@ class Study:
         if problem.names != [axis.name for axis in self._windows]:
             raise StudyError("equation: all the runs of a study must have the same coordinates. Split the study.")
         for known, new in ((self._windows, windows), (self._domains, problem.axes)):
-            known[:] = [Axis(a.name, min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(known, new, strict=True)]
+            known[:] = [
+                Axis(a.name, min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(known, new, strict=True)
+            ]
         self.unknowns |= dict.fromkeys(problem.outputs)
 
     def _check_result(self) -> None:
         taken = {*RESERVED, *self.problem.integrals, *(f"{name}_reference" for name in self.unknowns)}
         for name in [*self.grid, *self.unknowns, *(dimension.name for dimension in self.dimensions)]:
-            if name in taken or name.startswith(("fit_", "measured_", "order_")) and name in (*self.grid, *self.unknowns) or len(name) > 100:
-                raise StudyError(f"{quote(name)} cannot name an unknown, a coordinate or an axis: the result file uses it. Rename it.")
+            if (
+                name in taken
+                or (name.startswith(("fit_", "measured_", "order_")) and name in (*self.grid, *self.unknowns))
+                or len(name) > 100
+            ):
+                raise StudyError(
+                    f"{quote(name)} cannot name an unknown, a coordinate or an axis: the result file uses "
+                    "it. Rename it."
+                )
             taken.add(name)
         values = self.count * len(self.unknowns) * math.prod(map(len, self.grid.values()))
         if values > MAX_VALUES:
-            raise StudyError(f"{self.count:,} runs on this output grid make {values:,} values, and the limit is {MAX_VALUES:,}. Set a coarser [output].")
+            raise StudyError(
+                f"{self.count:,} runs on this output grid make {values:,} values, and the limit is "
+                f"{MAX_VALUES:,}. Set a coarser [output]."
+            )
 
 
 def _devices(devices: list[str]) -> list[str]:

@@ -61,10 +61,12 @@ def start_powers(problem: Problem, time: int) -> dict[str, float]:
 
     It is empty if the start is smooth, or if a coefficient is singular there, which hides the power.
     """
-    name, start, stop = problem.axes[time]
+    _, start, stop = problem.axes[time]
     offsets = min(stop - start, abs(start) or math.inf) * np.array([1e-10, 1e-8])
     times = start + np.append(offsets, (stop - start) / 2)
-    points = [times if axis == time else np.linspace(*problem.window[axis], 12)[1:-1] for axis in range(len(problem.axes))]
+    points = [
+        times if axis == time else np.linspace(*problem.window[axis], 12)[1:-1] for axis in range(len(problem.axes))
+    ]
     where, taylor, powers = grid(problem.names, points), taylor_start(problem, time), {}
 
     def sizes(expression: Expr) -> Array:
@@ -77,19 +79,11 @@ def start_powers(problem: Problem, time: int) -> dict[str, float]:
         orders = {term: float(evaluate(term.operators[time].order, where).flat[0]) for term in factors}
         lead, (first, second, middle) = max(orders, key=orders.__getitem__), sizes(residual)
         if first > 1e-9 * middle and second > 0:
-            powers[lead.unknown] = orders[lead] + math.log(second / first) / math.log(offsets[1] / offsets[0])
+            powers[lead.unknown] = orders[lead] + round(math.log(second / first) / math.log(offsets[1] / offsets[0]), 4)
         elif problem.space is not None and not middle:  # A nonlocal term in space, which the Taylor start leaves out.
             powers[lead.unknown] = orders[lead]
-    rough = any(abs(power - round(power)) > 1e-4 for power in powers.values())
-    return {name: round(power, 4) for name, power in powers.items() if power > 0} if rough else {}
-
-
-def _bulk(problem: Problem, index: int) -> tuple[float, float]:
-    """The range that holds the output and the bulk of the initial values."""
-    scan = problem.axes[index].scan(2049)
-    profiles = [np.abs(np.nan_to_num(evaluate(value, {problem.names[index]: scan}))) for value in problem.initial.values()]
-    inside = np.concatenate([problem.window[index], *(scan[profile > 0.3 * profile.max()] for profile in profiles)])
-    return float(inside.min()), float(inside.max())
+    rough = any(abs(power - round(power)) > 2e-4 for power in powers.values())
+    return {name: power for name, power in powers.items() if power > 0} if rough else {}
 
 
 def _drift_growth(problem: Problem, index: int) -> float:
@@ -108,7 +102,7 @@ def choose_chart(problem: Problem, index: int, resolution: float, pinned: bool) 
     """The chart of an axis. `pinned` says whether conditions fix the start enough for a map to leave it smooth."""
     name, start, stop = axis = problem.axes[index]
     if not axis.bounded:
-        low, high = _bulk(problem, index)
+        low, high = problem.bulk(0.3)
         centre = next((end for end in (start, stop) if math.isfinite(end)), (low + high) / 2)
         width = (high - low) * (0.3 if centre in (start, stop) else 1.3 if problem.time is not None else 0.6)
         return Chart(name, start, stop, "arctan", _drift_growth(problem, index), centre=centre, width=width)

@@ -18,12 +18,16 @@ def check_training(problem: Problem, training: Training, measured: bool) -> tupl
     """Raise StudyError at the first fault. Returns the numbers of residuals and of weights."""
     _check_points(problem, training)
     _check_loss(problem, training, measured)
-    trial = Trial(problem, training.basis, training.points)
+    trial = Trial(problem, training.basis, training.points.ranges)
     with blame(f'basis.name = "{training.basis.name}"'):
         training.basis.check(trial.intervals)
     counts = [point_count(trial, training.points, index) for index in range(len(problem.axes))]
     rows, weights = math.prod(counts) * len(problem.residuals), math.prod(trial.shape) * len(problem.unknowns)
-    if rows > MAX_POINTS or weights > MAX_WEIGHTS or max(counts) * len(problem.terms) * min(weights, 5000) > MAX_TABLE * 4:
+    if (
+        rows > MAX_POINTS
+        or weights > MAX_WEIGHTS
+        or max(counts) * len(problem.terms) * min(weights, 5000) > MAX_TABLE * 4
+    ):
         raise StudyError(
             f"points.count and [basis] give {rows:,} residuals and {weights:,} weights, which is too many "
             f"(at most {MAX_POINTS:,} and {MAX_WEIGHTS:,}, and fewer when both are large). Lower one of them."
@@ -40,7 +44,9 @@ def _check_points(problem: Problem, training: Training) -> None:
             raise StudyError(f"points: {name} is not a coordinate. {suggest(name, axes)}")
     for name, (low, high) in points.ranges.items():
         if low < axes[name].start or high > axes[name].stop:
-            raise StudyError(f"points.{name} = [{low:g}, {high:g}] must lie within [{axes[name].start:g}, {axes[name].stop:g}].")
+            raise StudyError(
+                f"points.{name} = [{low:g}, {high:g}] must lie within [{axes[name].start:g}, {axes[name].stop:g}]."
+            )
     if points.start is not None:
         name, start, stop = problem.axes[0]
         if len(axes) > 1:
@@ -60,7 +66,11 @@ def _check_points(problem: Problem, training: Training) -> None:
 def _check_loss(problem: Problem, training: Training, measured: bool) -> None:
     loss = training.loss
     weight = problem.scope.formula("loss.weight", loss.weight)
-    ranges = [axis._replace(start=low, stop=high) for axis in problem.axes for low, high in [training.points.ranges.get(axis.name, axis[1:])]]
+    ranges = [
+        axis._replace(start=low, stop=high)
+        for axis in problem.axes
+        for low, high in [training.points.ranges.get(axis.name, axis[1:])]
+    ]
     values = survey(weight, ranges)[0]
     if (values < 0).any() or not (values > 0).any():
         raise StudyError(f"loss.weight = {quote(loss.weight)} must be positive on the domain.")

@@ -28,7 +28,12 @@ class _Block:
         else:
             from torch.utils.checkpoint import checkpoint
 
-            chunks = [checkpoint(self._chunk, weights, part, use_reentrant=False) if weights.requires_grad else self._chunk(weights, part) for part in self.points.split(CHUNK)]
+            chunks = [
+                checkpoint(self._chunk, weights, part, use_reentrant=False)
+                if weights.requires_grad
+                else self._chunk(weights, part)
+                for part in self.points.split(CHUNK)
+            ]
             values = [torch.cat(parts) for parts in zip(*chunks, strict=True)]
         return {order: value.view(self.shape) for order, value in zip(self.orders, values, strict=True)}
 
@@ -43,7 +48,12 @@ class NetworkTerms(Terms):
     """Terms that share their points share one pass through the network. The stack has one row."""
 
     def __init__(
-        self, network: Network, rules: Sequence[Sequence[Rule]], columns: Sequence[slice], keys: Sequence[object], tensor: bool
+        self,
+        network: Network,
+        rules: Sequence[Sequence[Rule]],
+        columns: Sequence[slice],
+        keys: Sequence[object],
+        tensor: bool,
     ) -> None:
         self.network, self.rules, self.columns, self.keys = network, rules, columns, keys
         self.contractions = [Contraction(each, tensor) for each in rules]
@@ -56,7 +66,10 @@ class NetworkTerms(Terms):
     def of(cls, network: Network, stencil: Stencil, convert: Convert) -> "NetworkTerms":
         """The terms of a stencil."""
         pairs = list(zip(stencil.terms, stencil.rules, strict=True))
-        rules = [[Rule(convert(r.points), {k: convert(w) for k, w in r.weights.items()}, r.local) for r in each] for _, each in pairs]
+        rules = [
+            [Rule(convert(r.points), {k: convert(w) for k, w in r.weights.items()}, r.local) for r in each]
+            for _, each in pairs
+        ]
         keys = [(term.unknown, *((rule.local, rule.points.tobytes()) for rule in each)) for term, each in pairs]
         columns = [stencil.trial.columns(term.unknown) for term in stencil.terms]
         return cls(network, rules, columns, [keys.index(key) for key in keys], stencil.targets.tensor)
@@ -65,7 +78,9 @@ class NetworkTerms(Terms):
         """The gradient comes from autograd."""
         flat = weights[0].detach().requires_grad_(gradient)
         samples = {key: block.sample(flat) for key, block in self.blocks.items()}
-        values = [each.apply(samples[key], torch.einsum) for key, each in zip(self.keys, self.contractions, strict=True)]
+        values = [
+            each.apply(samples[key], torch.einsum) for key, each in zip(self.keys, self.contractions, strict=True)
+        ]
 
         def pullback(cotangents: Sequence[Tensor]) -> Tensor:
             total = torch.cat(values) @ torch.cat(list(cotangents), 1)[0]
@@ -93,7 +108,7 @@ class NetworkTerms(Terms):
             for key, own in factors.items():
                 rows[:, self.blocks[key].columns] += self.blocks[key].jacobian(weights, own)
 
-    def take(self, indices: Sequence[Tensor]) -> Terms:
+    def take(self, indices: Sequence[Tensor], tensor: bool) -> Terms:
         """Some of the targets."""
         rules = [[rule.take(index) for rule, index in zip(each, indices, strict=True)] for each in self.rules]
-        return NetworkTerms(self.network, rules, self.columns, self.keys, False)
+        return NetworkTerms(self.network, rules, self.columns, self.keys, tensor)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fracreg.arrays import Array
 from fracreg.components.bases import LinearBasis, NetworkBasis
-from fracreg.components.contracts import Context, Objective
+from fracreg.components.contracts import Batch, Context, Objective
 from fracreg.errors import RunError
 from fracreg.language.program import evaluate
 from fracreg.language.tree import ONE, ZERO, Expr, symbol
@@ -25,11 +25,15 @@ from fracreg.training.stencil import Stencil
 from fracreg.training.terms import Convert, Terms, linear_terms
 from fracreg.training.trial import Trial
 
+_SUBGRID = 100
+
 
 class _Group:
     """Residuals at one set of targets. Each one's square is weighted by `shares`."""
 
-    def __init__(self, stencil: Stencil, shares: Sequence[Array], convert: Convert, data: Mapping[str, Array] = {}) -> None:
+    def __init__(
+        self, stencil: Stencil, shares: Sequence[Array], convert: Convert, data: Mapping[str, Array] = {}
+    ) -> None:
         self.targets, basis = stencil.targets, stencil.trial.basis
         self.program = Residuals(stencil.expressions, stencil.terms, torch=True)
         with np.errstate(all="ignore"):
@@ -43,14 +47,16 @@ class _Group:
             assert isinstance(basis, NetworkBasis)
             self.terms = NetworkTerms.of(basis.network(stencil.trial.intervals), stencil, convert)
 
-    def take(self, batch: Array) -> Self:
+    def take(self, batch: Batch) -> Self:
         """The group at some of its targets, weighted to have the same mean."""
-        part, device, points = copy.copy(self), self.shares[0].device, self.targets.points
-        indices = np.unravel_index(batch, [len(each) for each in points]) if self.targets.tensor else [batch] * len(points)
-        index = torch.as_tensor(batch, device=device)
-        part.terms = self.terms.take([torch.as_tensor(each, device=device) for each in indices])
+        part, device, shape = copy.copy(self), self.shares[0].device, [len(each) for each in self.targets.points]
+        indices = np.ix_(*batch.indices) if batch.tensor else batch.indices
+        index = torch.as_tensor(
+            np.ravel_multi_index(indices, shape).ravel() if self.targets.tensor else indices[0], device=device
+        )
+        part.terms = self.terms.take([torch.as_tensor(each, device=device) for each in batch.indices], batch.tensor)
         part.bound = [value[index] if value is not None and value.ndim else value for value in self.bound]
-        part.shares = [share[index] * (self.targets.count / len(batch)) for share in self.shares]
+        part.shares = [share[index] * (self.targets.count / len(index)) for share in self.shares]
         return part
 
     def _outputs(self, values: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
@@ -103,12 +109,20 @@ class PhysicsObjective(Objective):
         self.point_count, self.linear_basis = targets.count, isinstance(trial.basis, LinearBasis)
         self.is_linear = self.linear_basis and (problem.is_linear or not loss.physics)
 
-        def add(expressions: Sequence[Expr], at: Targets, weights: Sequence[Array], bare: bool = False, data: Mapping[str, Array] = {}) -> None:
+        def add(
+            expressions: Sequence[Expr],
+            at: Targets,
+            weights: Sequence[Array],
+            bare: bool = False,
+            data: Mapping[str, Array] = {},
+        ) -> None:
             stencil = Stencil(trial, expressions, at, training.operators.fractional_laplacian, bare)
             self.groups.append(_Group(stencil, weights, convert, data))
 
         even = math.prod(np.ix_(*shares), start=np.ones(1)).ravel() / targets.count
-        main = [(residual, loss.physics * self._weighted(trial, training, targets, even)) for residual in problem.residuals]
+        main = [
+            (residual, loss.physics * self._weighted(trial, training, targets, even)) for residual in problem.residuals
+        ]
         for name, text in training.targets.items():
             main.append((problem.term(name).expr - problem.scope.formula(f"data.{name}", text), loss.data * even))
         if main := [(residual, share) for residual, share in main if share.any()]:
@@ -122,12 +136,19 @@ class PhysicsObjective(Objective):
             edge = [each[:1] if axis == condition.axis else each for axis, each in enumerate(points)]
             share = shares[1 - condition.axis] if len(points) == 2 else np.ones(1)
             bare = condition in idle
-            residual = sum((f * term.expr for term, f in condition.factors.items()), ZERO) if bare else condition.residual
+            residual = (
+                sum((f * term.expr for term, f in condition.factors.items()), ZERO) if bare else condition.residual
+            )
             add([residual], Targets(edge, True), [(1 if bare else strength) * share / len(share)], bare)
         for name, series in measurements.items() if measurements and loss.data else ():
             precision = np.ones(len(series.values)) if series.uncertainties is None else series.uncertainties**-2.0
             misfit = problem.term(name).expr - symbol("measured value")
-            add([misfit], Targets(series.points, False), [loss.data * precision / precision.sum()], data={"measured value": series.values})
+            add(
+                [misfit],
+                Targets(series.points, False),
+                [loss.data * precision / precision.sum()],
+                data={"measured value": series.values},
+            )
 
     @staticmethod
     def _weighted(trial: Trial, training: Training, targets: Targets, even: Array) -> Array:
@@ -136,6 +157,25 @@ class PhysicsObjective(Objective):
         if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
             raise RunError("loss.weight is negative or infinite at a training point. Change it, or move points.start.")
         return np.asarray(weight / weight.sum())
+
+    def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
+        """One point from each stretch of the grid, which gives a far steadier gradient than as many drawn freely.
+
+        A large batch in two variables is a subgrid, so that a nonlocal operator needs only a few lines of samples.
+        """
+
+        def spread(count: int, total: int) -> Array:
+            strata = np.arange(min(count, total) + 1) * total // min(count, total)
+            return random.integers(strata[:-1], strata[1:])
+
+        targets = self.groups[0].targets
+        shape = [len(each) for each in targets.points]
+        if not targets.tensor:
+            return Batch([spread(size, targets.count)] * len(shape), False)
+        if len(shape) == 1 or size < _SUBGRID:
+            return Batch(np.unravel_index(spread(size, targets.count), shape), False)
+        lines = max(round(math.sqrt(size / 4)), size // shape[0])
+        return Batch([spread(size // lines, shape[0]), spread(lines, shape[1])], True)
 
     def _stack(self, weights: Tensor, jacobian: Tensor | None) -> Tensor:
         parts, first = [], 0
@@ -158,13 +198,15 @@ class PhysicsObjective(Objective):
         jacobian = weights.new_zeros(rows, len(weights))
         return self._stack(weights, jacobian), jacobian
 
-    def loss_and_gradient(self, weights: Tensor, batch: Array | None = None) -> tuple[Tensor, Tensor]:
+    def loss_and_gradient(self, weights: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
         """Both, for each row of a stack of weights."""
         if not self.linear_basis and len(weights) > 1:
             losses, gradients = zip(*(self.loss_and_gradient(row[None], batch) for row in weights), strict=True)
             return torch.cat(losses), torch.cat(gradients)
         first, *others = self.groups
-        loss, half = (first.take(batch) if batch is not None and self._batched else first).loss_and_half_gradient(weights)
+        loss, half = (first.take(batch) if batch is not None and self._batched else first).loss_and_half_gradient(
+            weights
+        )
         for group in others:
             more, gradient = group.loss_and_half_gradient(weights)
             loss, half = loss + more, half + gradient

@@ -10,6 +10,7 @@ from fracreg.operators.mesh import Mesh
 from fracreg.training.settings import Points
 from fracreg.training.trial import Trial
 
+_MOST_NODES = 100
 
 
 def point_count(trial: Trial, settings: Points, index: int) -> int:
@@ -27,32 +28,42 @@ def point_count(trial: Trial, settings: Points, index: int) -> int:
     return pieces * (math.ceil((2 if role == "alone" else 1.25) * trial.shape[index] / elements) + 2)
 
 
+def _gauss_points(trial: Trial, index: int, low: float, high: float, count: int) -> tuple[Array, Array]:
+    chart = trial.charts[index]
+    first, last = chart.image(np.array([low, high]))
+    edges = np.unique(trial.pieces(index).clip(first, last))
+    if count > _MOST_NODES * (len(edges) - 1):
+        edges = np.union1d(edges, np.linspace(first, last, 2 * count // _MOST_NODES))
+    mesh = Mesh(edges, math.ceil(count / (len(edges) - 1)))
+    return chart.preimage(mesh.nodes), mesh.weights / mesh.weights.mean()
+
+
+def _fractions(trial: Trial, settings: Points, index: int, count: int) -> Array:
+    """The places of the points in their range, from 0 to 1."""
+    if settings.distribution == "chebyshev":
+        return np.asarray((1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2)
+    chart, interval = trial.charts[index], trial.intervals[index]
+    if chart.name in settings.ranges:
+        return np.linspace(0, 1, count)
+    # The equation may not hold at the very start, at an absorbing end, or at infinity.
+    singular = trial.problem.has_memory(index) or interval.role == "alone" or interval.rough_ends[1]
+    skip_first = int(settings.start is None and (singular or math.isinf(chart.start)))
+    skip_last = int(interval.rough_ends[1] or math.isinf(chart.stop))
+    return np.linspace(0, 1, count + skip_first + skip_last)[skip_first : count + skip_first]
+
+
 def axis_points(trial: Trial, settings: Points, index: int) -> tuple[Array, Array]:
     """The points of one axis, and their shares of the loss, of mean 1."""
-    chart, problem, count = trial.charts[index], trial.problem, point_count(trial, settings, index)
+    chart, count = trial.charts[index], point_count(trial, settings, index)
     low, high = settings.ranges.get(chart.name, (chart.start, chart.stop))
     low = low if settings.start is None else settings.start
     if settings.distribution == "gauss":
-        ends = chart.image(np.array([low, high]))
-        edges = np.unique(trial.pieces(index).clip(*ends))
-        mesh = Mesh(edges, math.ceil(count / (len(edges) - 1))) if count / len(edges) < 100 else Mesh(np.union1d(edges, np.linspace(*ends, count // 50)), 50)
-        points = chart.preimage(mesh.nodes)
-        return points, mesh.weights / mesh.weights.mean()
-
-    # The equation does not hold at the very start of a memory, at an absorbing end, or at infinity.
-    rough = trial.intervals[index].rough_ends
-    stated = chart.name in settings.ranges
-    singular = problem.has_memory(index) or len(problem.axes) == 1 or rough[1] or settings.distribution == "log"
-    skip_low = not stated and settings.start is None and (singular or math.isinf(low))
-    skip_high = not stated and (rough[1] or math.isinf(high))
-    fractions = np.linspace(0, 1, count + skip_low + skip_high)[int(skip_low) : count + skip_low]
-    if settings.distribution == "chebyshev":
-        fractions = (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+        return _gauss_points(trial, index, low, high, count)
     if math.isinf(high - low):
         first, last = chart.image(np.array([low, high]))
-        return chart.preimage(first + (last - first) * fractions), np.ones(count)
-    if settings.distribution == "log":
-        origin = min(chart.start, 0.0) if low > max(chart.start, 0) or chart.start > 0 else low
-        origin = origin if math.isfinite(origin) and low > origin else low
-        return origin + np.geomspace(low - origin or 1e-3 * (high - low), high - origin, count), np.ones(count)
-    return low + (high - low) * fractions, np.ones(count)
+        return chart.preimage(first + (last - first) * _fractions(trial, settings, index, count)), np.ones(count)
+    if settings.distribution != "log":
+        return low + (high - low) * _fractions(trial, settings, index, count), np.ones(count)
+    if low > 0:
+        return np.geomspace(low, high, count), np.ones(count)
+    return low + (high - low) * np.geomspace(1e-3, 1, count), np.ones(count)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from itertools import product
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,7 +111,7 @@ class Contraction:
         if order not in self._weights:
             shapes = (points.shape for points in self.coordinates())
             parts = (rule.weights[k].reshape(shape) for rule, k, shape in zip(self.rules, order, shapes, strict=True))
-            self._weights[order] = math.prod(parts).reshape(-1)
+            self._weights[order] = reduce(mul, parts).reshape(-1)
         return self._weights[order]
 
     def apply(self, samples: Mapping[Orders, Any], einsum: Callable[..., Any]) -> Any:

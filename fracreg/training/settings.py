@@ -29,7 +29,9 @@ class Points(Options):
         for name, ends in (self.model_extra or {}).items():
             numbers = isinstance(ends, list | tuple) and all(type(end) in (int, float) for end in ends)
             if not (numbers and len(ends) == 2 and -1e100 < ends[0] < ends[1] < 1e100):
-                raise ValueError(f"{name} must be count, distribution, start, or a coordinate with a range such as [0, 1].")
+                raise ValueError(
+                    f"{name} must be count, distribution, start, or a coordinate with a range such as [0, 1]."
+                )
         return self
 
     @property
@@ -44,7 +46,7 @@ class Loss(Options):
     weight: Formula = Field(1.0, description="A formula that weights the points. It is scaled to mean 1.")
     l2: float = Field(0, ge=0, description="The penalty on the weights.")
     physics: float = Field(1, ge=0, description="The weight of the equations.")
-    data: float = Field(1, ge=0, description="The weight of `[data]`.")
+    data: float = Field(1, ge=0, description="The weight of `[data]`. In a fit, it defaults to 100.")
     conditions: float | None = Field(
         None, ge=0, description="The weight of conditions that are not built in. By default, that of the equations."
     )

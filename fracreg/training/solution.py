@@ -72,7 +72,9 @@ class TrainedSolution(Solution):
         for term, rules in zip(stencil.terms, stencil.rules, strict=True):
             contraction = Contraction(rules, False)
             where = contraction.coordinates()
-            terms.append(contraction.apply({k: self._sample(term.unknown, k, where) for k in contraction.orders}, einsum))
+            terms.append(
+                contraction.apply({k: self._sample(term.unknown, k, where) for k in contraction.orders}, einsum)
+            )
         program = Program(stencil.expressions, stencil.terms)
         return np.asarray(program(program.bind(stencil.values), terms)[0])
 

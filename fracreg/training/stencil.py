@@ -18,9 +18,20 @@ class Stencil:
     If `bare`, the given expressions are about v already.
     """
 
-    def __init__(self, trial: Trial, expressions: Sequence[Expr], targets: Targets, laplacian: str = "quadrature", bare: bool = False) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        expressions: Sequence[Expr],
+        targets: Targets,
+        laplacian: str = "quadrature",
+        bare: bool = False,
+    ) -> None:
         problem, terms = trial.problem, terms_of(expressions)
-        if any(each.order.names - {name} for term in terms for name, each in zip(problem.names, term.operators, strict=True)):
+        if any(
+            each.order.names - {name}
+            for term in terms
+            for name, each in zip(problem.names, term.operators, strict=True)
+        ):
             targets = Targets(targets.flat(), False)  # An order that depends on both coordinates is no tensor product.
         self.trial, self.targets = trial, targets
         where = dict(zip(problem.names, targets.points, strict=True))

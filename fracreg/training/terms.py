@@ -29,8 +29,8 @@ class Terms(ABC):
         """For one vector of weights, add the Jacobian of each sum of slopes times terms to a block of `out`."""
 
     @abstractmethod
-    def take(self, indices: Sequence[Tensor]) -> "Terms":
-        """The terms at scattered targets, given by an index into each axis's points."""
+    def take(self, indices: Sequence[Tensor], tensor: bool) -> "Terms":
+        """The terms at the targets of a batch."""
 
 
 def rule_matrix(basis: LinearBasis, stencil: Stencil, axis: int, rule: Rule, tables: dict[Any, Array]) -> Array:
@@ -47,7 +47,9 @@ def rule_matrix(basis: LinearBasis, stencil: Stencil, axis: int, rule: Rule, tab
 def linear_terms(basis: LinearBasis, stencil: Stencil, convert: Convert) -> Terms:
     """The terms of a linear basis: one matrix for each term and axis, built once."""
     tables: dict[Any, Array] = {}
-    matrices = [[convert(rule_matrix(basis, stencil, *pair, tables)) for pair in enumerate(rules)] for rules in stencil.rules]
+    matrices = [
+        [convert(rule_matrix(basis, stencil, *pair, tables)) for pair in enumerate(rules)] for rules in stencil.rules
+    ]
     columns = [stencil.trial.columns(term.unknown) for term in stencil.terms]
     if len(stencil.trial.charts) == 2:
         return ProductTerms(matrices, columns, stencil.targets.tensor)
@@ -81,7 +83,7 @@ class MatrixTerms(Terms):
             for term, slope in row.items():
                 block[:, : len(self.matrix)].addcmul_(slope[:, None], self.matrix[:, term].T)
 
-    def take(self, indices: Sequence[Tensor]) -> Terms:
+    def take(self, indices: Sequence[Tensor], tensor: bool) -> Terms:
         """Some of the targets."""
         return MatrixTerms(self.matrix[:, :, indices[0]])
 
@@ -118,6 +120,6 @@ class ProductTerms(Terms):
                 target = block[:, self.columns[term]].unflatten(1, (a.shape[1], -1))
                 target.addcmul_((slope[:, None] * a)[:, :, None], b[:, None, :])
 
-    def take(self, indices: Sequence[Tensor]) -> Terms:
+    def take(self, indices: Sequence[Tensor], tensor: bool) -> Terms:
         """Some of the targets."""
-        return ProductTerms([[a[indices[0]], b[indices[1]]] for a, b in self.matrices], self.columns, False)
+        return ProductTerms([[a[indices[0]], b[indices[1]]] for a, b in self.matrices], self.columns, tensor)

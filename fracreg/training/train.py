@@ -57,15 +57,27 @@ def train(
     problem: Problem, training: Training, measurements: Measurements | None, seeds: Sequence[int], context: Context
 ) -> list[TrainedSolution | RunError]:
     """The outcome for each seed."""
-    trial = Trial(problem, training.basis, training.points)
+    trial = Trial(problem, training.basis, training.points.ranges)
     objective = PhysicsObjective(trial, training, measurements, context)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
     weights = torch.stack([initial_weights(trial, generator, context) for generator in generators])
+    return [conclude(trial, objective, each) for each in minimise(training, objective, weights, generators, context)]
+
+
+def minimise(
+    training: Training,
+    objective: Objective,
+    weights: torch.Tensor,
+    generators: list[torch.Generator],
+    context: Context,
+    warm: bool = False,
+) -> list[Trained]:
+    """Call the trainer, in well-scaled variables if it needs them. `warm` weights are a good start already."""
     if not _whitens(training, objective, weights.shape[1]):
-        return [conclude(trial, objective, each) for each in training.trainer.train(objective, weights, generators, context)]
-    whitened = Whitened(objective, torch.zeros_like(weights[0]))
-    found = training.trainer.train(whitened, weights, generators, context)
-    return [conclude(trial, objective, Trained(whitened.weights(variables), losses)) for variables, losses in found]
+        return training.trainer.train(objective, weights, generators, context)
+    whitened = Whitened(objective, weights[0] * warm)
+    found = training.trainer.train(whitened, weights * (not warm), generators, context)
+    return [Trained(whitened.weights(variables), losses) for variables, losses in found]
 
 
 def _whitens(training: Training, objective: Objective, size: int) -> bool:

@@ -7,7 +7,7 @@ decays at an infinite end. Any other linear condition B_j is projected out with 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -22,25 +22,31 @@ from fracreg.operators.mesh import Mesh, graded
 from fracreg.problem.conditions import Condition, point_term
 from fracreg.problem.problem import Problem
 from fracreg.training.charts import Chart, choose_chart
+from fracreg.training.quadrature import quadrature_mesh
 from fracreg.training.rules import Rule, axis_rule
-from fracreg.training.settings import Points
+
+Ranges = Mapping[str, tuple[float, float]]
 
 
 class Trial:
     """A problem's unknowns in terms of a basis."""
 
-    def __init__(self, problem: Problem, basis: Basis, points: Points, charts: Sequence[Chart] | None = None) -> None:
+    def __init__(self, problem: Problem, basis: Basis, ranges: Ranges, charts: Sequence[Chart] | None = None) -> None:
         self.problem, self.basis, self.built_in = problem, basis, basis.conditions == "built-in"
         self._chain: dict[tuple[str, int], list[list[Expr]]] = {}
         time = problem.time
         self.taylor = dict.fromkeys(problem.unknowns, ZERO)
         for (name, k), value in problem.initial.items() if self.built_in and time is not None else ():
-            self.taylor[name] += value * (symbol(problem.names[time or 0]) - problem.axes[time or 0].start) ** k / math.factorial(k)
-        self.ends = [each for each in problem.conditions_on(problem.space) if self.built_in and self._is_buildable(each)]
+            self.taylor[name] += (
+                value * (symbol(problem.names[time or 0]) - problem.axes[time or 0].start) ** k / math.factorial(k)
+            )
+        self.ends = [
+            each for each in problem.conditions_on(problem.space) if self.built_in and self._is_buildable(each)
+        ]
         """The built-in conditions in space."""
         self.loose = [c for c in problem.conditions if not self.built_in or (c.axis != time and c not in self.ends)]
         """The conditions left to the loss."""
-        self.charts = list(charts or (self._chart(index, points) for index in range(len(problem.axes))))
+        self.charts = list(charts or (self._chart(index, ranges) for index in range(len(problem.axes))))
 
     def _mismatch(self, condition: Condition) -> Expr:
         """What a condition in space lacks once the initial Taylor polynomial is in."""
@@ -72,11 +78,11 @@ class Trial:
         given = [next(iter(each.factors)) for each in self.ends if len(each.factors) == 1]
         return next(k for k in range(99) if point_term(unknown, self.problem.axes, index, k, end) not in given)
 
-    def _chart(self, index: int, points: Points) -> Chart:
+    def _chart(self, index: int, ranges: Ranges) -> Chart:
         problem = self.problem
         name, start, stop = problem.axes[index]
-        if not self.built_in and (problem.axes[index].bounded or name in points.ranges):
-            return Chart(name, *((start, stop) if problem.axes[index].bounded else points.ranges[name]))
+        if not self.built_in and (problem.axes[index].bounded or name in ranges):
+            return Chart(name, *((start, stop) if problem.axes[index].bounded else ranges[name]))
         resolution = (1e-11 if isinstance(self.basis, LinearBasis) else 1e-6) ** (1 if len(problem.axes) == 1 else 0.66)
         pinned = all(self.pins(each, index, start) >= problem.order(each, index) - 1 for each in problem.unknowns)
         return choose_chart(problem, index, resolution, pinned)
@@ -158,7 +164,9 @@ class Trial:
                 if part is not ZERO:
                     weights[j] = weights.get(j, 0) + given * evaluate(part, {chart.name: rule.points})
         pulled = Rule(chart.image(rule.points), weights, rule.local)
-        shortened = isinstance(self.basis, NetworkBasis) and len(self.charts) > 1 and rule.points is self.meshes[index].nodes
+        shortened = (
+            isinstance(self.basis, NetworkBasis) and len(self.charts) > 1 and rule.points is self.meshes[index].nodes
+        )
         return self._shorten(pulled, index) if shortened else pulled
 
     def _shorten(self, rule: Rule, index: int) -> Rule:
@@ -183,44 +191,48 @@ class Trial:
     @cached_property
     def meshes(self) -> list[Mesh]:
         """For each axis, a mesh whose polynomials stand in for v under nonlocal operators."""
-        return [self._mesh(index) for index in range(len(self.charts))]
-
-    def _mesh(self, index: int) -> Mesh:
-        chart, interval, edges = self.charts[index], self.intervals[index], self.pieces(index)
-        linear, alone = isinstance(self.basis, LinearBasis), len(self.charts) == 1
-        size = math.ceil(self.shape[index] / (len(self.basis.edges(interval)) - 1)) if linear else 20 / (len(edges) - 1) ** alone
-        if linear and chart.kind == "plain" and not chart.gap:
-            return Mesh(edges, max(int(size) + 2 * interval.order + 2, 16))
-        splits = np.linspace(-1, 1, math.ceil(size / 4) + 1)[1:-1]
-        inner = chart.preimage(np.union1d(edges[1:-1], Mesh(edges, 1).place(np.sin(np.pi / 2 * splits) if linear else splits)))
-        inner, parts = inner if len(inner) else chart.preimage(edges.mean(keepdims=True)), []
-        for end, near, rough in ((chart.start, inner[0], interval.rough_ends[0]), (chart.stop, inner[-1], interval.rough_ends[1])):
-            if math.isinf(end):
-                parts.append(near + math.copysign(abs(near - chart.centre) + chart.width, end) * (3.0 ** np.arange(10) - 1))
-            else:
-                parts.append(graded(end, near, chart.gap / abs(near - end) if rough and chart.gap else 1, 0.25 if linear else 0.2))
-        edges = np.unique(np.concatenate([inner, *parts]))
-        if chart.kind == "power":
-            edges = np.unique(np.concatenate([graded(chart.start, b, (a - chart.start) / (b - chart.start) * 2)[1:] for a, b in zip(edges[1:], edges[2:], strict=False)] + [edges]))
-        return Mesh(edges, (20 if alone else 12) if linear else 16)
+        meshes = []
+        for index, (chart, interval) in enumerate(zip(self.charts, self.intervals, strict=True)):
+            elements = len(self.basis.edges(interval)) - 1
+            size = math.ceil(self.shape[index] / elements) if isinstance(self.basis, LinearBasis) else None
+            meshes.append(quadrature_mesh(chart, interval, self.pieces(index), size))
+        return meshes
 
     @cached_property
     def cardinals(self) -> list[dict[str, Expr]]:
         """For each condition in `ends`, the lowest polynomials that give 1 in it and 0 in the others."""
         problem, space = self.problem, self.problem.space or 0
         chart = self.charts[space]
-        scaled = chart.forward if chart.kind == "arctan" else (symbol(chart.name) - chart.start) / (chart.stop - chart.start)
-        chosen, matrix = [], np.empty((len(self.ends), 0))
+        scaled = (
+            chart.forward if chart.kind == "arctan" else (symbol(chart.name) - chart.start) / (chart.stop - chart.start)
+        )
+        chosen: list[tuple[str, Expr]] = []
+        matrix = np.empty((len(self.ends), 0))
         for degree in range(len(self.ends) + 4):
             for name in problem.unknowns:
-                candidate = scaled**degree * (self.factor(name, space) if problem.laplacian_order(name) else self._envelope(name, space))
-                column = [sum(f.value * self._functional(t, candidate) for t, f in each.factors.items() if t.unknown == name) for each in self.ends]
+                candidate = scaled**degree * (
+                    self.factor(name, space) if problem.laplacian_order(name) else self._envelope(name, space)
+                )
+                column = [
+                    sum(f.value * self._functional(t, candidate) for t, f in each.factors.items() if t.unknown == name)
+                    for each in self.ends
+                ]
                 wider = np.column_stack([matrix, column])
                 if len(chosen) < len(self.ends) and np.linalg.matrix_rank(wider, rtol=1e-9) > len(chosen):
                     chosen, matrix = [*chosen, (name, candidate)], wider
         inverse = np.linalg.pinv(matrix).T.tolist()
         return [
-            {name: sum((c * formula for c, (owner, formula) in zip(row, chosen, strict=True) if owner == name and abs(c) > 1e-14), ZERO) for name in problem.unknowns}
+            {
+                name: sum(
+                    (
+                        c * formula
+                        for c, (owner, formula) in zip(row, chosen, strict=True)
+                        if owner == name and abs(c) > 1e-14
+                    ),
+                    ZERO,
+                )
+                for name in problem.unknowns
+            }
             for row in inverse
         ]
 
@@ -264,6 +276,9 @@ class Trial:
         total, space = term.expr + known(self.lift(term.unknown), term), self.problem.space or 0
         for condition, cardinal in self.projected:
             across = self.problem.term(term.unknown).along(space, term.operators[space])
-            parts = [factor * Term(end.unknown, term.operators).along(space, end.operators[space]).expr for end, factor in condition.factors.items()]
+            parts = [
+                factor * Term(end.unknown, term.operators).along(space, end.operators[space]).expr
+                for end, factor in condition.factors.items()
+            ]
             total -= known(cardinal[term.unknown], across) * sum(parts, ZERO)
         return total

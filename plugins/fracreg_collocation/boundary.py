@@ -44,7 +44,7 @@ class BoundaryProblem:
         if before and not self.problem.is_linear:
             yield np.concatenate([*(space.state(before.derivative_of(name)) for name, space in spaces.items()), spare])
         for level in (0.0, 1.0, -1.0):
-            states = [space.state(lambda x, k, level=level: np.full(len(x), level * (k == 0))) for space in spaces.values()]  # type: ignore[misc]
+            states = [np.full(len(x), level * (k == 0)) for space in spaces.values() for x, k in space.samples]
             yield np.concatenate([*states, spare])
 
     def derivative_of(self, unknown: str) -> Callable[[Array, int], Array]:
@@ -84,6 +84,10 @@ class BoundaryProblem:
         if not self.source.size:
             return 0.0
         rows, slopes = self.rows, self._evaluate(self.state)[1]
-        values = [matrix @ self.state[rows.columns[t.unknown]] for t, matrix in zip(rows.terms, rows.matrices, strict=True)]
-        sizes = [np.abs(slope * values[term]).max() for (_, term), slope in zip(rows.program.entries, slopes, strict=True)]
+        values = [
+            matrix @ self.state[rows.columns[t.unknown]] for t, matrix in zip(rows.terms, rows.matrices, strict=True)
+        ]
+        sizes = [
+            np.abs(slope * values[term]).max() for (_, term), slope in zip(rows.program.entries, slopes, strict=True)
+        ]
         return float(abs(self.state[-1]) / max(sizes))

@@ -24,7 +24,7 @@ _RUNGS = np.arange(-_SLOW, DEEPEST + _FAST + _SPARE + 1)
 
 
 def _decays(scaled_rates: Array, nodes: int) -> Array:
-    return np.exp(np.outer(-(1 + legendre.radau(nodes)) / 2, scaled_rates))
+    return np.asarray(np.exp(np.outer(-(1 + legendre.radau(nodes)) / 2, scaled_rates)))
 
 
 def _moments(scaled_rates: Array, count: int) -> Array:
@@ -33,7 +33,7 @@ def _moments(scaled_rates: Array, count: int) -> Array:
     moments = np.where(z > 1, (1 - n * (n + 1) / np.maximum(z, 1)) / np.maximum(z, 1), n == 0)
     middle = (scaled_rates > 1e-17) & (scaled_rates < 1e9)
     moments[middle] = np.sqrt(np.pi / z[middle]) * ive(n + 0.5, z[middle] / 2)
-    return moments
+    return np.asarray(moments)
 
 
 @cache

@@ -34,25 +34,22 @@ class Layout:
     @classmethod
     def first(cls, problem: Problem, tolerance: float) -> Self:
         """A mesh that resolves the initial values."""
-        assert problem.space is not None
-        axis, breakpoints = problem.axes[problem.space], problem.breakpoints[problem.space]
-        features = np.concatenate([problem.window[problem.space], breakpoints, narrow_peaks(problem.nodes, axis)])
-        scan = axis.scan(2049)
-        profiles = [np.nan_to_num(evaluate(value, {axis.name: scan})) for value in problem.initial.values()]
-        bulk = [scan[np.abs(profile) > 0.1 * np.abs(profile).max()][[0, -1]] for profile in profiles if profile.any()]
-        low, high = (bound(np.concatenate([features, *bulk])) for bound in (np.min, np.max))
-        peaks = narrow_peaks(problem.nodes, axis) if problem.time is None else []
-        core = np.unique([low, high, *breakpoints, *peaks, *([] if len(breakpoints) else [(low + high) / 2])])
-        digits = -math.log10(tolerance)
-        layout = cls(problem, core, int(np.clip(round(digits + (2 if problem.time is not None else 4)), 7, 15)), tolerance)
-        if problem.laplacian_order() and len(breakpoints):
-            layout = replace(layout, core=_subdivide(core, np.isin(core[1:], breakpoints) | np.isin(core[:-1], breakpoints), breakpoints))
-        for value, profile in zip(problem.initial.values(), profiles, strict=True):
+        space = problem.space or 0
+        axis, breakpoints = problem.axes[space], problem.breakpoints[space]
+        peaks, (low, high) = narrow_peaks(problem.nodes, axis), problem.bulk(0.1)
+        ends = np.concatenate([[low, high], breakpoints, peaks])
+        inner = breakpoints if len(breakpoints) else [(ends.min() + ends.max()) / 2]
+        core = np.unique([ends.min(), ends.max(), *inner, *peaks[: len(peaks) * (problem.time is None)]])
+        if problem.laplacian_order():
+            core = _subdivide(core, np.isin(core[1:], breakpoints) | np.isin(core[:-1], breakpoints), breakpoints)
+        count = round(-math.log10(tolerance)) + (4 if problem.time is None else 2)
+        layout = cls(problem, core, min(max(count, 7), 15), tolerance)
+        for value in problem.initial.values():
             for _ in range(14):
                 mesh = Mesh(layout.edges, layout.count + 2)
-                series = evaluate(value, {axis.name: mesh.nodes}).reshape(len(mesh), -1) @ legendre.analysis(mesh.count).T
-                rough = np.abs(series[:, -2:]).mean(axis=1) > 3 * tolerance * np.abs(profile).max()
-                if not rough.any() or len(mesh) > 60:
+                values = np.nan_to_num(evaluate(value, {axis.name: mesh.nodes}).reshape(len(mesh), -1))
+                tails = np.abs(values @ legendre.analysis(mesh.count)[-2:].T).mean(axis=1)
+                if not (rough := tails > 3 * tolerance * np.abs(values).max()).any() or len(mesh) > 60:
                     break
                 layout = layout._split(rough)
         return layout
@@ -71,7 +68,10 @@ class Layout:
             elif alpha:
                 parts.append(self._toward(end, inner, self.tolerance))
         if self.problem.has_memory(space):
-            orders = [float(evaluate(t.operators[space].order, {self.problem.names[space]: start})) for t in self.problem.terms]
+            orders = [
+                float(evaluate(t.operators[space].order, {self.problem.names[space]: start}))
+                for t in self.problem.terms
+            ]
             for point in (start, *self.problem.breakpoints[space]):
                 depth = self.tolerance ** (1 / np.clip(max(orders), 0.1, 1))
                 parts.append(self._toward(point, edges[np.searchsorted(edges, point) + 1], depth))
@@ -89,32 +89,33 @@ class Layout:
         while edges[-1] < reach or len(edges) < 2:
             distance = edges[-1] / width
             edges.append(edges[-1] * (2 if distance < 7 else 3 if distance < 50 else 6))
-        return centre + outward * np.array(edges[1:])
+        return np.asarray(centre + outward * np.array(edges[1:]))
 
     def _split(self, rough: Array) -> Self:
-        space, edges = self.problem.space or 0, self.edges
-        ends = [end for end in self.problem.axes[space][1:] if isinstance(end, float) and math.isfinite(end)]
-        # Elements that shrink toward a singular end follow the tolerance instead.
-        neighbour = np.diff(edges) < 1e-4 * np.ptp(self.problem.window[space])
-        rough = rough & ~(neighbour & bool(self.problem.laplacian_order() or self.problem.has_memory(space)))
-        if not rough.any():
-            return self
-        finer = _subdivide(edges, rough, np.append(ends, self.problem.breakpoints[space]))
-        added = np.setdiff1d(finer, edges)
-        touched = np.concatenate([edges[:-1][rough], edges[1:][rough], added, self.core])
-        kept = (finer >= touched.min()) & (finer <= touched.max())
-        inner = self.core[1] if ends else -math.inf, self.core[-2] if ends else math.inf
-        between = (finer >= min(inner[0], touched[touched > edges[0]].min())) & (finer <= max(inner[1], touched[touched < edges[-1]].max()))
-        return replace(self, core=np.union1d(touched, finer[kept & between]))
+        """Refine some elements. The core takes in every edge between its own and theirs."""
+        problem, space, edges = self.problem, self.problem.space or 0, self.edges
+        _, start, stop = problem.axes[space]
+        if problem.laplacian_order() or problem.has_memory(space):  # Slivers at a singular point follow the tolerance.
+            rough = rough & (np.diff(edges) > 1e-4 * np.ptp(problem.window[space]))
+        finer = _subdivide(edges, rough, np.append([start, stop], problem.breakpoints[space]))
+        held = np.concatenate([edges[:-1][rough], edges[1:][rough], self.core])
+        inner = held[(held > start) & (held < stop)]
+        return replace(
+            self,
+            core=np.union1d(
+                held, np.union1d(np.setdiff1d(finer, edges), edges[(edges > inner.min()) & (edges < inner.max())])
+            ),
+        )
 
     def finer(self, solution: PiecewiseSolution, times: Array | None) -> Self:
         """The next layout: more points, deeper ends, longer tails, and new edges where the solution is rough."""
-        space, rough = self.problem.space or 0, np.zeros(len(self.edges) - 1, dtype=bool)
-        mesh = Mesh(self.edges, self.count + 2)
+        space, mesh = self.problem.space or 0, Mesh(self.edges, self.count + 2)
+        points = [mesh.nodes if axis == space or times is None else times for axis in range(len(self.problem.axes))]
+        tails = np.zeros(len(mesh))
         for name in self.problem.outputs:
-            points = [mesh.nodes if axis == space or times is None else times for axis in range(len(self.problem.axes))]
             values = np.moveaxis(solution.on_grid(name, points), space, -1).reshape(-1, len(mesh), mesh.count)
-            degree = self.count + min(self.problem.order(name, space), 2)
-            tails = np.abs(values @ legendre.analysis(mesh.count)[degree - 3 : degree].T).max(axis=0) @ [0.1, 0.3, 1]
-            rough |= tails > max(10 * self.tolerance, 1e-14, 1e-4 * tails.max() / (np.abs(values).max() or 1)) * np.abs(values).max()
-        return replace(self._split(rough), count=min(self.count + 2, 18), tolerance=max(self.tolerance / 5, 1e-15))
+            top = self.count + min(self.problem.order(name, space), 2)
+            last = np.abs(values @ legendre.analysis(mesh.count)[top - 3 : top].T).max(axis=0)
+            tails = np.maximum(tails, last @ [0.1, 0.3, 1] / (np.abs(values).max() or 1))
+        split = self._split(tails > max(10 * self.tolerance, 1e-14, 1e-4 * tails.max()))
+        return replace(split, count=min(self.count + 2, 18), tolerance=max(self.tolerance / 5, 1e-15))

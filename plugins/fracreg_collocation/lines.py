@@ -6,15 +6,15 @@ preconditions GMRES.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
 from fracreg.api import ZERO, Array, Expr, Problem, evaluate
+from fracreg_collocation.element import Element
 from fracreg_collocation.newton import Linearisation, newton
 from fracreg_collocation.rows import Rows
-from fracreg_collocation.track import integration
+from fracreg_collocation.track import repeated_integration
 
 
 def _act(matrix: Array, free: Array) -> Array:
@@ -33,7 +33,11 @@ class LinesSystem:
         self._orders = [term.operators[self.time].order for term in self.terms]
         varying = [*rows.program.slopes, *self._orders]
         self._autonomous = not any(each.has_terms or self.t in each.names for each in varying)
-        self._exact = self._autonomous and len(set(self._orders) - {ZERO}) == 1 and all(o.is_number for o in self._orders)
+        self._exact = (
+            self._autonomous and len(set(self._orders) - {ZERO}) == 1 and all(o.is_number for o in self._orders)
+        )
+        lengths = np.repeat(np.diff(rows.layout.edges), rows.layout.count)
+        self._importance = np.minimum(1, 20 * lengths / np.ptp(problem.window[problem.space])) ** 2
         self._solvers: dict[float, Callable[[Array], Array]] = {}
 
     def starts(self, unknown: str) -> Array:
@@ -44,22 +48,24 @@ class LinesSystem:
             return space.state(lambda x, k: evaluate(scope.diff(value, 1 - self.time, k), {self.x: x}))
 
         values = [self.problem.initial[unknown, k] for k in range(self.problem.order(unknown, self.time))]
-        return np.nan_to_num(np.array([state(value) for value in values]).reshape(-1, space.size))
+        return np.asarray(np.nan_to_num([state(value) for value in values])).reshape(-1, space.size)
 
     def judged(self, unknown: str, values: Array) -> Array:
-        """The values at the collocation points. Those at the ends may jump to meet their conditions."""
-        return values[..., : len(self.rows.points)]
+        """Values at the ends may jump to meet their conditions, and errors in a sliver die at once."""
+        return np.asarray(values[..., : len(self.rows.points)] * self._importance)
 
-    def prepare(self, times: Array, operators: Sequence[tuple[Array, Any]], length: float, leads: Sequence[int]) -> None:
-        """Set up an element from each term's matrix and offset."""
-        self._times, self._operators, self._length = times, operators, length
-        self._leads = dict(zip(self.problem.unknowns, leads, strict=True))
-        self._bound = self.rows.program.bind({self.t: times[:, None], self.x: self.rows.points})
+    def prepare(self, element: Element) -> None:
+        """Set up an element."""
+        self._times, self._operators, self._length = element.times, element.operators, element.length
+        self._leads = dict(zip(self.problem.unknowns, element.leads, strict=True))
+        self._bound = self.rows.program.bind({self.t: element.times[:, None], self.x: self.rows.points})
         self._solvers = dict(list(self._solvers.items())[-3:]) if self._autonomous else {}
 
     def _states(self, free: Array, offsets: bool = True) -> list[Array]:
         parts = [free[:, self.rows.columns[term.unknown]] for term in self.terms]
-        return [_act(matrix, part) + offset * offsets for part, (matrix, offset) in zip(parts, self._operators, strict=True)]
+        return [
+            _act(matrix, part) + offset * offsets for part, (matrix, offset) in zip(parts, self._operators, strict=True)
+        ]
 
     def watched(self, free: Sequence[Array]) -> Array:
         """The least value of each radicand at each node. Switches are left to the mesh in space."""
@@ -73,18 +79,25 @@ class LinesSystem:
         orders = {order: evaluate(order, middle) if order.names else order.value for order in self._orders}
         lead = max(range(len(self.terms)), key=lambda i: float(np.mean(orders[self._orders[i]])))
         strength = float(np.mean(orders[self._orders[lead]])) or 1.0
-        to_values = {name: integration(count, float(k)) * self._length**k for name, k in self._leads.items()}
+        to_values = {name: repeated_integration(count, k) * self._length**k for name, k in self._leads.items()}
         to_free = {name: np.linalg.inv(matrix) for name, matrix in to_values.items()}
         matrix = self._operators[lead][0]
-        rates, vectors = np.linalg.eig(matrix.reshape(-1, count, count).mean(axis=0) @ to_free[self.terms[lead].unknown])
+        rates, vectors = np.linalg.eig(
+            matrix.reshape(-1, count, count).mean(axis=0) @ to_free[self.terms[lead].unknown]
+        )
         kept = np.flatnonzero(rates.imag >= 0)
         forward, back = np.linalg.inv(vectors)[kept], vectors[:, kept] * np.where(rates[kept].imag > 0, 2, 1)
 
         entries, parts = self.rows.program.entries, {}
         for order, values in orders.items():
-            mean = [s.mean(axis=0) if self._orders[term] is order else None for (_, term), s in zip(entries, slopes, strict=True)]
+            mean = [
+                s.mean(axis=0) if self._orders[term] is order else None
+                for (_, term), s in zip(entries, slopes, strict=True)
+            ]
             powers = np.full(self.rows.shape[0], np.mean(values))
-            powers[: len(self.rows.points) * len(self.problem.residuals)] = np.tile(np.broadcast_to(values, self.rows.points.shape), len(self.problem.residuals))
+            powers[: len(self.rows.points) * len(self.problem.residuals)] = np.tile(
+                np.broadcast_to(values, self.rows.points.shape), len(self.problem.residuals)
+            )
             parts[order] = self.rows.jacobian(mean), powers / strength
         sizes = [np.abs(part).max(axis=1) * np.abs(rates[0]) ** powers for part, powers in parts.values()]
         scale = 1 / self.rows.balance(np.max(sizes, axis=0))
@@ -97,7 +110,9 @@ class LinesSystem:
 
         def solve(residual: Array) -> Array:
             modes = forward @ (scale * residual)
-            values = (back @ [lu_solve(lu, mode, 1, check_finite=False) for lu, mode in zip(factors, modes, strict=True)]).real
+            values = (
+                back @ [lu_solve(lu, mode, 1, check_finite=False) for lu, mode in zip(factors, modes, strict=True)]
+            ).real
             return np.hstack([to_free[name] @ values[:, columns] for name, columns in self.rows.columns.items()])
 
         return solve
@@ -120,7 +135,11 @@ class LinesSystem:
 
         operator, target = LinearOperator((step.size,) * 2, product, dtype=float), (step * self._weights).ravel()
         found, stalled = gmres(operator, target, rtol=1e-5, atol=0.1, restart=40, maxiter=1)
-        return None if stalled and np.linalg.norm(product(found) - target) > 0.1 * np.linalg.norm(target) else found.reshape(step.shape) / self._weights
+        return (
+            None
+            if stalled and np.linalg.norm(product(found) - target) > 0.1 * np.linalg.norm(target)
+            else found.reshape(step.shape) / self._weights
+        )
 
     def _linearise(self, free: Array) -> Linearisation:
         residual, slopes, _ = self.rows.evaluate(self._bound, self._states(free))
@@ -129,6 +148,8 @@ class LinesSystem:
 
     def solve(self, guess: Sequence[Array], weights: Mapping[str, float], first: bool) -> Sequence[Array] | None:
         """The values that satisfy the equations, or None."""
-        self._weights = np.concatenate([np.full(space.size, min(weights[name], 1e100)) for name, space in self.rows.spaces.items()])
+        self._weights = np.concatenate(
+            [np.full(space.size, min(weights[name], 1e100)) for name, space in self.rows.spaces.items()]
+        )
         free = newton(self._linearise, np.hstack(guess), self._weights, False, 12)
         return None if free is None else [free[:, columns] for columns in self.rows.columns.values()]

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from fracreg.api import Array, Expr, Problem, RunError, Term, evaluate, narrow_peaks, require_real
+from fracreg.api import Array, Expr, Problem, RunError, evaluate, narrow_peaks, require_real
+from fracreg_collocation.element import Element, System
 from fracreg_collocation.history import DEEPEST, STEP
 from fracreg_collocation.track import Track, unit_nodes
 
@@ -17,39 +19,23 @@ _PATIENCE = 3000
 """The attempts allowed for each thousandth of the range."""
 
 
-class System(Protocol):
-    """The equations on one element."""
-
-    terms: list[Term]
-    positions: Any
-
-    def starts(self, unknown: str) -> Array:
-        """An unknown's initial values."""
-
-    def judged(self, unknown: str, values: Array) -> Array:
-        """The part of an unknown's values that the step size answers for."""
-
-    def prepare(self, times: Array, operators: Sequence[tuple[Array, Any]], length: float, leads: Sequence[int]) -> None:
-        """Set up an element from each term's matrix and offset."""
-
-    def solve(self, guess: Sequence[Array], weights: Mapping[str, float], first: bool) -> Sequence[Array] | None:
-        """The values that satisfy the equations, or None."""
-
-    def watched(self, free: Sequence[Array]) -> Array:
-        """The radicands and then the switches, with a column for each node."""
-
-
 class March:
     """One pass from the start to the end, with `count` nodes on each element and a local tolerance."""
 
     def __init__(self, problem: Problem, system: System, count: int, tolerance: float) -> None:
         assert problem.time is not None
-        self.problem, self.system, self.count, self.tolerance, self.time = problem, system, count, tolerance, problem.time
+        self.problem, self.system, self.count, self.tolerance, self.time = (
+            problem,
+            system,
+            count,
+            tolerance,
+            problem.time,
+        )
         self.name, start, stop = self.axis = problem.axes[problem.time]
         self.span = stop - start
         self.keys = [(term.unknown, term.operators[self.time].order) for term in system.terms]
         cuts = [start, *problem.breakpoints[self.time].tolist(), stop]
-        self.segments = [(a, b, self._orders(a, b)) for a, b in zip(cuts, cuts[1:], strict=False)]
+        self.segments = [(a, b, self._orders(a, b)) for a, b in pairwise(cuts)]
         self.peaks = narrow_peaks(problem.nodes, self.axis)
         self.tracks = {name: self._track(name) for name in problem.unknowns}
         self.deepest = min(DEEPEST // max(len(track.ends), 1) for track in self.tracks.values())
@@ -111,6 +97,7 @@ class March:
     def _cross(self, index: int) -> None:
         """Cover the stretch between two breakpoints. The solution may be singular at its start."""
         self._enter(index)
+        rung: float
         rung, previous = self._first_element()
         while (elapsed := self.edges[-1][0] - self.start + self.edges[-1][1]) and self.edges[-1] != (self.stop, 0.0):
             if rung > self.deepest or (self._length(rung) < 1e-15 * elapsed and not self.problem.state_switches):
@@ -158,16 +145,22 @@ class March:
         """
         self._check_progress()
         (high, low), length = self.edges[-1], self._length(rung)
-        ahead = self.peaks[(self.peaks > high + 1e-9 * self.span) & (self.peaks < self.stop)] if len(self.peaks) else ()
+        ahead = (
+            self.peaks[(self.peaks > high + 1e-9 * self.span) & (self.peaks < self.stop)]
+            if len(self.peaks)
+            else self.peaks
+        )
         target = float(ahead[0]) if len(ahead) else self.stop
         if arrives := length * 1.02 >= target - high - low:
             length = target - high - low
             rung = min(math.log(self.span / length) / STEP, float(DEEPEST))
         # Formulas are read strictly inside the segment, on the right side of any jump.
         inner = self.start + 2e-15 * abs(self.start), self.stop - 2e-15 * abs(self.stop)
-        times = np.minimum(np.maximum(high + (low + length * unit_nodes(self.count)), inner[0]), inner[1])
+        offsets = low + length * unit_nodes(self.count)
+        times = np.minimum(np.maximum(high + offsets, inner[0]), inner[1])
         operators = {key: self._operator(*key, times, length, rung) for key in dict.fromkeys(self.keys)}
-        self.system.prepare(times, [operators[key] for key in self.keys], length, [t.lead for t in self.tracks.values()])
+        leads = [track.lead for track in self.tracks.values()]
+        self.system.prepare(Element(high, offsets, times, length, [operators[key] for key in self.keys], leads))
 
         # An error in a derivative of order above 1 grows with the distance that is left.
         reach = {name: (self.span / length) ** max(strength - 1, 0) for name, strength in self.strengths.items()}
@@ -223,7 +216,7 @@ class March:
         """The excess of an element, and each unknown's size with it. `reach` is given if it may be singular."""
         excess, sizes = 0.0, {}
         for (name, track), values, series in zip(self.tracks.items(), free, levels, strict=True):
-            own = self.system.judged(name, series[-track.lowest, : self.count + track.lead])
+            own = self.system.judged(name, series[-track.lowest, : self.count + min(track.lead, 1)])
             magnitudes = np.abs(own) if own.ndim == 1 else np.abs(own).max(axis=1)
             error, size = float(magnitudes[-1] + 0.5 * magnitudes[-2]), float(magnitudes[0] + magnitudes[1])
             if reach is not None:
@@ -243,7 +236,8 @@ class March:
             size = max(self.sizes[name], self.glimpses[name]) / self.span**track.lead
             if name in self.rising and np.abs(track.jump(series, track.lead, length)).max() > 0.02 * size:
                 raise RunError(
-                    f"the order of {name} rises through {track.lead}, but derivative {track.lead} of {name} jumps or is "
+                    f"the order of {name} rises through {track.lead}, but derivative {track.lead} of {name} "
+                    "jumps or is "
                     f"unbounded at {self.name} = {self.start:.6g}, so the solution is not smooth enough for the higher "
                     "order. Keep the order on one side of that integer, or match the initial values to the equation."
                 )
@@ -260,7 +254,9 @@ class March:
         for name, track in self.tracks.items():
             sizes = [float(np.abs(series[0]).max()) for series in track.series] or [0.0]
             if sizes[-1] > 3 * sizes[len(sizes) // 2] > 0 and sizes[-1] == max(sizes):
-                return RunError(f"{name} blows up near {place}, reaching {sizes[-1]:.2g}. End the domain sooner.", "diverged")
+                return RunError(
+                    f"{name} blows up near {place}, reaching {sizes[-1]:.2g}. End the domain sooner.", "diverged"
+                )
         return RunError(
             f"the solution cannot be continued past {place}: there it blows up, leaves the real numbers, or switches "
             "without end. Check the equations and the initial values, or end the domain sooner."

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dgesv
 
-from fracreg.api import Array, Problem, Residuals
+from fracreg.api import Array, Expr, Problem, Residuals, substitute, symbol
+from fracreg_collocation.element import Element
 from fracreg_collocation.newton import Linearisation, finite, newton
 
 _DENSE_LIMIT = 250
@@ -19,7 +20,19 @@ class OrdinarySystem:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.terms = problem, problem.terms
-        self.program = Residuals(problem.residuals, self.terms, [*problem.radicands, *problem.state_switches])
+        # Just after a start or a breakpoint c, t - c is far below the spacing of floats, so it comes in on its own.
+        t, nodes = symbol(problem.names[0]), set(problem.nodes)
+        exact: dict[Expr, Expr] = {}
+        for cut in (problem.axes[0].start, *problem.breakpoints[0].tolist()):
+            since = symbol(repr(cut))
+            exact |= {
+                node: value
+                for node, value in ((t - cut, since), (t + -cut, since), (cut - t, -since))
+                if cut and node in nodes
+            }
+        self._cuts = {float(name) for value in exact.values() for name in value.names}
+        residuals = [substitute(residual, exact) for residual in problem.residuals] if exact else problem.residuals
+        self.program = Residuals(residuals, self.terms, [*problem.radicands, *problem.state_switches])
         self.size = len(problem.unknowns)
         self._owners = np.array([problem.unknowns.index(term.unknown) for term in self.terms])
         self._rows, self._entry_terms = np.array(self.program.entries).T
@@ -37,12 +50,14 @@ class OrdinarySystem:
         """The part of an unknown's values that the step size answers for."""
         return values
 
-    def prepare(self, times: Array, operators: Sequence[tuple[Array, Any]], length: float, leads: Sequence[int]) -> None:
-        """Set up an element from each term's matrix and offset."""
-        self._bound = self.program.bind({self.problem.names[0]: times})
-        self._matrices = np.array([matrix for matrix, _ in operators])
+    def prepare(self, element: Element) -> None:
+        """Set up an element."""
+        self._bound = self.program.bind(
+            {self.problem.names[0]: element.times} | {repr(cut): element.since(cut) for cut in self._cuts}
+        )
+        self._matrices = np.array([matrix for matrix, _ in element.operators])
         self._offsets = np.empty(self._matrices.shape[:2])
-        for row, (_, offset) in enumerate(operators):
+        for row, (_, offset) in enumerate(element.operators):
             self._offsets[row] = offset
 
     def _evaluate(self, free: Array) -> Any:
@@ -90,5 +105,5 @@ class OrdinarySystem:
             residual, slopes, _ = self._evaluate(free)
             step = self._correction(residual, slopes * self._leading)
             free = free if step is None else free - step
-        found: Any = newton(self._linearise, free, scales, self.problem.is_linear, 60 if first else 14)
-        return found
+        found = newton(self._linearise, free, scales, self.problem.is_linear, 60 if first else 14)
+        return None if found is None else list(found)

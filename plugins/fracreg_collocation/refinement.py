@@ -1,10 +1,13 @@
 """Solve again and again, more finely, until two solutions agree.
 
-Their difference estimates the error of the coarser one. The finer one is returned, so the estimate errs on the safe side.
+Their difference estimates the error of the coarser one. The finer one is returned, so it errs on the safe side.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -23,8 +26,6 @@ def _ordinary_passes(problem: Problem, tolerance: float) -> Iterator[PiecewiseSo
 
 
 def _spatial_passes(problem: Problem, tolerance: float, context: Context) -> Iterator[PiecewiseSolution]:
-    from dataclasses import replace
-
     from fracreg_collocation.boundary import BoundaryProblem
     from fracreg_collocation.layout import Layout
     from fracreg_collocation.lines import LinesSystem
@@ -42,7 +43,9 @@ def _spatial_passes(problem: Problem, tolerance: float, context: Context) -> Ite
         else:
             count = int(np.clip(2 * round(1 - math.log10(tolerance) / 2), 6, 12))
             edges, states = March(problem, LinesSystem(problem, rows), count, layout.tolerance).run()
-            axes, order = ([edges, layout.edges], (0, 1, 2, 3)) if problem.time == 0 else ([layout.edges, edges], (2, 3, 0, 1))
+            axes, order = (
+                ([edges, layout.edges], (0, 1, 2, 3)) if problem.time == 0 else ([layout.edges, edges], (2, 3, 0, 1))
+            )
             series = {name: rows.series(name, states[name]).transpose(order) for name in problem.outputs}
             solution = PiecewiseSolution(problem, axes, series)
         solution.layout = layout  # type: ignore[attr-defined]
@@ -57,7 +60,7 @@ def _judged_points(solution: PiecewiseSolution, index: int) -> Array:
     _, start, stop = problem.axes[index]
     margin = float(np.ptp(problem.window[index]))
     if index == problem.time and problem.space is not None:
-        return np.append(points[points > start + 1e-6 * margin], stop).clip(max=stop)
+        return np.append(points[points > start + 1e-4 * margin], stop).clip(max=stop)
     if index == problem.space and problem.laplacian_order():
         return points[(points > start + 1e-4 * margin) & (points < stop - 1e-4 * margin)]
     return points.clip(start, stop)
@@ -71,31 +74,34 @@ def _difference(coarse: PiecewiseSolution, fine: PiecewiseSolution) -> tuple[flo
         values = fine.on_grid(name, points)
         size = float(np.abs(values).max())
         error = float(np.abs(values - coarse.on_grid(name, points)).max()) + 1e-15 * size
-        absolute, relative = max(absolute, error, (fine.relative_estimate or 0) * size), max(relative, error / (size or 1))
+        absolute, relative = (
+            max(absolute, error, (fine.relative_estimate or 0) * size),
+            max(relative, error / (size or 1)),
+        )
         if not math.isfinite(error):
             raise RunError(f"{name} is not finite. Check the equations for a division by zero.", "diverged")
     return absolute, relative
 
 
-def _until_failure(passes: Iterator[PiecewiseSolution], has_answer: Callable[[], bool]) -> Iterator[PiecewiseSolution]:
+def _until_failure(passes: Iterator[PiecewiseSolution]) -> Iterator[PiecewiseSolution]:
     """A pass may ask for more than rounding allows. That is no failure once two earlier ones have been compared."""
-    try:
+    yield from islice(passes, 1)
+    with suppress(RunError):
         yield from passes
-    except RunError:
-        if not has_answer():
-            raise
 
 
 def solve(problem: Problem, context: Context) -> PiecewiseSolution:
     """The solution, with its error estimate unless the context waives that."""
     tolerance = min(max(context.tolerance, 1e-14), 1e-3)
-    passes = _ordinary_passes(problem, tolerance) if problem.space is None else _spatial_passes(problem, tolerance, context)
+    passes = (
+        _ordinary_passes(problem, tolerance) if problem.space is None else _spatial_passes(problem, tolerance, context)
+    )
     best = coarse = next(passes)
     if not context.verify and (problem.space is None or context.like):
         return best
     best.relative_estimate = best.error_estimate = math.inf
     setbacks = 0
-    for fine in _until_failure(passes, lambda: best.relative_estimate != math.inf):
+    for fine in _until_failure(passes):
         fine.error_estimate, fine.relative_estimate = _difference(coarse, fine)
         setbacks += fine.relative_estimate > 0.5 * best.relative_estimate and best.relative_estimate < 1e-3
         coarse, best = fine, fine if fine.relative_estimate < best.relative_estimate else best

@@ -21,7 +21,9 @@ class Rows:
         self.spaces = {name: Space(problem, name, edges, layout.count) for name in problem.unknowns}
         self.points = self.spaces[problem.unknowns[0]].points
         conditions = [condition.residual for condition in problem.conditions_on(space)]
-        self.program = Residuals([*problem.residuals, *conditions], extras=[*problem.radicands, *problem.state_switches])
+        self.program = Residuals(
+            [*problem.residuals, *conditions], extras=[*problem.radicands, *problem.state_switches]
+        )
         self.terms = self.program.terms
         matrix = cache(lambda name, operator: self.spaces[name].matrix(operator))
         self.matrices = [matrix(term.unknown, term.operators[space]) for term in self.terms]
@@ -37,7 +39,11 @@ class Rows:
         for rows, each in zip(self.rows, residuals, strict=True):
             residual[..., rows] = each
         widths = [residual[..., self.rows[row]].shape for row, _ in self.program.entries]
-        return residual, [np.broadcast_to(finite(np.asarray(s)), w) for s, w in zip(slopes, widths, strict=True)], watched
+        return (
+            residual,
+            [np.broadcast_to(finite(np.asarray(s)), w) for s, w in zip(slopes, widths, strict=True)],
+            watched,
+        )
 
     def jacobian(self, slopes: Sequence[Array | None]) -> Array:
         """The matrix by the states, from one derivative for each row of each entry that is not None."""

@@ -28,10 +28,13 @@ class Space:
     def _integrate_highest_derivative(self, count: int) -> None:
         """Nothing is differentiated, so elements may be as short as a singular start needs."""
         mesh, size = self.mesh, len(self.points) + self.order
+        # Radau points stay stable as the order nears the integer below. The last lies just short of any jump.
+        self.points = mesh.place(legendre.radau(count))
+        self.points[count - 1 :: count] = np.nextafter(mesh.edges[1:], -np.inf)
         self.samples = [(self.points, self.order), *((mesh.edges[:1], k) for k in range(self.order))]
         series = np.zeros((len(mesh), mesh.count, size))
         for element in range(len(mesh)):
-            series[element, :count, element * count : (element + 1) * count] = legendre.analysis(count)
+            series[element, :count, element * count : (element + 1) * count] = legendre.radau_analysis(count)
         self._series[self.order] = series.reshape(-1, size)
         integrate = np.polynomial.legendre.legint(np.eye(mesh.count), lbnd=-1)[:-1]
         for level in reversed(range(self.order)):
@@ -98,14 +101,23 @@ class Space:
                     spread = spread + sign * values / spacing**operator.order.value
         # The equation may be written with either sign; diffusion, or else the time derivative, tells which.
         flow = np.broadcast_to(drift * self._orientation(spread), np.broadcast_shapes(drift.shape, self.points.shape))
-        margins = [(sign * flow > np.abs(spread)).reshape(-1, len(self.mesh), len(self.points) // len(self.mesh)) for sign in (-1, 1)]
-        return [(int(e), int(e) + step) for step, holds in enumerate(margins) for e in np.flatnonzero(holds.all(axis=(0, 2)))]
+        margins = [
+            (sign * flow > np.abs(spread)).reshape(-1, len(self.mesh), len(self.points) // len(self.mesh))
+            for sign in (-1, 1)
+        ]
+        return [
+            (int(e), int(e) + step)
+            for step, holds in enumerate(margins)
+            for e in np.flatnonzero(holds.all(axis=(0, 2)))
+        ]
 
     def _orientation(self, spread: Array) -> float:
         if spread.any() or self.problem.time is None:
             return float(np.sign(spread.sum()))
         factors = self.problem.partials[self.problem.unknowns.index(self.unknown)]
-        rates = [f for term, f in factors.items() if term.operators[self.problem.time].order is not ZERO and f.is_number]
+        rates = [
+            f for term, f in factors.items() if term.operators[self.problem.time].order is not ZERO and f.is_number
+        ]
         return float(np.sign(rates[0].value)) if rates else 1.0
 
     def series(self, level: int) -> Array:
@@ -119,7 +131,7 @@ class Space:
     def matrix(self, operator: Operator) -> Array:
         """The matrix from the state to an operator's values at the points, or at its one point."""
         parts = operator_matrices(self.mesh, operator, {self.axis.name: self.points}, self.axis.name)
-        return np.sum([rows @ self.series(level) for level, rows in parts.items()], axis=0)
+        return np.asarray(sum(rows @ self.series(level) for level, rows in parts.items()))
 
     def state(self, derivative: Callable[[Array, int], Array]) -> Array:
         """The state of a function, given its derivatives."""

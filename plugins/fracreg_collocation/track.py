@@ -18,36 +18,45 @@ from fracreg_collocation.history import History
 @cache
 def unit_nodes(count: int) -> Array:
     """The Radau nodes on [0, 1]."""
-    return (1 + legendre.radau(count)) / 2
-
-
-@cache
-def _analysis(count: int) -> Array:
-    return np.linalg.inv(legendre.vandermonde(legendre.radau(count), count))
+    return np.asarray((1 + legendre.radau(count)) / 2)
 
 
 def integration(count: int, order: Any) -> Array:
     """The fractional integral on [0, 1], from values at the nodes to values at the nodes."""
     table = legendre.integral_polynomials(legendre.radau(count), order, count)
-    return np.asarray((unit_nodes(count) ** order)[..., None] * table @ _analysis(count))
+    return np.asarray((unit_nodes(count) ** order)[..., None] * table @ legendre.radau_analysis(count))
+
+
+@cache
+def repeated_integration(count: int, times: int) -> Array:
+    """Each integral is of the last one's interpolant, as in a first-order system, which is stable if stiff."""
+    return np.linalg.matrix_power(integration(count, 1.0), times)
+
+
+def _level_matrix(count: int, depth: int, order: Any) -> Array:
+    """The integral of some order of the level `depth` below the lead."""
+    matrix = integration(count, min(depth, 1) + order)
+    return matrix @ repeated_integration(count, depth - 1) if depth > 1 else matrix
 
 
 @lru_cache(maxsize=4096)
 def _constant_rule(count: int, depth: int, order: float) -> tuple[Array, Array, Array]:
     """For the integral of some order of the level `depth` below the lead: its matrix and its Taylor part."""
     powers = np.arange(depth) + order
-    return integration(count, depth + order), unit_nodes(count)[:, None] ** powers * rgamma(powers + 1), powers
+    return _level_matrix(count, depth, order), unit_nodes(count)[:, None] ** powers * rgamma(powers + 1), powers
 
 
 @cache
 def _expansion(count: int, below: int, above: int) -> Array:
     """From start values and nodal values on [0, 1] to the Legendre series of every level."""
-    size = count + below + above
-    levels = [np.zeros((size, below + count))]
-    levels[0][:count, below:] = _analysis(count)
+    size = count + 1
+    interpolate = np.eye(count, size)
+    interpolate[-1, -1] = 1  # At the Radau nodes, the last two polynomials are equal.
+    levels: list[Array] = [np.zeros((size, below + count))]
+    levels[0][:count, below:] = legendre.radau_analysis(count)
     for column in reversed(range(below)):
-        levels.insert(0, np.polynomial.legendre.legint(levels[0], lbnd=-1, scl=0.5)[:size])
-        levels[0][0, column] = 1
+        levels.insert(0, np.polynomial.legendre.legint(interpolate @ levels[0], lbnd=-1, scl=0.5))
+        levels[0][0, column] += 1
     levels += [2**times * legendre.differentiation(size, times) @ levels[below] for times in range(1, above + 1)]
     return np.stack(levels)
 
@@ -71,7 +80,7 @@ class Track:
             matrix, taylor, powers = _constant_rule(self.count, depth, order)
             matrix, offset = matrix * length ** (depth + order), (taylor * length**powers) @ starts
             return matrix, (offset + self.histories[level].value(order, rung)) if order else offset
-        matrix = integration(self.count, depth + order.T) * (length ** (depth + order.T))[..., None]
+        matrix = _level_matrix(self.count, depth, order.T) * (length ** (depth + order.T))[..., None]
         offset = self.histories[level].value(order, rung)
         for k, start in enumerate(starts):
             taylor = ((length * unit_nodes(self.count)) ** (k + order.T) * rgamma(k + order.T + 1)).T

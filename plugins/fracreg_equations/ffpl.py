@@ -5,7 +5,19 @@ from typing import Any
 
 from pydantic import Field
 
-from fracreg.api import Axis, Condition, Equation, Formula, Problem, Scope, StudyError, blame, check_decay, quote, read_axis
+from fracreg.api import (
+    Axis,
+    Condition,
+    Equation,
+    Formula,
+    Problem,
+    Scope,
+    StudyError,
+    blame,
+    check_decay,
+    quote,
+    read_axis,
+)
 
 
 class FokkerPlanckLevy(Equation):

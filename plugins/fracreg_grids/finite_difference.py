@@ -5,7 +5,17 @@ import math
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve, matmul_toeplitz, toeplitz
 
-from fracreg.api import ZERO, Array, Operator, PiecewiseSolution, Problem, Residuals, RunError, centred_difference_weights, evaluate
+from fracreg.api import (
+    ZERO,
+    Array,
+    Operator,
+    PiecewiseSolution,
+    Problem,
+    Residuals,
+    RunError,
+    centred_difference_weights,
+    evaluate,
+)
 
 
 class _Difference:
@@ -44,7 +54,9 @@ class _Scheme:
         self.program = Residuals([*problem.residuals, *(each.residual for each in problem.conditions_on(space))])
         self.operators = [_Difference(term.operators[space], grid) for term in self.program.terms]
         self.rates = [time is not None and term.operators[time].order is not ZERO for term in self.program.terms]
-        self.cuts = [index for index, end in zip((0, -1), problem.axes[space][1:], strict=True) if math.isinf(float(end))]
+        self.cuts = [
+            index for index, end in zip((0, -1), problem.axes[space][1:], strict=True) if math.isinf(float(end))
+        ]
         self._factors: tuple[float, object] | None = None
 
     def _factor(self, slopes: list[Array], gain: float) -> object:
@@ -52,16 +64,25 @@ class _Scheme:
         jacobian = np.zeros((len(self.grid),) * 2)
         for (row, term), slope in zip(self.program.entries, slopes, strict=True):
             rows = slice(inner + row - 1, inner + row) if row else slice(inner)
-            jacobian[rows] += np.nan_to_num(np.reshape(slope, (-1, 1))) * (gain if self.rates[term] else 1) * self.operators[term].matrix()
+            jacobian[rows] += (
+                np.nan_to_num(np.reshape(slope, (-1, 1)))
+                * (gain if self.rates[term] else 1)
+                * self.operators[term].matrix()
+            )
         jacobian[np.arange(-len(self.cuts), 0), self.cuts] = 1
         return lu_factor(jacobian, overwrite_a=True, check_finite=False)
 
     def solve(self, guess: Array, time: float = 0, gain: float = 0, rest: Array | float = 0) -> Array:
         """The values at one time, where u_t is gain times u plus rest."""
         names, last = self.problem.names, math.inf
-        bound = self.program.bind(dict.fromkeys(names, np.float64(time)) | {names[self.problem.space or 0]: self.grid[1:-1]})
+        bound = self.program.bind(
+            dict.fromkeys(names, np.float64(time)) | {names[self.problem.space or 0]: self.grid[1:-1]}
+        )
         for _ in range(60):
-            terms = [operator(gain * guess + rest if rate else guess) for operator, rate in zip(self.operators, self.rates, strict=True)]
+            terms = [
+                operator(gain * guess + rest if rate else guess)
+                for operator, rate in zip(self.operators, self.rates, strict=True)
+            ]
             residuals, slopes, _ = self.program.split(self.program(bound, terms))
             if self._factors is None or self._factors[0] != gain:
                 self._factors = gain, self._factor(slopes, gain)
@@ -70,7 +91,12 @@ class _Scheme:
             if size <= 1e-9 * np.abs(guess).max():
                 return guess
             self._factors, last = None if size > 0.1 * last else self._factors, size
-        raise RunError("Newton's method found no solution" + f" at time {time:.6g}" * bool(gain) + ". It may blow up there, or need more steps.", "diverged")
+        raise RunError(
+            "Newton's method found no solution"
+            + f" at time {time:.6g}" * bool(gain)
+            + ". It may blow up there, or need more steps.",
+            "diverged",
+        )
 
 
 def solve(problem: Problem, steps: int, extent: float) -> PiecewiseSolution:
@@ -78,7 +104,8 @@ def solve(problem: Problem, steps: int, extent: float) -> PiecewiseSolution:
     space, unknown = problem.space or 0, problem.unknowns[0]
     (name, start, stop), (low, high) = problem.axes[space], problem.window[space]
     cuts = (low + high) / 2 + np.array([-1, 1]) * extent * (high - low) / 2
-    grid = np.linspace(*np.where(np.isinf([start, stop]), cuts, [start, stop]), steps + 1)
+    first, last = np.where(np.isinf([start, stop]), cuts, [start, stop])
+    grid = np.linspace(first, last, steps + 1)
     scheme = _Scheme(problem, grid)
     if problem.time is None:
         points, values = [grid], scheme.solve(np.zeros(len(grid)))
@@ -87,7 +114,9 @@ def solve(problem: Problem, steps: int, extent: float) -> PiecewiseSolution:
         step, levels = times[1] - times[0], [evaluate(problem.initial[unknown, 0], {name: grid})]
         levels.append(scheme.solve(levels[0], times[1], 1 / step, -levels[0] / step))
         for time in times[2:]:
-            levels.append(scheme.solve(2 * levels[-1] - levels[-2], time, 1.5 / step, (levels[-2] / 2 - 2 * levels[-1]) / step))
+            levels.append(
+                scheme.solve(2 * levels[-1] - levels[-2], time, 1.5 / step, (levels[-2] / 2 - 2 * levels[-1]) / step)
+            )
         points, values = ([grid, times], np.array(levels).T) if problem.time else ([times, grid], np.array(levels))
     solution = PiecewiseSolution.interpolate(problem, points, {unknown: values})
     solution.advice = "Raise solver.steps or solver.extent, or use collocation."

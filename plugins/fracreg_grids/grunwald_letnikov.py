@@ -11,7 +11,9 @@ def _weights(order: float, count: int, step: float) -> Array:
     return np.asarray(np.cumprod(np.append(step**-order, 1 - (order + 1) / np.arange(1, count))))
 
 
-def _newton(program: Residuals, bound: list[object], gains: Array, rests: Array, owners: Array, guess: Array) -> Array | None:
+def _newton(
+    program: Residuals, bound: list[object], gains: Array, rests: Array, owners: Array, guess: Array
+) -> Array | None:
     """Solve for the new values, each term being gain times its unknown plus rest."""
     rows, terms = np.array(program.entries).T
     for _ in range(60):
@@ -43,7 +45,10 @@ def solve(problem: Problem, steps: int) -> PiecewiseSolution:
     # For each unknown, its Taylor polynomials with 0, 1, 2... terms, and what is left of it after each.
     taylor = []
     for unknown in problem.unknowns:
-        parts = [problem.initial[unknown, k].value * (times - start) ** k / math.factorial(k) for k in range(problem.order(unknown, 0))]
+        parts = [
+            problem.initial[unknown, k].value * (times - start) ** k / math.factorial(k)
+            for k in range(problem.order(unknown, 0))
+        ]
         taylor.append(np.cumsum([0 * times, *parts], axis=0))
     values, bases = np.array([each[-1] for each in taylor]), np.zeros((len(problem.radicands), steps))
     remainders = [row - each for row, each in zip(values, taylor, strict=True)]
@@ -58,7 +63,11 @@ def solve(problem: Problem, steps: int) -> PiecewiseSolution:
         now = [each[n - 1] if isinstance(each, np.ndarray) and each.ndim else each for each in bound]
         found = _newton(program, now, gains, rests, owners, values[:, n - 1])
         if found is None:
-            raise RunError(f"a step has no solution near {name} = {times[n]:.6g}. The solution may blow up there, or need more steps.", "diverged")
+            raise RunError(
+                f"a step has no solution near {name} = {times[n]:.6g}. The solution may blow up there, or "
+                "need more steps.",
+                "diverged",
+            )
         values[:, n] = found
         for remainder, polynomials, value in zip(remainders, taylor, found, strict=True):
             remainder[:, n] = value - polynomials[:, n]

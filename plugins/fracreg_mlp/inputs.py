@@ -10,7 +10,10 @@ _MOST_CORNERS = 4
 
 def features(intervals: Sequence[Interval], corners: bool) -> list[Expr]:
     """Each coordinate on [-1, 1], and what a smooth network lacks: a logarithm at a rough start, and corners."""
-    shares = [(symbol(name) - each.start) / (each.stop - each.start) for name, each in zip(COORDINATES, intervals, strict=False)]
+    shares = [
+        (symbol(name) - each.start) / (each.stop - each.start)
+        for name, each in zip(COORDINATES, intervals, strict=False)
+    ]
     found = [2 * share - 1 for share in shares]
     age = next((share for share, each in zip(shares, intervals, strict=True) if each.role == "time"), None)
     cornered = any(each.role == "space" and each.breakpoints for each in intervals)

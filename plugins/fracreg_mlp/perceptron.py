@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import pairwise, product
 
-
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -68,7 +66,7 @@ class Perceptron(Network):
 
     def initial(self, generator: torch.Generator) -> Tensor:
         """Glorot's weights, with small ones in the last layer so that training starts near the lift."""
-        layers = []
+        layers: list[Tensor] = []
         for rows, columns in self.shapes:
             layer = torch.randn(rows, columns, generator=generator, dtype=torch.float64)
             # A smooth first layer must start out nonlinear. A ReLU is so at any scale.
@@ -86,7 +84,9 @@ class Perceptron(Network):
                 return inputs
         if channels not in self._programs:
             scope = _scope(points.shape[1])
-            self._programs[channels] = Program([_derivative(scope, each, k) for k in channels for each in self.features])
+            self._programs[channels] = Program(
+                [_derivative(scope, each, k) for k in channels for each in self.features]
+            )
         program, table = self._programs[channels], np.empty((len(channels) * len(self.features), len(points)))
         where = dict(zip(COORDINATES, points.detach().cpu().numpy().T, strict=False))
         for row, values in enumerate(program(program.bind(where))):

@@ -47,4 +47,6 @@ class Laguerre(Polynomials):
 
     def resolved(self, intervals: Sequence[Interval]) -> dict[str, object]:
         """The scale too."""
-        return super().resolved(intervals) | {"scale": [self._reach(each) / (each.stop - each.start) for each in intervals]}
+        return super().resolved(intervals) | {
+            "scale": [self._reach(each) / (each.stop - each.start) for each in intervals]
+        }

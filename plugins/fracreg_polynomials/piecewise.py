@@ -66,7 +66,9 @@ class Polynomials(LinearBasis):
         """Elements need enough coefficients to join smoothly."""
         for interval in intervals:
             if self.elements != 1 and self._degree(interval) < 2 * interval.order - 1:
-                raise StudyError(f"basis.degree = {self.degree} is too low for elements. Use at least {2 * interval.order - 1}.")
+                raise StudyError(
+                    f"basis.degree = {self.degree} is too low for elements. Use at least {2 * interval.order - 1}."
+                )
 
     def edges(self, interval: Interval) -> Array:
         """The edges of the elements."""
@@ -74,7 +76,10 @@ class Polynomials(LinearBasis):
 
     def resolved(self, intervals: Sequence[Interval]) -> dict[str, object]:
         """The degree and the edges on each axis."""
-        return {"degree": [self._degree(each) for each in intervals], "edges": [self.edges(each).tolist() for each in intervals]}
+        return {
+            "degree": [self._degree(each) for each in intervals],
+            "edges": [self.edges(each).tolist() for each in intervals],
+        }
 
     def size(self, interval: Interval) -> int:
         """How many functions there are."""
@@ -95,7 +100,7 @@ class Polynomials(LinearBasis):
         length = lengths[element]
         s, scale = (points - edges[element]) / length, length**-derivative
         if len(lengths) == 1:
-            return family.table(s, self._degree(interval) + 1, derivative) * scale[:, None]
+            return np.asarray(family.table(s, self._degree(interval) + 1, derivative) * scale[:, None])
 
         rows, count = np.arange(len(points)), self._degree(interval) + 1 - 2 * order
         joints, inside = np.zeros((len(points), len(edges), order)), np.zeros((len(points), len(lengths), count))

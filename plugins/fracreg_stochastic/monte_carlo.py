@@ -13,7 +13,7 @@ _MOST_BINS = 20_000
 
 
 def _smooth(shares: Array, kernel: Array, mirrors: tuple[int, int]) -> Array:
-    """Convolve each row, continued past each end by its mirror image times -1, 0 or 1. Values are at the bins' edges."""
+    """Convolve each row, continued past each end by its mirror image times -1, 0 or 1. Gives values at the edges."""
     reach = len(kernel) // 2
     padded = np.pad(shares, ((0, 0), (reach, reach)), "symmetric")
     padded[:, :reach] *= mirrors[0]
@@ -27,7 +27,11 @@ def solve(process: Process, paths: int, steps: int | None, seed: int) -> Piecewi
     quartiles = process.pilot(times, [0.25, 0.75])
     bandwidth = 0.15 * np.diff(quartiles).min() * (paths / 1e6) ** (-1 / 7)
     reach = 30 * np.diff(quartiles).max()
-    low, high = (start, stop) if process.space.bounded else (max(start, quartiles.min() - reach), min(stop, quartiles.max() + reach))
+    low, high = (
+        (start, stop)
+        if process.space.bounded
+        else (max(start, quartiles.min() - reach), min(stop, quartiles.max() + reach))
+    )
     edges = np.linspace(low, high, min(math.ceil((high - low) / bandwidth * _BINS_PER_BANDWIDTH), _MOST_BINS) + 1)
     bandwidth = max(bandwidth, 2 * (edges[1] - edges[0]))
     half = math.ceil(6 * bandwidth / (edges[1] - edges[0]))

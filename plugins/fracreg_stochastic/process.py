@@ -34,12 +34,24 @@ class Process:
         self.velocity = self.drift + slope
         leak = factors.pop(("derivative", 0.0), ZERO) - problem.scope.diff(self.drift, space)
         source = substitute(problem.residuals[0], {term.expr: ZERO for term in problem.terms})
-        near = [axis._replace(start=low, stop=high) for axis, (low, high) in zip(problem.axes, problem.window, strict=True)]
-        if factors or source is not ZERO or self.space.name in self.sigma.names or np.abs(survey(leak, near)[0]).max() > 1e-9:
-            raise StudyError("it needs the form u_t = -(f u)_x + (G u_x)_x - sigma fractional_laplacian(u), with no source.")
+        near = [
+            axis._replace(start=low, stop=high) for axis, (low, high) in zip(problem.axes, problem.window, strict=True)
+        ]
+        if (
+            factors
+            or source is not ZERO
+            or self.space.name in self.sigma.names
+            or np.abs(survey(leak, near)[0]).max() > 1e-9
+        ):
+            raise StudyError(
+                "it needs the form u_t = -(f u)_x + (G u_x)_x - sigma fractional_laplacian(u), with no source."
+            )
         self.ends = list(filter(math.isfinite, (self.space.start, self.space.stop)))
         conditions = problem.conditions_on(space)
-        if any(each.value is not ZERO or any(term.operators[space].order is not ZERO for term in each.factors) for each in conditions):
+        if any(
+            each.value is not ZERO or any(term.operators[space].order is not ZERO for term in each.factors)
+            for each in conditions
+        ):
             raise StudyError("it needs absorbing ends, where the density is 0.")
         self.initial = problem.initial[problem.unknowns[0], 0]
         self._scan = self.space.scan(100_001)
@@ -55,7 +67,9 @@ class Process:
         factors = self.problem.partials[0]
         rates = [term for term in factors if term.operators[time].order is not ZERO]
         plain = all(term.operators[space].order.is_number and term.operators[space].at is None for term in factors)
-        if not (plain and len(rates) == 1 and [each.local_order for each in rates[0].operators] == [time == 0, time == 1]):
+        if not (
+            plain and len(rates) == 1 and [each.local_order for each in rates[0].operators] == [time == 0, time == 1]
+        ):
             raise StudyError("it needs an ordinary first derivative in time, and constant orders in space.")
         others = {term.operators[space]: factor for term, factor in factors.items() if term != rates[0]}
         return {(each.kind, each.order.value): factor / factors[rates[0]] for each, factor in others.items()}
@@ -89,7 +103,9 @@ class Process:
         for end in self.ends:  # A Brownian bridge may have touched the end between the two points.
             alive &= random.random(len(x)) > np.exp(-2 * (before - end) * (x - end) / (variance + 1e-300))
         if self.sigma is not ZERO:
-            x = x + (step * self.at(self.sigma, 0.0, t + step / 2)) ** (1 / self.alpha) * stable(self.alpha, len(x), random)
+            x = x + (step * self.at(self.sigma, 0.0, t + step / 2)) ** (1 / self.alpha) * stable(
+                self.alpha, len(x), random
+            )
         x = self._flow(x, t + step / 2, step / 2)
         return x[alive & (x > self.space.start) & (x < self.space.stop)] if self.ends else x
 

@@ -26,7 +26,9 @@ class _Network:
 
     def __init__(self, width: int, outputs: int, generator: torch.Generator, tensor: Callable[[Array], Tensor]) -> None:
         shapes = [(rows + 1, columns) for rows, columns in pairwise([2, width, width, outputs])]
-        draws = [torch.randn(shape, generator=generator, dtype=torch.float64).numpy() / shape[0] ** 0.5 for shape in shapes]
+        draws = [
+            torch.randn(shape, generator=generator, dtype=torch.float64).numpy() / shape[0] ** 0.5 for shape in shapes
+        ]
         self.layers = [tensor(each).requires_grad_() for each in (*draws[:-1], 0.1 * draws[-1])]
 
     def __call__(self, values: Tensor) -> Tensor:
@@ -50,7 +52,8 @@ class _Method:
         self.shares = self.tensor(process.histograms(paths, self.times, edges, context.seed))
         self.gaps = self.tensor(np.diff(self.times)[:, None])
         self.drift, self.diffusion, self.sigma = (
-            self.tensor(process.at(each, self.x, self.times[:, None])) for each in (process.drift, process.diffusion, process.sigma)
+            self.tensor(process.at(each, self.x, self.times[:, None]))
+            for each in (process.drift, process.diffusion, process.sigma)
         )
 
     def tensor(self, values: Array) -> Tensor:
@@ -58,13 +61,23 @@ class _Method:
 
     def inputs(self, x: Array, t: Array) -> Tensor:
         age = (t - self.times[0]) / np.ptp(self.times)
-        return self.tensor(np.stack(np.broadcast_arrays(1.5 * np.arcsinh((x - self.centre) / self.scale), 2 * np.sqrt(age[:, None]) - 1), -1))
+        return self.tensor(
+            np.stack(
+                np.broadcast_arrays(1.5 * np.arcsinh((x - self.centre) / self.scale), 2 * np.sqrt(age[:, None]) - 1), -1
+            )
+        )
 
     def log_density(self, network: _Network, x: Array, t: Array) -> Callable[[], Tensor]:
         """The initial density reshaped, plus a power-law part, which a bounded network could not form."""
-        process, inputs, age = self.process, self.inputs(x, t), self.tensor((t[:, None] - self.times[0]) / np.ptp(self.times))
+        process, inputs, age = (
+            self.process,
+            self.inputs(x, t),
+            self.tensor((t[:, None] - self.times[0]) / np.ptp(self.times)),
+        )
         start = self.tensor(np.log((process.at(process.initial, x, 0.0) / process.mass).clip(1e-300)))
-        tail = self.tensor(-(1 + process.alpha) / 2 * np.log1p(((x - self.centre) / self.scale) ** 2) - np.log(2 * self.scale))
+        tail = self.tensor(
+            -(1 + process.alpha) / 2 * np.log1p(((x - self.centre) / self.scale) ** 2) - np.log(2 * self.scale)
+        )
         tail = tail + age.clamp(min=1e-30).log()
 
         def values() -> Tensor:
@@ -90,7 +103,14 @@ class _Method:
     def train(self, outputs: int, loss_of: Callable[[_Network], Callable[[], Tensor]]) -> _Network:
         network = _Network(self.width, outputs, self.generator, self.tensor)
         loss = loss_of(network)
-        optimiser = torch.optim.LBFGS(network.layers, max_iter=self.iterations, history_size=30, tolerance_grad=0, tolerance_change=0, line_search_fn="strong_wolfe")
+        optimiser = torch.optim.LBFGS(
+            network.layers,
+            max_iter=self.iterations,
+            history_size=30,
+            tolerance_grad=0,
+            tolerance_change=0,
+            line_search_fn="strong_wolfe",
+        )
 
         def closure() -> Tensor:
             optimiser.zero_grad()
@@ -121,7 +141,9 @@ class _Method:
             return constant + offsets * linear
 
         def score_equation(network: _Network) -> Callable[[], Tensor]:
-            return lambda: self.mean_square(score.diff(dim=0) / self.gaps - self.slope(self.generator_of(score, fractional_of(network))))
+            return lambda: self.mean_square(
+                score.diff(dim=0) / self.gaps - self.slope(self.generator_of(score, fractional_of(network)))
+            )
 
         fractional = fractional_of(self.train(2, score_equation)).detach()
 
@@ -132,7 +154,8 @@ class _Method:
                 q = log_density()
                 # The equation for s fixes H only up to a function of time, so the mass is held to that of the paths.
                 mass = (q.exp().sum(1) * self.step - self.shares.sum(1)).square().mean()
-                return self.mean_square(q.diff(dim=0) / self.gaps - self.generator_of(self.slope(q), fractional)) + 10 * mass
+                residual = q.diff(dim=0) / self.gaps - self.generator_of(self.slope(q), fractional)
+                return self.mean_square(residual).add(mass, alpha=10)
 
             return loss
 
@@ -145,10 +168,18 @@ def solve(process: Process, paths: int, iterations: int, width: int, context: Co
     network = method.solve()
     if not np.isfinite(method.losses[-1]):
         raise RunError("the loss stopped being finite. Try another seed, or monte-carlo.", "diverged")
-    meshes = [Mesh(method.centre + method.scale * np.sinh(np.linspace(-7, 7, 57)), 6), Mesh(method.times[:: len(method.times) // 8 or 1], 5)]
+    meshes = [
+        Mesh(method.centre + method.scale * np.sinh(np.linspace(-7, 7, 57)), 6),
+        Mesh(method.times[:: len(method.times) // 8 or 1], 5),
+    ]
     meshes[1] = Mesh(np.union1d(meshes[1].edges, method.times[-1]), 5)
-    density = process.mass * method.log_density(network, meshes[0].nodes, meshes[1].nodes)().exp().detach().double().cpu().numpy()
-    solution = PiecewiseSolution.sample(problem, meshes[:: 1 if problem.time else -1], lambda *_: density.T if problem.time else density)
+    density = (
+        process.mass
+        * method.log_density(network, meshes[0].nodes, meshes[1].nodes)().exp().detach().double().cpu().numpy()
+    )
+    solution = PiecewiseSolution.sample(
+        problem, meshes[:: 1 if problem.time else -1], lambda *_: density.T if problem.time else density
+    )
     solution.loss_history, solution.scalars["loss"] = np.array(method.losses), method.losses[-1]
     solution.advice = "Raise solver.paths and solver.iterations, or use collocation."
     return solution

@@ -32,7 +32,9 @@ class GaussNewton(Trainer):
                 'entries). Use fewer points or a smaller basis, or trainer.name = "adam".'
             )
 
-    def train(self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context) -> list[Trained]:
+    def train(
+        self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context
+    ) -> list[Trained]:
         """One seed after another."""
         from fracreg_trainers.gauss_newton import minimise
 
@@ -61,13 +63,17 @@ class Adam(Trainer):
         """Seeds share a step unless each draws its own batches."""
         return self.batch_size is None
 
-    def train(self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context) -> list[Trained]:
+    def train(
+        self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context
+    ) -> list[Trained]:
         """All seeds at once, if they stack."""
         from fracreg_trainers.adam import minimise
 
         if self.stacks():
             return minimise(self, objective, weights, generators[0], context)
-        return [minimise(self, objective, row[None], own, context)[0] for row, own in zip(weights, generators, strict=True)]
+        return [
+            minimise(self, objective, row[None], own, context)[0] for row, own in zip(weights, generators, strict=True)
+        ]
 
 
 class Lbfgs(Trainer):
@@ -77,7 +83,9 @@ class Lbfgs(Trainer):
     iterations: int = Field(2000, ge=1, le=MAX_STEPS, description="The most steps.")
     history: int = Field(50, ge=1, le=1000, description="How many past steps model the curvature.")
 
-    def train(self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context) -> list[Trained]:
+    def train(
+        self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context
+    ) -> list[Trained]:
         """One seed after another."""
         from fracreg_trainers.lbfgs import minimise
 

@@ -38,18 +38,18 @@ class _Watch:
         return False
 
 
-def minimise(options: Adam, objective: Objective, weights: Tensor, generator: torch.Generator, context: Context) -> list[Trained]:
+def minimise(
+    options: Adam, objective: Objective, weights: Tensor, generator: torch.Generator, context: Context
+) -> list[Trained]:
     """Train every row of `weights`."""
     watches = [_Watch(options) for _ in weights]
     rates = weights.new_full((len(weights), 1), options.learning_rate)
     mean, square, best = torch.zeros_like(weights), torch.zeros_like(weights), [weights] * len(weights)
     whole = options.batch_size is None or options.batch_size >= objective.point_count
     random = np.random.default_rng(generator.initial_seed())
-    # One point from each stretch of the grid gives a far steadier gradient than as many drawn freely.
-    strata = np.linspace(0, objective.point_count, (options.batch_size or 1) + 1 if not whole else 2).round().astype(int)
     epsilon, running = weights.new_tensor(_EPSILON), list(enumerate(watches))
     for step in range(1, options.epochs + 1):
-        batch = None if whole else random.integers(strata[:-1], strata[1:])
+        batch = None if whole else objective.draw_batch(options.batch_size or 1, random)
         losses, gradient = objective.loss_and_gradient(weights, batch)
         values, changed = losses.tolist(), False
         for index, watch in running:

@@ -22,7 +22,9 @@ class _Orthogonal:
     first, fall, rise = 1e-20, 1e-4, 1e3
 
     def __init__(self, jacobian: Tensor) -> None:
-        self.scale = torch.linalg.vector_norm(jacobian, dim=0).clamp(min=1e-300 if jacobian.dtype == torch.float64 else 1e-30)
+        self.scale = torch.linalg.vector_norm(jacobian, dim=0).clamp(
+            min=1e-300 if jacobian.dtype == torch.float64 else 1e-30
+        )
         self.matrix = jacobian.div_(self.scale)
 
     def solver(self, damping: float) -> Solve | None:
@@ -35,8 +37,8 @@ class _Orthogonal:
         def solve(residual: Tensor) -> Tensor:
             padded = torch.cat([residual, residual.new_zeros(columns)])[:, None]
             rotated = torch.ormqr(reflectors, factors, padded, transpose=True)[:columns]
-            step: Tensor = torch.linalg.solve_triangular(reflectors[:columns], rotated, upper=True)[:, 0]
-            return step / self.scale
+            step: Tensor = torch.linalg.solve_triangular(reflectors[:columns], rotated, upper=True)[:, 0] / self.scale
+            return step
 
         return solve
 
@@ -68,7 +70,9 @@ class _Normal:
 def _accelerate(objective: Objective, weights: Tensor, residual: Tensor, model: _Normal, solve: Solve) -> Tensor | None:
     """The step with its second-order correction, or None if that is too large to trust."""
     velocity, probe = solve(residual), 0.1
-    curvature = 2 / probe * ((objective.residual(weights - probe * velocity) - residual) / probe + model.jacobian @ velocity)
+    curvature = (
+        2 / probe * ((objective.residual(weights - probe * velocity) - residual) / probe + model.jacobian @ velocity)
+    )
     acceleration = solve(curvature)
     return velocity + acceleration / 2 if acceleration.norm() < 0.75 * velocity.norm() else None
 
@@ -86,7 +90,11 @@ def minimise(objective: Objective, weights: Tensor, limit: int, context: Context
             if damping > 1e6:
                 return Trained(weights, np.array(losses))
             if (solve := model.solver(damping)) is not None:
-                step = _accelerate(objective, weights, residual, model, solve) if isinstance(model, _Normal) else solve(residual)
+                step = (
+                    _accelerate(objective, weights, residual, model, solve)
+                    if isinstance(model, _Normal)
+                    else solve(residual)
+                )
                 if step is not None:
                     trial = weights - step
                     after = objective.residual(trial)

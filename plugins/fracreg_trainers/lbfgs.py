@@ -19,7 +19,9 @@ def _direction(gradient: Tensor, steps: Tensor, changes: Tensor) -> Tensor:
     return direction
 
 
-def _line_search(objective: Objective, weights: Tensor, direction: Tensor, loss: float, slope: float) -> tuple[Tensor, float, Tensor] | None:
+def _line_search(
+    objective: Objective, weights: Tensor, direction: Tensor, loss: float, slope: float
+) -> tuple[Tensor, float, Tensor] | None:
     """Bracket a step that meets the strong Wolfe conditions. Gives the weights, loss and gradient there."""
     low, high, length, found = 0.0, math.inf, 1.0, None
     for _ in range(40):

@@ -1,0 +1,9 @@
+"""Run every benchmark in turn, each in a process of its own. They print Markdown tables."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+for name in ("ordinary", "laguerre", "networks", "fitting", "studies", "methods"):
+    print(f"\n## {name}", flush=True)
+    subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

@@ -1,0 +1,18 @@
+from fracreg import testing
+from fracreg_hermite import Hermite, Logistic, PlainNewton, Rectangles
+
+
+def test_basis():
+    testing.check_basis(Hermite)
+
+
+def test_equation():
+    testing.check_equation(Logistic, order=0.8)
+
+
+def test_trainer():
+    testing.check_trainer(PlainNewton)
+
+
+def test_solver():
+    testing.check_solver(Rectangles)
