@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from ordinary import peer
 from pycaputo.fode import caputo
 from pymittagleffler import mittag_leffler
 from scipy.interpolate import CubicSpline
 from scipy.optimize import least_squares
 
 import fracreg
+from ordinary import peer
 
 TRUE, START = np.array([0.6, 1.3]), (0.8, 1.0)
 DEEPXDE_SECONDS = 53
@@ -30,7 +30,9 @@ def fit(folder, equation, parameters, **columns):
     """A function that fits, reading the data from its file."""
     path = Path(folder, "data.csv")
     np.savetxt(path, np.column_stack(list(columns.values())), delimiter=",", header=",".join(columns), comments="")
-    return lambda: np.array(list(fracreg.solve({"equation": equation, "data": {"file": path}, "fit": parameters}).parameters.values()))
+    return lambda: np.array(
+        list(fracreg.solve({"equation": equation, "data": {"file": path}, "fit": parameters}).parameters.values())
+    )
 
 
 def around_pycaputo(t, y, steps):
@@ -52,12 +54,26 @@ def main(folder):
         if (error := np.abs(found - TRUE).max()) <= 1e-6:
             break
     ours, values = best(fit(folder, equation, parameters, t=t, y=y), 10)
-    compare(f"Order and rate from 50 points, against pycaputo at {steps:,} steps", theirs, ours, f", error {error:.0e}", f", error {np.abs(values - TRUE).max():.0e}")
+    compare(
+        f"Order and rate from 50 points, against pycaputo at {steps:,} steps",
+        theirs,
+        ours,
+        f", error {error:.0e}",
+        f", error {np.abs(values - TRUE).max():.0e}",
+    )
 
     x = np.linspace(-0.95, 0.95, 20)
-    poisson = custom({"x": [-1, 1]}, f"fractional_laplacian(u, a) = {math.gamma(3.8)}*x", ["u(-1) = 0", "u(1) = 0"], "u")
+    poisson = custom(
+        {"x": [-1, 1]}, f"fractional_laplacian(u, a) = {math.gamma(3.8)}*x", ["u(-1) = 0", "u(1) = 0"], "u"
+    )
     ours, values = best(fit(folder, poisson, {"a": {"initial": 1.5, "bounds": [1, 2]}}, x=x, u=x * (1 - x**2) ** 0.9))
-    compare("The order of a fractional Poisson equation, against DeepXDE (quoted)", DEEPXDE_SECONDS, ours, ", error 1e-2", f", error {abs(values[0] - 1.8):.0e}")
+    compare(
+        "The order of a fractional Poisson equation, against DeepXDE (quoted)",
+        DEEPXDE_SECONDS,
+        ours,
+        ", error 1e-2",
+        f", error {abs(values[0] - 1.8):.0e}",
+    )
 
     header("Measurements", "Time")
     for count in (10_000, 100_000):

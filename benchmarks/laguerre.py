@@ -11,7 +11,8 @@ import fracreg
 
 DEGREE, EPOCHS = 15, 8000
 COEFFICIENTS = torch.tensor(
-    [[math.comb(n, j) * (-1) ** j / math.factorial(j) for j in range(DEGREE + 1)] for n in range(DEGREE + 1)], dtype=torch.float64
+    [[math.comb(n, j) * (-1) ** j / math.factorial(j) for j in range(DEGREE + 1)] for n in range(DEGREE + 1)],
+    dtype=torch.float64,
 )
 
 
@@ -44,7 +45,9 @@ def baseline(count, seed=0, epochs=EPOCHS, forward=vectorised):
     for _ in range(epochs):
         optimiser.zero_grad()
         y, slope, caputo = forward(weights, x, alpha)
-        loss = ((caputo + 2 / x * slope + 4 * (2 * torch.exp(y) + torch.exp(y / 2))) ** 2).mean() + 1e-5 * (weights**2).sum()
+        loss = ((caputo + 2 / x * slope + 4 * (2 * torch.exp(y) + torch.exp(y / 2))) ** 2).mean() + 1e-5 * (
+            weights**2
+        ).sum()
         loss.backward()
         optimiser.step()
         losses.append(loss.item())
@@ -83,14 +86,23 @@ def main():
     compare("The recipe, one seed at 10,000 points", large, ours)
 
     example = EXAMPLE_3 | {"exact": "(2 - 0.03*x)*x^3", "x0": 0.01, "memory_from": 0}
-    ours, solution = best(lambda: fracreg.solve({"equation": example, "basis": {"name": "legendre"}, "tolerance": 1e-12}), 10)
-    compare("Example 1 to 1e-12, against 8,000 epochs at 20 points", theirs / 10, ours, our_note=f", error {solution.scalars['max_error']:.0e}")
+    ours, solution = best(
+        lambda: fracreg.solve({"equation": example, "basis": {"name": "legendre"}, "tolerance": 1e-12}), 10
+    )
+    compare(
+        "Example 1 to 1e-12, against 8,000 epochs at 20 points",
+        theirs / 10,
+        ours,
+        our_note=f", error {solution.scalars['max_error']:.0e}",
+    )
 
     x = np.linspace(0, 1, 2000)
     for name in ("legendre", "laguerre"):
         y = fracreg.solve({"equation": EXAMPLE_3, "basis": {"name": name, "degree": DEGREE}})["y"]
         numpy = best(lambda: np.polynomial.legendre.legval(x, np.ones(DEGREE + 1)), 300)[0]
-        compare(f"A `{name}` solution of degree 15 at 2,000 points, against `legval`", numpy, best(lambda y=y: y(x), 300)[0])
+        compare(
+            f"A `{name}` solution of degree 15 at 2,000 points, against `legval`", numpy, best(lambda y=y: y(x), 300)[0]
+        )
 
 
 if __name__ == "__main__":

@@ -14,9 +14,17 @@ from pathlib import Path
 import fracreg
 
 EQUATIONS = {
-    "`lane-emden`": lambda size: {"name": "lane-emden", "alpha": "1.9 - 0.2*sin(x)^2", "nonlinearity": "y^3", "x_max": 0.8 * size},
+    "`lane-emden`": lambda size: {
+        "name": "lane-emden",
+        "alpha": "1.9 - 0.2*sin(x)^2",
+        "nonlinearity": "y^3",
+        "x_max": 0.8 * size,
+    },
     "`custom`, a system": lambda size: custom(
-        {"t": [0, 2 * size]}, ["caputo(p, 0.75) = q", "caputo(q, 0.9) = -sin(p) - 0.2*q"], ["p(0) = 1", "q(0) = 0"], ["p", "q"]
+        {"t": [0, 2 * size]},
+        ["caputo(p, 0.75) = q", "caputo(q, 0.9) = -sin(p) - 0.2*q"],
+        ["p(0) = 1", "q(0) = 0"],
+        ["p", "q"],
     ),
     "`custom`, a PDE": lambda size: custom(
         {"x": [0, 2], "t": [0, 0.3 * size]},
@@ -24,13 +32,26 @@ EQUATIONS = {
         ["u(x, 0) = sin(pi*x/4)^2", "diff(u, x)(0, t) = 0", "diff(u, x)(2, t) = 0"],
         "u",
     ),
-    "`ffpl`": lambda size: {"name": "ffpl", "alpha": 1.4, "sigma": 0.4, "diffusion": 0.5, "drift": "0.3 - x", "t_max": 0.4 * size},
+    "`ffpl`": lambda size: {
+        "name": "ffpl",
+        "alpha": 1.4,
+        "sigma": 0.4,
+        "diffusion": 0.5,
+        "drift": "0.3 - x",
+        "t_max": 0.4 * size,
+    },
 }
 METHODS = {
-    **{f"`{name}`": {"solver": {"name": name}} for name in ("collocation", "grunwald-letnikov", "finite-difference", "monte-carlo", "score-fpinn")},
+    **{
+        f"`{name}`": {"solver": {"name": name}}
+        for name in ("collocation", "grunwald-letnikov", "finite-difference", "monte-carlo", "score-fpinn")
+    },
     **{f"`{name}`": {"basis": {"name": name}} for name in ("laguerre", "legendre", "chebyshev", "mlp")},
     "`legendre`, elements": {"basis": {"name": "legendre", "elements": "auto"}},
-    **{f"`legendre`, `{name}`": {"basis": {"name": "legendre"}, "trainer": {"name": name}} for name in ("lbfgs", "adam")},
+    **{
+        f"`legendre`, `{name}`": {"basis": {"name": "legendre"}, "trainer": {"name": name}}
+        for name in ("lbfgs", "adam")
+    },
 }
 
 
@@ -42,10 +63,17 @@ def toml(value):
 
 def measure(study, folder):
     """The times include the reference solution that judges the run."""
-    seconds, solution = best(lambda: fracreg.solve(study | ({} if study.get("solver") == {"name": "collocation"} else {"tolerance": math.inf})), 1)
+    seconds, solution = best(
+        lambda: fracreg.solve(
+            study | ({} if study.get("solver") == {"name": "collocation"} else {"tolerance": math.inf})
+        ),
+        1,
+    )
     Path(folder, "study.toml").write_text("\n".join(f"{key} = {toml(value)}" for key, value in study.items()))
     Path(folder, "study.nc").unlink(missing_ok=True)
-    whole, done = best(lambda: subprocess.run([COMMAND, "run", "study.toml"], cwd=folder, capture_output=True, check=False), 1)
+    whole, done = best(
+        lambda: subprocess.run([COMMAND, "run", "study.toml"], cwd=folder, capture_output=True, check=False), 1
+    )
     assert done.returncode < 2, done.stderr
     return duration(seconds), duration(whole), f"{solution.scalars.get('max_error', solution.error_estimate):.0e}"
 
@@ -56,7 +84,11 @@ def main(folder):
     for name, equation in EQUATIONS.items():
         for method, tables in METHODS.items():
             try:
-                row(name, method, *(cell for size in (1, 10) for cell in measure({"equation": equation(size)} | tables, folder)))
+                row(
+                    name,
+                    method,
+                    *(cell for size in (1, 10) for cell in measure({"equation": equation(size)} | tables, folder)),
+                )
             except fracreg.StudyError:
                 continue  # The method does not apply.
 

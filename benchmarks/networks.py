@@ -59,7 +59,9 @@ def lane_emden():
     def error_of(model):
         return np.abs(model.predict(dense[:, None])[:, 0] - true).max()
 
-    return best(lambda: train(dde.geometry.Interval(0, 1), residual, x[:, None], lambda x, y: 1 + x**2 * y, error_of, 1e-6), 1)
+    return best(
+        lambda: train(dde.geometry.Interval(0, 1), residual, x[:, None], lambda x, y: 1 + x**2 * y, error_of, 1e-6), 1
+    )
 
 
 def fokker_planck():
@@ -96,7 +98,9 @@ def main():
     ours("Lane–Emden Example 3, `mlp`", lane_emden(), {"equation": EXAMPLE_3, "basis": {"name": "mlp"}}, 2)
     peer = fokker_planck()
     ours("Fokker–Planck–Lévy, `mlp`", peer, {"equation": FFPL, "basis": {"name": "mlp"}})
-    ours("The same, `legendre` on elements", peer, {"equation": FFPL, "basis": {"name": "legendre", "elements": "auto"}})
+    ours(
+        "The same, `legendre` on elements", peer, {"equation": FFPL, "basis": {"name": "legendre", "elements": "auto"}}
+    )
     ours("The same, `collocation` to 1e-8", peer, {"equation": FFPL}, 5)
 
 

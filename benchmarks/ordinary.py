@@ -42,7 +42,12 @@ PROBLEMS = {
         (caputo.ExplicitTrapezoidal, 1, 9950),
     ),
     "Brusselator, order 0.7": (
-        custom({"t": [0, 20]}, ["caputo(x, 0.7) = 1 - 4*x + x^2*y", "caputo(y, 0.7) = 3*x - x^2*y"], ["x(0) = 1.2", "y(0) = 2.8"], ["x", "y"]),
+        custom(
+            {"t": [0, 20]},
+            ["caputo(x, 0.7) = 1 - 4*x + x^2*y", "caputo(y, 0.7) = 3*x - x^2*y"],
+            ["x(0) = 1.2", "y(0) = 2.8"],
+            ["x", "y"],
+        ),
         (brusselator, 0.7, [1.2, 2.8]),
         (caputo.ExplicitTrapezoidal, 1.3, 26410),
     ),
@@ -61,7 +66,9 @@ def work_and_precision():
     """pycaputo is judged at the end point, where its error is least; fracreg over the whole range."""
     header("Problem", "pycaputo", "fracreg, `tolerance = 1e-10`", "Ratio")
     figure = Figure(figsize=(10, 3.3), layout="constrained")
-    for panel, (name, (equation, given, (method, grading, steps))) in zip(figure.subplots(1, 3, sharey=True), PROBLEMS.items(), strict=True):
+    for panel, (name, (equation, given, (method, grading, steps))) in zip(
+        figure.subplots(1, 3, sharey=True), PROBLEMS.items(), strict=True
+    ):
         true, end = fracreg.solve({"equation": equation, "tolerance": 1e-12}), equation["domain"]["t"][1]
         unknowns, t, theirs, ours = true.problem.outputs, np.linspace(0, end, 2001), [], []
         for count in (steps // 64, steps // 16, steps // 4, steps):
@@ -82,15 +89,28 @@ def work_and_precision():
 
 def growth():
     header("Problem", "Time", "Peak memory", "Error estimate")
-    chain = [f"caputo(y{i}, 0.8) = {f'y{i - 1}' if i else 1} - 2*y{i} + {f'y{i + 1}' if i < 99 else 0} - y{i}^3" for i in range(100)]
-    problems = {f"D^0.5 y + y = cos t, to t = {end:,}": custom({"t": [0, end]}, "caputo(y, 0.5) + y = cos(t)", "y(0) = 1") for end in (500, 5000, 50_000)}
-    problems["A nonlinear chain of 100 equations"] = custom({"t": [0, 20]}, chain, [f"y{i}(0) = 0" for i in range(100)], [f"y{i}" for i in range(100)])
+    chain = [
+        f"caputo(y{i}, 0.8) = {f'y{i - 1}' if i else 1} - 2*y{i} + {f'y{i + 1}' if i < 99 else 0} - y{i}^3"
+        for i in range(100)
+    ]
+    problems = {
+        f"D^0.5 y + y = cos t, to t = {end:,}": custom({"t": [0, end]}, "caputo(y, 0.5) + y = cos(t)", "y(0) = 1")
+        for end in (500, 5000, 50_000)
+    }
+    problems["A nonlinear chain of 100 equations"] = custom(
+        {"t": [0, 20]}, chain, [f"y{i}(0) = 0" for i in range(100)], [f"y{i}" for i in range(100)]
+    )
     for name, equation in problems.items():
         solve = partial(fracreg.solve, {"equation": equation, "tolerance": 1e-9})
         seconds, solution = best(solve)
         tracemalloc.start()
         solve()
-        row(name, duration(seconds), f"{tracemalloc.get_traced_memory()[1] / 1e6:.3g} MB", f"{solution.error_estimate:.0e}")
+        row(
+            name,
+            duration(seconds),
+            f"{tracemalloc.get_traced_memory()[1] / 1e6:.3g} MB",
+            f"{solution.error_estimate:.0e}",
+        )
         tracemalloc.stop()
 
 

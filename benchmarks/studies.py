@@ -51,22 +51,43 @@ def start_up():
 
 
 def two_workers():
-    Path("study.toml").write_text('seeds = 40\nequation = { name = "lane-emden", alpha = "2 - 0.03*x" }\nbasis = { name = "mlp" }')
+    Path("study.toml").write_text(
+        'seeds = 40\nequation = { name = "lane-emden", alpha = "2 - 0.03*x" }\nbasis = { name = "mlp" }'
+    )
     one, two = (command(COMMAND, "run", "study.toml", "--workers", count)[0] for count in "12")
     header("Study", "One worker", "Two workers", "Ratio")
     row("40 networks, start-up included", duration(one), duration(two), f"{one / two:.2f}×")
 
 
 def many_runs():
-    header("Runs", "Serial loop over `fracreg.solve`", "`fracreg run`, two workers", "Share", "Peak memory", "`fracreg report`")
+    header(
+        "Runs",
+        "Serial loop over `fracreg.solve`",
+        "`fracreg run`, two workers",
+        "Share",
+        "Peak memory",
+        "`fracreg report`",
+    )
     equation = custom({"t": [0, 5]}, "caputo(y, 0.6) = -k*y", "y(0) = 1")
     for count in (1000, 10_000):
         rates = np.linspace(0.5, 5, count).tolist()
         Path("study.toml").write_text(f'{RELAXATION}[sweep]\n"equation.parameters.k" = {json.dumps(rates)}')
-        serial = best(lambda rates=rates: sum(fracreg.solve({"equation": equation | {"parameters": {"k": k}}})["y"](1) for k in rates), 1)[0]
+        serial = best(
+            lambda rates=rates: sum(
+                fracreg.solve({"equation": equation | {"parameters": {"k": k}}})["y"](1) for k in rates
+            ),
+            1,
+        )[0]
         seconds, memory = command(COMMAND, "run", "study.toml", "--workers", "2")
         report = best(lambda: subprocess.run([COMMAND, "report", "study.nc"], check=True, capture_output=True), 1)[0]
-        row(f"{count:,}", duration(serial), duration(seconds), f"{seconds / serial:.2f}", f"{memory:.0f} MB", duration(report))
+        row(
+            f"{count:,}",
+            duration(serial),
+            duration(seconds),
+            f"{seconds / serial:.2f}",
+            f"{memory:.0f} MB",
+            duration(report),
+        )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,13 @@ def best(function, repeats=3):
 
 def custom(domain, equations, conditions, unknowns="y", **more):
     """The table of a custom equation."""
-    return {"name": "custom", "domain": domain, "unknowns": unknowns, "equations": equations, "conditions": conditions} | more
+    return {
+        "name": "custom",
+        "domain": domain,
+        "unknowns": unknowns,
+        "equations": equations,
+        "conditions": conditions,
+    } | more
 
 
 def duration(seconds):
@@ -45,4 +51,9 @@ def header(*cells):
 
 def compare(task, theirs, ours, their_note="", our_note=""):
     """A row with two times and their ratio."""
-    row(task, f"{duration(theirs)}{their_note}", f"{duration(ours)}{our_note}", f"{theirs / ours:.3g}×" if theirs < 999 * ours else f"{theirs / ours:,.0f}×")
+    row(
+        task,
+        f"{duration(theirs)}{their_note}",
+        f"{duration(ours)}{our_note}",
+        f"{theirs / ours:.3g}×" if theirs < 999 * ours else f"{theirs / ours:,.0f}×",
+    )

@@ -86,6 +86,13 @@ class Registry:
             )
         return found[0]
 
+    def spelling(self, component: Component) -> str:
+        """The name by which a study finds a component, with its package if another has the same."""
+        rivals = [entry for entry in self.entries if entry.component.name == component.name]
+        own = next((entry for entry in rivals if entry.component is type(component)), None)
+        shared = own is not None and sum(entry.kind == own.kind for entry in rivals) > 1
+        return f"{own.package}:{component.name}" if own and shared else component.name
+
     def build(self, kind: str, table: Any, key: str) -> Any:
         """The component that a table of a study describes."""
         if not isinstance(table, Mapping):

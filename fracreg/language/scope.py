@@ -43,6 +43,8 @@ class Scope(Pointwise):
         super().__init__({})
         self.axes, self.unknowns = tuple(axes), tuple(unknowns)
         self.coordinates = [axis.name for axis in axes]
+        self.used: set[str] = set()
+        """The user's names that some formula has mentioned."""
         self.helpers: dict[str, Expr] = {}
         """Unknowns made for the integrands of fractional integrals, with what each stands for."""
         for name in self.coordinates:
@@ -111,6 +113,11 @@ class Scope(Pointwise):
             raise StudyError(f"{complaint} {values.flat[worst]:.6g}{describe_point(points, values.shape, worst)}.")
         return float(values.max())
 
+    def name(self, word: str) -> Expr:
+        """A name on its own."""
+        self.used.add(word)
+        return super().name(word)
+
     def functions(self) -> list[str]:
         """Every name that may be called."""
         return [*super().functions(), *_OPERATORS]
@@ -138,7 +145,7 @@ class Scope(Pointwise):
             # A parameter that is a function of the coordinates may be written as on paper: alpha(t).
             written_out = all(node.op == "symbol" for node in arguments) and word not in super().functions()
             if written_out and word in self.names and self.names[word].names and word not in self.coordinates:
-                return self.names[word]
+                return self.name(word)
             return super().call(word, arguments)
         operand, *rest = arguments
         if word == "diff":

@@ -63,7 +63,8 @@ class Run:
     def settings(self) -> Table:
         """Its tables with every default filled in."""
         table: Table = {
-            key: {"name": part.name, **part.model_dump(exclude_none=True)} for key, part in self.components.items()
+            key: {"name": registry().spelling(part), **part.model_dump(exclude_none=True)}
+            for key, part in self.components.items()
         }
         if isinstance(self.method, Training):
             table |= {

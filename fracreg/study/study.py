@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fracreg.components.options import validate
-from fracreg.errors import StudyError, quote
+from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.domain import Axis
 from fracreg.problem.measurements import Measurements
 from fracreg.problem.problem import Problem
@@ -62,6 +62,7 @@ class Study:
             try:
                 run, self.problem = read_run(table, self.folder, self._read_data)
                 self._cover(self.problem)
+                self._check_parameters(table["equation"])
             except StudyError as error:
                 raise StudyError(f"{error} (In the run with {label[:300]}.)" if label else str(error)) from None
             self.cells.append(Cell(label, run))
@@ -89,6 +90,19 @@ class Study:
         if key not in self._files:
             self._files[key] = read_measurements(path, problem, options)
         return self._files[key]
+
+    def _check_parameters(self, equation: Table) -> None:
+        """A swept or overridden parameter that no formula mentions is a slip, and would give identical runs."""
+        for key in (*(dimension.key for dimension in self.dimensions), *self.overrides):
+            name = (key or "").removeprefix("equation.parameters.")
+            if (
+                key
+                and name != key
+                and name not in self.problem.scope.used
+                and not re.search(rf"\b{re.escape(name)}\b", str(equation.get("domain")))
+            ):
+                known = self.problem.scope.used & equation["parameters"].keys()
+                raise StudyError(f"{key} is set, but the equation never mentions {name}. {suggest(name, known)}")
 
     def _cover(self, problem: Problem) -> None:
         """Widen the study's ranges to hold a run's."""

@@ -1,0 +1,42 @@
+import os
+import subprocess
+
+import psutil
+import pytest
+
+from support import ROOT, install, wait_for
+
+
+@pytest.fixture
+def puppet(monkeypatch):
+    """Install the misbehaving solver, for this process and those that it starts."""
+    from fracreg.components import registry
+
+    site = install("site", "fracreg_puppet", (ROOT / "tests" / "puppet.py").read_text())
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", site)
+    monkeypatch.setattr(registry.registry(), "entries", registry.Registry().entries)
+    return site
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start processes, and check afterwards that nothing that they started is left."""
+    started = []
+
+    def popen(*arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True} | options
+        started.append(subprocess.Popen([str(each) for each in arguments], **options))
+        return started[-1]
+
+    def left():
+        here = [
+            each for each in psutil.process_iter(["cwd", "status"]) if str(each.info["cwd"]).startswith(str(tmp_path))
+        ]
+        return [each for each in here if each.pid != os.getpid() and each.info["status"] != psutil.STATUS_ZOMBIE]
+
+    yield popen
+    for process in started:
+        process.kill()
+        process.communicate()
+    wait_for(lambda: not left(), 10)

@@ -1,0 +1,118 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from pymittagleffler import mittag_leffler
+
+import fracreg
+from fracreg.study.study import Study
+from support import RELAXATION, ROOT, custom, shipped
+
+T = np.linspace(0.05, 2, 40)
+Y = mittag_leffler((-1.3 * T**0.6).astype(complex), 0.6, 1.0).real
+FIT = {"a": {"initial": 0.8, "bounds": [0.1, 1]}, "k": {"initial": 1, "bounds": [0.01, 10]}}
+
+
+def study(equation=RELAXATION, fit=FIT, **columns):
+    pd.DataFrame(columns or {"t": T, "y": Y}).to_csv("data.csv", index=False)
+    return {"equation": equation, "data": {"file": "data.csv"}, "fit": fit}
+
+
+@pytest.mark.parametrize(
+    ("name", "truth"),
+    [
+        ("viscoelastic", {"alpha": 0.62, "k": 1.4, "s0": 2.5}),
+        ("epidemic", {"alpha": 0.85, "beta": 0.6, "gamma": 0.15}),
+        ("lane-emden-order", {"a": 1.8, "b": -0.25}),
+        ("levy-noise", {"alpha": 1.4, "sigma": 0.6}),
+    ],
+)
+def test_the_gallery_recovers_its_parameters(name, truth):
+    tables = {key: shipped(f"fits/{name}")[key] for key in ("equation", "fit")}
+    assert fracreg.solve(
+        tables | {"data": {"file": ROOT / "studies" / "fits" / f"{name}.csv"}}
+    ).parameters == pytest.approx(truth, abs=1e-7)
+
+
+def test_the_order_of_a_fractional_laplacian():
+    x = np.linspace(-0.95, 0.95, 20)
+    equation = custom({"x": [-1, 1]}, "fractional_laplacian(u, a) = gamma(3.8)*x", ["u(-1) = 0", "u(1) = 0"], "u")
+    solution = fracreg.solve(study(equation, {"a": {"initial": 1.5, "bounds": [1, 2]}}, x=x, u=x * (1 - x**2) ** 0.9))
+    assert solution.parameters["a"] == pytest.approx(1.8, abs=1e-7)
+
+
+@pytest.mark.parametrize("noise", ["relative", "stated"])
+def test_intervals_cover_the_truth(noise):
+    covered = []
+    for seed in range(200):
+        spread = 0.01 * Y if noise == "relative" else np.linspace(0.002, 0.01, len(T))
+        columns = {"t": T, "y": Y + spread * np.random.default_rng(seed).standard_normal(len(T))}
+        found = fracreg.solve(
+            study(**columns, **({"y_sigma": spread} if noise == "stated" else {})) | {"tolerance": 1e-5}
+        )
+        covered.append(
+            [
+                abs(found.parameters[name] - true) < 1.96 * found.scalars[f"fit_{name}_stderr"]
+                for name, true in (("a", 0.6), ("k", 1.3))
+            ]
+        )
+    assert all(0.9 <= share <= 0.99 for share in np.mean(covered, axis=0))
+
+
+def test_the_result_holds_values_errors_correlations_and_residuals():
+    y = Y + 0.003 * np.random.default_rng(0).standard_normal(len(T))
+    dataset = fracreg.run(study(t=T, y=y) | {"seeds": 3}, "out.nc", workers=0)
+    assert 0 < np.ptp(dataset["fit_a"].to_numpy()) < 1e-5
+    assert dataset["measured"].dims == ("measurement",)
+    np.testing.assert_allclose(np.diagonal(dataset["fit_correlation"][0]), 1)
+    solution = fracreg.load("out.nc", seed=2)
+    assert solution.parameters["k"] == dataset["fit_k"][2]
+    np.testing.assert_allclose(dataset["fit_residuals"][2], y - solution["y"](T), atol=1e-14)
+    assert fracreg.run(study(t=T, y=y) | {"seeds": 3}, "out.nc", workers=0).identical(dataset)
+
+
+def test_parameters_that_the_data_cannot_separate_get_no_confident_number():
+    equation = custom({"t": [0, 2]}, "caputo(y, a) = -k*c*y", "y(0) = 1")
+    run = fracreg.run(study(equation, FIT | {"c": {"initial": 2}})).squeeze()
+    assert run["status"] == "unverified"
+    assert "cannot separate k and c" in run["message"].item()
+    assert [math.isinf(run[f"fit_{name}_stderr"]) for name in "akc"] == [False, True, True]
+    assert run["fit_a"] == pytest.approx(0.6, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("basis", "trainer", "error"),
+    [
+        ("legendre", {}, 1e-8),
+        ("legendre", {"name": "lbfgs"}, 1e-3),
+        ("legendre", {"name": "adam", "epochs": 1200}, 1e-2),
+        ("mlp", {"iterations": 60}, 1e-4),
+    ],
+)
+def test_a_basis_and_the_parameters_train_together(basis, trainer, error):
+    solution = fracreg.solve(study() | {"basis": {"name": basis}, "trainer": trainer})
+    assert solution.parameters == pytest.approx({"a": 0.6, "k": 1.3}, rel=error)
+    assert solution.scalars["max_error"] < error
+
+
+def test_training_that_stops_short_of_the_best_fit_is_inaccurate():
+    run = fracreg.run(
+        study() | {"basis": {"name": "legendre"}, "trainer": {"name": "lbfgs", "iterations": 1}}
+    ).squeeze()
+    assert run["status"] == "inaccurate"
+    assert "fitted better near a = " in run["message"].item()
+
+
+@pytest.mark.parametrize(
+    ("fit", "words"),
+    [
+        ({"a": {"initial": 0.7, "bounds": [0.5, 1.5]}}, "straddle"),
+        ({"kk": {"initial": 1}}, "Did you mean k?"),
+        ({"a": {"initial": 2, "bounds": [0, 1]}}, "within its bounds"),
+        ({"a": {"bounds": [1, 0]}}, "low to high"),
+    ],
+)
+def test_refusals(fit, words):
+    with pytest.raises(fracreg.StudyError, match=words):
+        Study(study(fit=fit))

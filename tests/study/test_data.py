@@ -1,0 +1,68 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import fracreg
+from fracreg.study.study import Study
+from support import RELAXATION
+
+
+def read(content, name="data.csv", **options):
+    if content is not None:
+        Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    study = Study({"equation": RELAXATION, "data": {"file": name, **options}, "fit": {"k": {}}})
+    return study.cells[0].run.measurements["y"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "t,y\n0.5,0.625\n1,0.25\n1,-0.125\n",
+        "\ufefft,y\r\n0.5,0.625\r\n1,0.25\r\n1,-0.125",
+        "t;y\n0,5;0,625\n1;0,25\n1;-0,125\n",
+        "sep=;\nt;y\n0.5;0.625\n1;0.25\n1;−0.125\n",
+        't,y\n"0,5","0,625"\n1,"0,25"\n1,"-0,125"\n',
+        "T\tY\n0,5\t0,625\n1\t0,25\n1\t-0,125\n",
+        " y , t \n 0.625 , 0.5\n\n,\n0.25,1\n,1.5\nNaN,1.7\n-1.25E-1,1\n\n",
+        'Run 7, y against t\n\nnote,t (s),Y [mm],\n"a, b",0.5,0.625,\n,1,0.25,\nc,1,-0.125,\n',
+        "# t y\n0.5  0.625\n# paused\n  1 0.25\n1 -0.125\n",
+    ],
+)
+def test_files_as_people_save_them(content):
+    (t,), y, uncertainties = read(content)
+    assert (t.tolist(), y.tolist(), uncertainties) == ([0.5, 1, 1], [0.625, 0.25, -0.125], None)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("t,y\n0.5,1\n\n3,1\n", "line 4 has t = 3, but it must lie in the domain"),
+        ("t,y\n0.5,1\n,2\n", "line 3 has no t"),
+        ("t,y\n0.5,1\n1,<0.01\n", 'line 3 has "<0.01"'),
+        ("t,y\n0,5,0,625\n", "line 2 has more cells"),
+        ("t;y\n0,5;1\n1.5;2\n", "line 2.*line 3.*decimal mark"),
+        ("t\ty\n1\t1,250\n2\t3\n", "line 2.*data.decimal"),
+        ("t,y,y\n1,2,3\n", "line 1: 2 columns"),
+        ("t,y,sigma\n1,2,0\n", "line 2 has sigma = 0"),
+        ("time,y\n1,2\n", "data.columns"),
+        ("t,y\n", "no measurements"),
+        ("t,y\n1,2".encode("utf-16"), "UTF-8"),
+        (None, "cannot be read"),
+    ],
+)
+def test_doubtful_files_are_refused_with_the_line(content, words):
+    with pytest.raises(fracreg.StudyError, match=words):
+        read(content)
+
+
+def test_options_settle_doubts():
+    assert read("time\ty\n1\t1,250\n", decimal=",", columns={"t": "time"}).values.tolist() == [1.25]
+    assert read("t\ty\ty_std\n1\t1,250\t3\n", decimal=".")[1:] == ([1250], [3])
+
+
+def test_netcdf():
+    xr.Dataset({"y": (("t", "repeat"), [[1, 2], [3, np.nan]])}, {"t": [0.5, 1]}).to_netcdf("data.nc")
+    (t,), y, _ = read(None, "data.nc")
+    assert (t.tolist(), y.tolist()) == ([0.5, 0.5, 1], [1, 2, 3])
