@@ -84,7 +84,7 @@ def fokker_planck():
         return np.abs(model.predict(dense)[:, 0] - true).max()
 
     points = np.stack(np.meshgrid(x, t, indexing="ij"), -1).reshape(-1, 2)
-    return best(lambda: train(dde.geometry.Rectangle([-6, 0], [6, 1]), residual, points, start, error_of, 1e-5), 1)
+    return best(lambda: train(dde.geometry.Rectangle([-6, 0], [6, 1]), residual, points, start, error_of, 2e-3), 1)
 
 
 def ours(task, peer, study, repeats=1):

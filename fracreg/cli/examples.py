@@ -3,9 +3,10 @@
 import sys
 import tomllib
 from argparse import Namespace
+from difflib import get_close_matches
 from pathlib import Path
 
-from fracreg.errors import StudyError, quote, suggest
+from fracreg.errors import StudyError, quote
 
 
 def shipped() -> dict[str, Path]:
@@ -26,7 +27,10 @@ def examples(options: Namespace) -> int:
     wanted = (options.name or "").removesuffix(".toml")
     found = [name for name in studies if name == wanted] or [name for name in studies if name.endswith(f"/{wanted}")]
     if len(found) != 1:
-        raise StudyError(f"{quote(wanted)} does not name one example. {suggest(wanted, found or studies)}")
+        close = get_close_matches(wanted.rpartition("/")[2], [name.rpartition("/")[2] for name in studies], n=1)
+        found = found or [name for name in studies if close and name.endswith(f"/{close[0]}")]
+        hint = f"Did you mean {' or '.join(found)}?" if found else 'For the list, run "fracreg examples".'
+        raise StudyError(f"{quote(wanted)} does not name one example. {hint}")
     path = studies[found[0]]
     text = path.read_text(encoding="utf-8")
     data = tomllib.loads(text).get("data", {}).get("file")

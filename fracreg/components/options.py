@@ -25,7 +25,7 @@ def _listed(value: Any) -> Any:
 
 
 Formula = Annotated[float | str, BeforeValidator(_no_truth_values)]
-Texts = Annotated[list[str], BeforeValidator(_listed)]
+Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
 Model = TypeVar("Model", bound=BaseModel)
 
 

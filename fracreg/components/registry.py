@@ -77,7 +77,9 @@ class Registry:
         found = [entry for entry in self.entries if entry.kind == kind and canonical(entry.component.name) == wanted]
         found = [entry for entry in found if package in ("", canonical(entry.package))]
         if len(found) > 1:
-            choices = " or ".join(quote(f"{entry.package}:{wanted}") for entry in found)
+            choices = " or ".join(
+                quote(f"{entry.package}:{wanted}") for entry in sorted(found, key=lambda each: each.package)
+            )
             raise StudyError(f"{key}.name = {quote(name)} is given by more than one plugin. Write {choices}.")
         if not found:
             broken = "".join(f" The plugin {who} failed to load: {why}." for who, why in self.failures.items())

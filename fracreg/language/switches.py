@@ -64,7 +64,7 @@ def first_jump(expression: Expr, axes: Sequence[Axis], index: int) -> float | No
             )
             for gap in np.outer([1e-12, 1e-9], 1 + np.abs(places))
         )
-        if (jumps := ((near > 0.9 * far) & (near > 1e-13)).any(axis=0)).any():
+        if (jumps := np.atleast_2d((near > 0.9 * far) & (near > 1e-13)).any(axis=0)).any():
             return float(places[jumps][0])
     return None
 

@@ -54,7 +54,7 @@ def against_settings(runs: Runs) -> Iterator[Plot]:
     errors, what = found
     for number, dim in enumerate((dim for dim in runs.axes if runs.dataset[dim].size > 1), 1):
         labels, groups = runs.dataset[dim].to_numpy(), _groups(runs, _grouping(runs, dim))
-        numeric = labels.dtype.kind in "fi" and np.isfinite(labels).all()
+        numeric = labels.dtype.kind in "fi" and bool(np.isfinite(labels).all())
         labels = np.sort(labels) if numeric else labels
         (figure, (panel,)), lines = panels(1), []
         for index, ((_, chosen), colour) in enumerate(zip(groups, COLOURS, strict=False)):

@@ -35,9 +35,12 @@ def open_result(path: Path) -> xr.Dataset:
 def write_result(dataset: xr.Dataset, path: Path, earlier: Collection[str]) -> Path | None:
     """Replace `path` in one step. If the file there held `earlier` runs that this lacks, say where it was moved."""
     partial = path.with_name(f".{path.name}.partial")
+    # Text is stored as characters: with strings of varying length, the library crashes if a file is opened twice.
+    texts = [name for name, variable in dataset.variables.items() if variable.dtype.kind in "OU"]
+    encoding = {name: {"dtype": "S1", "char_dim_name": f"{name}.letters"} for name in texts}
     try:
         try:
-            dataset.to_netcdf(partial, engine="netcdf4")
+            dataset.to_netcdf(partial, engine="netcdf4", encoding=encoding)
         except RuntimeError as error:  # How the NetCDF library reports a full disk.
             raise OSError(str(error)) from None
         with partial.open("r+b") as file:

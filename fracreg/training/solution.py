@@ -10,6 +10,7 @@ from fracreg.arrays import Array
 from fracreg.components.bases import LinearBasis, Network, NetworkBasis, Orders
 from fracreg.language.program import Program
 from fracreg.language.tree import ONE
+from fracreg.operators.mesh import Mesh
 from fracreg.problem.solution import Solution
 from fracreg.training.rules import Contraction, Targets
 from fracreg.training.stencil import Stencil, einsum
@@ -77,6 +78,10 @@ class TrainedSolution(Solution):
             )
         program = Program(stencil.expressions, stencil.terms)
         return np.asarray(program(program.bind(stencil.values), terms)[0])
+
+    def quadrature(self, axis: int) -> Mesh:
+        """The mesh that its operators use."""
+        return self.trial.meshes[axis] if self.problem.axes[axis].bounded else super().quadrature(axis)
 
     def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
         """On a tensor grid, each axis's functions are evaluated once."""

@@ -36,7 +36,8 @@ def initial_weights(trial: Trial, generator: torch.Generator, context: Context) 
 
 def conclude(trial: Trial, objective: Objective, trained: Trained) -> TrainedSolution | RunError:
     """The solution for trained weights, or why there is none."""
-    loss = float(objective.residual(trained.weights).square().sum())
+    # A copy, because the last bits of a product depend on where its operands lie in memory.
+    loss = float(objective.residual(trained.weights.clone()).square().sum())
     if not math.isfinite(loss) or not np.isfinite(trained.losses).all():
         if len(trained.losses) and math.isfinite(trained.losses[0]):
             step = int(np.isfinite(trained.losses).sum())
@@ -77,7 +78,7 @@ def minimise(
         return training.trainer.train(objective, weights, generators, context)
     whitened = Whitened(objective, weights[0] * warm)
     found = training.trainer.train(whitened, weights * (not warm), generators, context)
-    return [Trained(whitened.weights(variables), losses) for variables, losses in found]
+    return [Trained(whitened.weights(variables.clone()), losses) for variables, losses in found]
 
 
 def _whitens(training: Training, objective: Objective, size: int) -> bool:

@@ -38,6 +38,8 @@ class LinesSystem:
         )
         lengths = np.repeat(np.diff(rows.layout.edges), rows.layout.count)
         self._importance = np.minimum(1, 20 * lengths / np.ptp(problem.window[problem.space])) ** 2
+        self._parts: dict[Expr, tuple[Array, Array]] | None = None
+        self._filled: dict[Expr, tuple[Array, ...]] = {}
         self._solvers: dict[float, Callable[[Array], Array]] = {}
 
     def starts(self, unknown: str) -> Array:
@@ -74,6 +76,20 @@ class LinesSystem:
         # The largest magnitude comes in as a shift, since only the sign of what is left counts.
         return np.array([base.min(axis=1) + 1e-6 * np.abs(base).max() for base in bases]).reshape(-1, len(self._times))
 
+    def _part(self, order: Expr, slopes: Sequence[Array]) -> tuple[Array, Array]:
+        """The spatial matrix that goes with one order in time, and the largest entry of each row."""
+        pairs = zip(self.rows.program.entries, slopes, strict=True)
+        part = self.rows.jacobian([s.mean(axis=0) if self._orders[term] is order else None for (_, term), s in pairs])
+        largest = np.abs(part).max(axis=1)
+        if order is not ZERO:  # Usually the identity, but for rounding.
+            self._filled[order] = np.nonzero(np.abs(part) > 1e-12 * largest[:, None])
+        return part, largest
+
+    def _by_row(self, orders: Any) -> Array:
+        """An order that may vary in space, for each equation's rows and then each condition's."""
+        inner = np.tile(np.broadcast_to(orders, self.rows.points.shape), len(self.problem.residuals))
+        return np.append(inner, np.full(self.rows.shape[0] - len(inner), np.mean(orders)))
+
     def _preconditioner(self, slopes: Sequence[Array]) -> Callable[[Array], Array]:
         count, middle = len(self._times), {self.t: self._times.mean(), self.x: self.rows.points}
         orders = {order: evaluate(order, middle) if order.names else order.value for order in self._orders}
@@ -88,25 +104,20 @@ class LinesSystem:
         kept = np.flatnonzero(rates.imag >= 0)
         forward, back = np.linalg.inv(vectors)[kept], vectors[:, kept] * np.where(rates[kept].imag > 0, 2, 1)
 
-        entries, parts = self.rows.program.entries, {}
-        for order, values in orders.items():
-            mean = [
-                s.mean(axis=0) if self._orders[term] is order else None
-                for (_, term), s in zip(entries, slopes, strict=True)
-            ]
-            powers = np.full(self.rows.shape[0], np.mean(values))
-            powers[: len(self.rows.points) * len(self.problem.residuals)] = np.tile(
-                np.broadcast_to(values, self.rows.points.shape), len(self.problem.residuals)
-            )
-            parts[order] = self.rows.jacobian(mean), powers / strength
-        sizes = [np.abs(part).max(axis=1) * np.abs(rates[0]) ** powers for part, powers in parts.values()]
+        if self._parts is None or not self._autonomous:
+            self._parts = {order: self._part(order, slopes) for order in orders}
+        powers = {order: self._by_row(values) / strength for order, values in orders.items()}
+        sizes = [largest * np.abs(rates[0]) ** powers[order] for order, (_, largest) in self._parts.items()]
         scale = 1 / self.rows.balance(np.max(sizes, axis=0))
-        factors = []
+        plain, factors = self._parts[ZERO][0] * scale[:, None] if ZERO in self._parts else 0.0, []
         for rate in rates[kept].astype(complex):
-            first, *rest = ((scale * rate**powers)[:, None] * part for part, powers in parts.values())
-            for each in rest:
-                first += each
-            factors.append(lu_factor(first.T, overwrite_a=True, check_finite=False))
+            matrix = np.empty(self.rows.shape, complex)
+            matrix[:] = plain
+            for order in (order for order in orders if order is not ZERO):
+                (part, _), gain = self._parts[order], scale * rate ** powers[order]
+                where = self._filled[order]
+                matrix[where] += gain[where[0]] * part[where]
+            factors.append(lu_factor(matrix.T, overwrite_a=True, check_finite=False))
 
         def solve(residual: Array) -> Array:
             modes = forward @ (scale * residual)

@@ -49,7 +49,7 @@ def test_refusals(command, arguments, words):
 @pytest.mark.parametrize(
     ("arguments", "absent"),
     [
-        (["run", "solved.toml"], {"torch", "distributed", "matplotlib"}),
+        (["run", "solved.toml"], {"torch", "bokeh", "matplotlib"}),
         (["check", "trained.toml"], {"torch", "scipy", "xarray", "dask"}),
     ],
 )

@@ -14,8 +14,8 @@ OPTIONS = {
     "adam": {"epochs": 600},
     "grunwald-letnikov": {"steps": 1000},
     "finite-difference": {"steps": 200},
-    "monte-carlo": {"paths": 2_000_000, "steps": 8},
-    "score-fpinn": {"paths": 200_000, "iterations": 80, "width": 12},
+    "monte-carlo": {"paths": 2_000_000, "steps": 12},
+    "score-fpinn": {"paths": 300_000, "iterations": 250, "width": 12},
 }
 
 

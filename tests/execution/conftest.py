@@ -38,5 +38,7 @@ def start(tmp_path):
     yield popen
     for process in started:
         process.kill()
-        process.communicate()
+        process.wait()
+        if process.stdout:
+            process.stdout.close()
     wait_for(lambda: not left(), 10)

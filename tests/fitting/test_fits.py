@@ -108,7 +108,7 @@ def test_training_that_stops_short_of_the_best_fit_is_inaccurate():
     ("fit", "words"),
     [
         ({"a": {"initial": 0.7, "bounds": [0.5, 1.5]}}, "straddle"),
-        ({"kk": {"initial": 1}}, "Did you mean k?"),
+        ({"kk": {"initial": 1}}, "fit.kk appears in no equation"),
         ({"a": {"initial": 2, "bounds": [0, 1]}}, "within its bounds"),
         ({"a": {"bounds": [1, 0]}}, "low to high"),
     ],

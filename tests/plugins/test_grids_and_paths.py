@@ -34,7 +34,7 @@ SYSTEM = custom(
         ("grunwald-letnikov", SYSTEM, 200, 1, 1e-2),
         ("finite-difference", FFPL, 200, 2, 7e-4),
         ("finite-difference", FFPL | {"alpha": 1.85, "drift": "sin(t) - x"}, 200, 2, 7e-4),
-        ("finite-difference", BURGERS, 50, 2, 2e-5),
+        ("finite-difference", BURGERS, 100, 2, 5e-6),
     ],
 )
 def test_the_rate_of_convergence(name, equation, steps, order, error):

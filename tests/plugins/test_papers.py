@@ -16,7 +16,7 @@ FORCING = (
     f"12*x^(1 + 0.03*x)/gamma(2 + 0.03*x) - 0.72*x^(2 + 0.03*x)/gamma(3 + 0.03*x) + 12*x - 0.24*x^2 + 8*exp({Y}) "
     f"+ 4*exp({Y}/2)"
 )
-RECIPE = shipped("lane-emden/example-3")["variants"]["method"]["paper"]
+RECIPE = shipped("lane-emden/example-3")["variants"]["model"]["paper"]
 ELEMENTS = {"name": "legendre", "elements": "auto"}
 
 

@@ -100,8 +100,8 @@ def test_other_runs_are_moved_aside_and_other_files_left_alone():
 def test_a_file_of_format_1_opens_whole(command):
     """Never make this file again: it stands for the files that users hold."""
     with xr.open_dataset(FORMAT_1) as dataset:
-        for method in dataset["method"].to_numpy().tolist():
-            run, solution = dataset.sel(method=method, seed=0), fracreg.load(FORMAT_1, method=method)
+        for model in dataset["model"].to_numpy().tolist():
+            run, solution = dataset.sel(model=model, seed=0), fracreg.load(FORMAT_1, model=model)
             np.testing.assert_allclose(
                 solution.on_grid("u", [run["x"].to_numpy(), run["t"].to_numpy()]), run["u"], atol=1e-11
             )

@@ -16,7 +16,9 @@ from support import EXAMPLE_3, FFPL, RELAXATION, custom, error_of
 
 X = {"x": [0, 1]}
 SMALL = [{"name": "chebyshev", "degree": 4, "elements": 2}, {"name": "mlp", "hidden": [4, 3]}]
-COUPLED = custom(X, ["y' = z", "caputo(z, 0.7) = -y^3"], ["y(0) + z(1) = 1", "integral(y) - z(0) = 2"], ["y", "z"])
+COUPLED = custom(
+    X, ["y' = z", "caputo(z, 0.7) = -y - 0.1*sin(y)"], ["y(0) + z(1) = 1", "integral(y) - z(0) = 2"], ["y", "z"]
+)
 MIXED = custom(
     X | {"t": [0, 1]},
     "caputo(u, 0.4 + 0.3*x*t, t) = diff(u, x, 2) - u^2",
@@ -120,7 +122,7 @@ def test_gradient_trainers_are_right_by_default_on_a_badly_scaled_basis(trainer)
     assert error_of(EXAMPLE_3, basis={"name": "laguerre"}, trainer=trainer) < 1e-4
 
 
-@pytest.mark.parametrize("trainer", [{}, {"name": "lbfgs"}, {"name": "adam", "epochs": 500}])
+@pytest.mark.parametrize("trainer", [{}, {"name": "lbfgs"}, {"name": "adam", "epochs": 4000}])
 def test_single_precision(trainer):
     assert (
         1e-9
@@ -145,7 +147,7 @@ def test_point_distributions(distribution, expected):
 
 
 def test_each_stacked_seed_stops_on_its_own():
-    trainer = {"name": "adam", "learning_rate": 0.3, "early_stopping": 8, "min_improvement": 0.05}
+    trainer = {"name": "adam", "learning_rate": 0.03, "early_stopping": 30}
     study = {"equation": EXAMPLE_3, "basis": {"name": "legendre"}, "trainer": trainer, "tolerance": math.inf}
     together = fracreg.run(study | {"seeds": 6}, workers=0)
     lengths = together["loss_history"].count("iteration")

@@ -11,7 +11,7 @@ class Hermite(LinearBasis):
     """Hermite polynomials He_n, with the interval stretched over the range where they oscillate."""
 
     name = "hermite"
-    degree: int = Field(16, ge=0, le=60, description="The highest degree.")
+    degree: int = Field(24, ge=0, le=60, description="The highest degree.")
     precondition: bool | None = Field(True, description="Whether gradient trainers rescale the weights.")
 
     def functions(self, interval: Interval, points: Array, derivative: int) -> Array:
