@@ -53,7 +53,13 @@ def _stack_size(run: Run) -> int:
     stacks = (
         isinstance(run.method, Training) and isinstance(run.method.basis, LinearBasis) and run.method.trainer.stacks()
     )
-    return _STACK if stacks and not (run.fit or run.general.timeout or run.work > 20_000) else 1
+    return (
+        _STACK
+        if stacks
+        and len(run.equation.problem().axes) == 1
+        and not (run.fit or run.general.timeout or run.work > 20_000)
+        else 1
+    )
 
 
 def pending_jobs(

@@ -11,6 +11,7 @@ from torch import Tensor
 from fracreg.arrays import Array
 from fracreg.components.bases import LinearBasis
 from fracreg.training.rules import Rule
+from fracreg.training.stacks import RowProducts
 from fracreg.training.stencil import Stencil
 
 Pullback = Callable[[Sequence[Tensor]], Tensor]
@@ -65,17 +66,12 @@ class MatrixTerms(Terms):
 
     def __init__(self, matrix: Tensor) -> None:
         self.matrix = matrix
-        self._stacks: dict[int, tuple[Tensor, Tensor]] = {}
+        self._products = RowProducts(matrix.flatten(1))
 
     def values(self, weights: Tensor, gradient: bool = False) -> tuple[Sequence[Tensor], Pullback]:
-        """Batched products, because a plain one gives a row other last bits in a stack of another size."""
-        seeds = len(weights)
-        if seeds not in self._stacks:
-            forward = self.matrix.flatten(1).expand(seeds, -1, -1)
-            self._stacks[seeds] = forward, forward.mT
-        forward, back = self._stacks[seeds]
-        values = torch.bmm(weights.unsqueeze(1), forward).view(seeds, self.matrix.shape[1], -1).unbind(1)
-        return values, lambda cotangents: torch.bmm(torch.cat(list(cotangents), 1).unsqueeze(1), back).squeeze(1)
+        """One product gives all the terms."""
+        values = self._products(weights).chunk(self.matrix.shape[1], 1)
+        return values, lambda cotangents: self._products(torch.cat(list(cotangents), 1), transposed=True)
 
     def jacobians(self, weights: Tensor, slopes: Sequence[Mapping[int, Tensor]], out: Tensor) -> None:
         """Rows of the matrix, scaled."""

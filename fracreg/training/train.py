@@ -78,7 +78,7 @@ def minimise(
         return training.trainer.train(objective, weights, generators, context)
     whitened = Whitened(objective, weights[0] * warm)
     found = training.trainer.train(whitened, weights * (not warm), generators, context)
-    return [Trained(whitened.weights(variables.clone()), losses) for variables, losses in found]
+    return [Trained(whitened.weights(variables), losses) for variables, losses in found]
 
 
 def _whitens(training: Training, objective: Objective, size: int) -> bool:

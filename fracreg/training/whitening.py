@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from fracreg.components.contracts import Batch, Objective
+from fracreg.training.stacks import RowProducts
 
 MAX_WEIGHTS, MAX_ENTRIES = 3000, 50_000_000
 _DAMPING = 1e-5
@@ -25,11 +26,11 @@ class Whitened(Objective):
             / scale[:, None]
             * (float(residual.norm()) or 1.0)
         )
+        self._products = RowProducts(self.matrix)
 
     def weights(self, variables: Tensor) -> Tensor:
         """The weights for one vector of variables."""
-        weights: Tensor = self.origin + self.matrix @ variables
-        return weights
+        return self.origin + self._products(variables[None].clone(), transposed=True)[0]
 
     def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
         """A batch of the objective within."""
@@ -46,8 +47,5 @@ class Whitened(Objective):
 
     def loss_and_gradient(self, weights: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
         """With the gradient by the variables."""
-        matrices = self.matrix.expand(len(weights), -1, -1)
-        loss, gradient = self.objective.loss_and_gradient(
-            self.origin + torch.bmm(weights[:, None], matrices.mT)[:, 0], batch
-        )
-        return loss, torch.bmm(gradient[:, None], matrices)[:, 0]
+        loss, gradient = self.objective.loss_and_gradient(self.origin + self._products(weights, transposed=True), batch)
+        return loss, self._products(gradient)

@@ -6,6 +6,7 @@ preconditions GMRES.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve

@@ -15,7 +15,7 @@ OPTIONS = {
     "grunwald-letnikov": {"steps": 1000},
     "finite-difference": {"steps": 200},
     "monte-carlo": {"paths": 2_000_000, "steps": 12},
-    "score-fpinn": {"paths": 300_000, "iterations": 250, "width": 12},
+    "score-fpinn": {"iterations": 300, "width": 12},
 }
 
 
