@@ -54,14 +54,14 @@ def main() -> None:
 
     while True:
         try:
-            steps, code = pickle.loads(requests.get())
+            steps, grids, code = pickle.loads(requests.get())
             if problem := differences(code):
                 send("refused", problem)
                 continue
             if not steps:
                 send("ready", None)
             for step in steps:
-                send("done", carry_out(pickle.loads(step), send))
+                send("done", carry_out(step, grids, send))
         except Exception as error:
             send("refused", f"{type(error).__name__}: {error}")
         sys.stdout.flush()

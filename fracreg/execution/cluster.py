@@ -1,5 +1,6 @@
 """Starting a local cluster, joining another, and feeding either one a study's tasks."""
 
+import json
 import logging
 import pickle
 import queue
@@ -40,8 +41,6 @@ def worker_resources(workers: int, gpus: Sequence[str]) -> dict[str, dict[str, f
 def local_client(resources: Mapping[str, Mapping[str, float]], dashboard: str) -> Iterator[Client]:
     """A cluster on loopback. Its workers are light, and live in this process; each one's runs do not."""
     host, _, port = dashboard.rpartition(":")
-    if not (port.isdigit() and int(port) < 65536):
-        raise StudyError(f"--dashboard {dashboard} must be a port, or HOST:PORT.")
     network = {"host": LOOPBACK, "protocol": "tcp://"}
     worker = network | {"nthreads": 1, "memory_limit": 0, "dashboard_address": f"{LOOPBACK}:0"}
     workers = {name: {"cls": Worker, "options": worker | {"resources": dict(each)}} for name, each in resources.items()}
@@ -61,13 +60,18 @@ def local_client(resources: Mapping[str, Mapping[str, float]], dashboard: str) -
 @contextmanager
 def remote_client(scheduler: str) -> Iterator[Client]:
     """A client of the scheduler at an address, or named in a scheduler file."""
-    is_file = Path(scheduler).is_file()
-    if not is_file and ":" not in scheduler:
+    address = scheduler
+    if Path(scheduler).is_file():
+        try:
+            address = str(json.loads(Path(scheduler).read_bytes())["address"])
+        except (ValueError, LookupError, TypeError):
+            address = ""
+    if ":" not in address:
         raise StudyError(
             f"--scheduler {scheduler} is neither a scheduler file nor an address such as tcp://{LOOPBACK}:8786."
         )
     try:
-        client = Client(**{"scheduler_file" if is_file else "address": scheduler}, timeout=10, set_as_default=False)
+        client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise StudyError(f"--scheduler {scheduler} cannot be reached: {error}. Check that it is running.") from None
     with client:

@@ -7,9 +7,10 @@ from itertools import groupby
 from typing import NamedTuple
 
 from fracreg.components.bases import LinearBasis
+from fracreg.execution.steps import Sealed, Step
 from fracreg.execution.tasks import Item, Parcel, Setting
 from fracreg.results.plan import Plan
-from fracreg.runs.perform import Job
+from fracreg.runs.perform import Job, run_name
 from fracreg.runs.records import Record
 from fracreg.study.run import Run
 from fracreg.study.study import Study
@@ -97,9 +98,9 @@ def build_graph(jobs: Sequence[Pending], setting: Setting, gpus: int) -> list[Ta
     uses, references = Counter(each.reference_key for each in jobs), {}
     for job, _, _, key in jobs:
         if key and key not in references and (uses[key] > 1 or job.run.general.timeout):
-            alone = Item(Job(job.label, job.run, []), [], ("cpu",), None)
+            alone = Item(Step.of(Job(job.label, job.run, [])), [], ("cpu",), None)
             references[key] = Task(
-                ("reference", f"{job.label or key} #{setting.token}"), Parcel(setting, [alone]), [], {}, True
+                ("reference", f"{job.label or key} #{setting.token}"), Sealed((setting, [alone])), [], {}, True
             )
     tasks, size = list(references.values()), min(_BATCH, math.ceil(len(jobs) / _TASKS)) if setting.isolated else 1
 
@@ -112,14 +113,18 @@ def build_graph(jobs: Sequence[Pending], setting: Setting, gpus: int) -> list[Ta
             batch = group[first : first + size]
             needs = list(dict.fromkeys(each.reference_key for each in batch if each.reference_key in references))
             items = [
-                Item(job, keys, devices, needs.index(key) if key in needs else None) for job, keys, _, key in batch
+                Item(Step.of(job), keys, devices, needs.index(key) if key in needs else None)
+                for job, keys, _, key in batch
             ]
             more = sum(len(each.keys) for each in batch) - 1
-            name = f"{batch[0].job.name(batch[0].job.seeds[0])}{f' and {more} more' * bool(more)} #{setting.token}"
+            name = (
+                f"{run_name(batch[0].job.label, batch[0].job.seeds[0])}{f' and {more} more' * bool(more)} "
+                f"#{setting.token}"
+            )
             tasks.append(
                 Task(
                     (family, name),
-                    Parcel(setting, items),
+                    Sealed((setting, items)),
                     [references[key].key for key in needs],
                     resources_for(devices, gpus),
                 )

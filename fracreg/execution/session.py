@@ -19,10 +19,11 @@ from fracreg.execution.graph import Pending, Task, build_graph, pending_jobs
 from fracreg.execution.observer import Observer
 from fracreg.execution.sandbox import close_pool, pool
 from fracreg.execution.store import Store, locked
-from fracreg.execution.tasks import Setting, run_batch
+from fracreg.execution.tasks import Setting, late, run_batch
 from fracreg.results.fingerprint import fingerprint, origin
 from fracreg.results.plan import classes_of, make_plan
 from fracreg.runs.judge import Grids
+from fracreg.runs.perform import run_name
 from fracreg.runs.records import Record
 from fracreg.study.devices import allowed_devices, local_gpus
 from fracreg.study.study import Source, Study
@@ -44,6 +45,9 @@ class Placement:
     dashboard: str = "8787"
 
     def __post_init__(self) -> None:
+        port = self.dashboard.rpartition(":")[2]
+        if not (port.isdecimal() and int(port) < 65536):
+            raise StudyError(f"--dashboard {self.dashboard} must be a port, or HOST:PORT.")
         if self.workers is not None and (self.client or self.scheduler):
             raise StudyError("workers starts a local cluster, and a scheduler has its own. Give one or the other.")
         if self.workers is not None and self.workers not in range(MAX_WORKERS + 1):
@@ -66,12 +70,7 @@ class Session:
                 gpus = self._connect()
                 devices = [allowed_devices(run, self.study.devices, gpus) for _, run in self.study.cells]
                 self.store = store = Store(self.plan, output)
-                if retry:
-                    store.records = {
-                        key: each for key, each in store.records.items() if each["status"] not in ("failed", "timeout")
-                    }
-                if store.records:
-                    self.observer.note(f"Reusing {len(store.records):,} finished runs.")
+                self._review(retry)
                 self.copies = Counter(self.plan.keys)
                 self.counts = Counter(
                     store.records[key]["status"]
@@ -84,6 +83,22 @@ class Session:
         if store.moved:
             self.observer.note(f"The earlier {output} held other runs, and is now {store.moved}.")
         return dataset
+
+    def _review(self, retry: bool) -> None:
+        """Decide which earlier failures stand. One by a time limit stands only under the same limit."""
+        records = self.store.records
+        limits = {key: run.general.timeout for key, (_, run) in zip(self.plan.cell_keys, self.study.cells, strict=True)}
+        failed = [key for key, record in records.items() if record["status"] in ("failed", "timeout")]
+        for key in failed:
+            record, limit = records[key], limits[key.partition("-")[0]]
+            if retry or (record["status"] == "timeout" and (limit is None or record["message"] != late(limit))):
+                del records[key]
+        if records:
+            kept = sum(key in records for key in failed)
+            self.observer.note(
+                f"Reusing {len(records):,} finished runs."
+                + f" {kept:,} of them failed: --retry does those again." * bool(kept)
+            )
 
     def _connect(self) -> Callable[[], Sequence[str]]:
         if not (self.client or self.placement.scheduler):
@@ -102,7 +117,9 @@ class Session:
         self.observer.advance(self.counts, self.study.count)
 
     def _compute(self, jobs: Sequence[Pending], gpus: Callable[[], Sequence[str]]) -> None:
-        self.names = {key: job.name(seed) for job, keys, *_ in jobs for key, seed in zip(keys, job.seeds, strict=True)}
+        self.names = {
+            key: run_name(job.label, seed) for job, keys, *_ in jobs for key, seed in zip(keys, job.seeds, strict=True)
+        }
         used = sorted({device for each in jobs for device in each.devices})
         cuda, workers = [device for device in used if device != "cpu"], self.placement.workers
         if workers is None:
@@ -159,11 +176,14 @@ def run(
     output: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     client: Client | None = None,
+    retry: bool = False,
 ) -> xr.Dataset:
     """Run a study, given as a path or a dictionary, and return its dataset.
 
     With `output` the dataset is saved there, and runs already there are reused. `workers` is the size of a local
     cluster, or 0 for this process; `client` is that of a Dask cluster of your own. A run that fails raises nothing:
-    look at `status`.
+    look at `status`. With `retry`, saved runs that failed are done again.
     """
-    return Session(Study(study), Placement(workers, client), Observer()).run(Path(output).resolve() if output else None)
+    return Session(Study(study), Placement(workers, client), Observer()).run(
+        Path(output).resolve() if output else None, retry
+    )

@@ -28,7 +28,7 @@ class Store:
         self._journal = path and Journal(path)
         if path and self._journal:
             keys = set(plan.keys)
-            if path.exists() and (path.is_dir() or path.stat().st_size):
+            if path.exists() and path.stat().st_size:
                 try:
                     with open_result(path) as dataset:
                         self._earlier, self.records = finished_keys(dataset), records_of(dataset, keys)
@@ -71,6 +71,8 @@ def locked(path: Path | None) -> Iterator[None]:
     if path is None:
         yield
         return
+    if path.exists() and not path.is_file():
+        raise StudyError(f"{path} is not a file, and was left alone. Choose another output.")
     marker = path.with_name(f".{path.name}.lock")
     lock = FileLock(marker, timeout=0)
     try:

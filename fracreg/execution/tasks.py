@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import cloudpickle
 import psutil
 
 from fracreg.errors import StudyError
 from fracreg.execution.sandbox import Sandbox, pool
-from fracreg.execution.steps import Step, carry_out
+from fracreg.execution.steps import Sealed, Step, carry_out
 from fracreg.runs.judge import Grids, Reference
-from fracreg.runs.perform import Job
+from fracreg.runs.perform import run_name
 from fracreg.runs.records import Record
 
 LOSS_TOPIC = "fracreg-loss"
@@ -39,17 +38,13 @@ class Setting(NamedTuple):
 class Item(NamedTuple):
     """A job with its runs' keys, the devices it may use, and which of the task's references is its own."""
 
-    job: Job
+    step: Step
     keys: Sequence[str]
     devices: tuple[str, ...]
     reference: int | None
 
 
-class Parcel:
-    """A task's arguments, pickled whole so that Dask neither searches them nor needs a notebook's classes."""
-
-    def __init__(self, setting: Setting, items: Sequence[Item]) -> None:
-        self.content = cloudpickle.dumps((setting, items))
+Parcel = Sealed[tuple[Setting, Sequence[Item]]]
 
 
 def worker_device(resources: Mapping[str, float]) -> str | None:
@@ -75,7 +70,7 @@ class _Supervisor:
         deaths = 0
         while len(self.results) < len(steps):
             first, sandbox = len(self.results), self.pool.take()
-            sandbox.ask(([cloudpickle.dumps(step) for step in steps[first:]], self.setting.code))
+            sandbox.ask((steps[first:], self.setting.grids, self.setting.code))
             status, cause, chances = self._follow(sandbox, steps)
             if status == "ok":
                 return self.pool.give(sandbox)
@@ -88,37 +83,38 @@ class _Supervisor:
         return None
 
     def _blame(self, step: Step, status: str, cause: str) -> Any:
-        if len(step.job.seeds) <= 1:
+        if len(step.seeds) <= 1:
             return step.failure(status, cause)
         alone = _Supervisor(self.setting, self.publish, self.memory)
-        alone.run([step._replace(job=step.job._replace(seeds=[seed])) for seed in step.job.seeds])
+        alone.run([step._replace(seeds=[seed]) for seed in step.seeds])
         return [record for (record,) in alone.results]
 
     def _follow(self, sandbox: Sandbox, steps: Sequence[Step]) -> tuple[str, str, int]:
         """Collect results. Gives a status, and for a failure its cause and how many of them prove the fault."""
         deadline, look = None, time.monotonic() + _PATIENCE
         while len(self.results) < len(steps):
-            job = steps[len(self.results)].job
+            step = steps[len(self.results)]
             try:
                 kind, content = sandbox.replies.get(timeout=max(0, min(look, deadline or look) - time.monotonic()))
             except queue.Empty:
                 kind, content = "", None
-            now, timeout = time.monotonic(), job.run.general.timeout
+            now, timeout = time.monotonic(), step.timeout
             if kind == "begun" and timeout:
-                deadline = now + (timeout if job.seeds else max(10 * timeout, 60))
+                deadline = now + (timeout if step.seeds else max(10 * timeout, 60))
             elif kind == "done":
                 self.results.append(content)
                 deadline = None
             elif kind == "progress":
                 self.publish(
-                    LOSS_TOPIC, {"study": self.setting.token, "run": job.name(job.seeds[0]), "points": content}
+                    LOSS_TOPIC,
+                    {"study": self.setting.token, "run": run_name(step.label, step.seeds[0]), "points": content},
                 )
             elif kind == "refused":
                 raise StudyError(f"a worker cannot run this study: {content}. Install the same code on every worker.")
             elif kind == "ended":
                 return "failed", *_cause_of_death(content)
             if deadline is not None and now >= deadline:
-                return "timeout", f"it passed its timeout of {timeout:g} s. Raise timeout, or ask for less.", 1
+                return "timeout", late(timeout or 0), 1
             if now >= look:
                 self.idle()
                 look = now + _PATIENCE
@@ -130,6 +126,11 @@ class _Supervisor:
                         1,
                     )
         return "ok", "", 0
+
+
+def late(timeout: float) -> str:
+    """The message of a run that passed its time limit."""
+    return f"it passed its timeout of {timeout:g} s. Raise timeout, or ask for less."
 
 
 def _cause_of_death(code: int) -> tuple[str, int]:
@@ -144,17 +145,14 @@ def _cause_of_death(code: int) -> tuple[str, int]:
 
 def run_batch(parcel: Parcel, *references: Reference) -> Any:
     """Records by key, or for a job with no seeds its reference."""
-    setting, items = pickle.loads(parcel.content)
+    setting, items = parcel.open()
     worker = _worker() if setting.isolated else None
     gpu = worker_device(worker.state.total_resources) if worker else None
     steps = [
-        Step(
-            job,
-            setting.grids,
-            gpu if gpu and gpu in devices else devices[0],
-            None if index is None else references[index],
+        step._replace(
+            device=gpu if gpu and gpu in devices else devices[0], reference=None if index is None else references[index]
         )
-        for job, _, devices, index in items
+        for step, _, devices, index in items
     ]
     memory = (worker and worker.memory_manager.memory_limit) or setting.memory or psutil.virtual_memory().total
     supervisor = _Supervisor(setting, worker.log_event if worker else lambda topic, message: None, memory)
@@ -172,17 +170,17 @@ def run_batch(parcel: Parcel, *references: Reference) -> Any:
             sent = len(supervisor.results)
 
     supervisor.idle = flush
-    if worker or items[0].job.run.general.timeout:
+    if worker or steps[0].timeout:
         supervisor.run(steps)
     else:
-        supervisor.results = [carry_out(step, lambda kind, content: None) for step in steps]
-    return records(0) if items[0].job.seeds else supervisor.results[0]
+        supervisor.results = [carry_out(step, setting.grids, lambda kind, content: None) for step in steps]
+    return records(0) if steps[0].seeds else supervisor.results[0]
 
 
 def code_differences(token: str, code: dict[str, str]) -> str:
     """How the code that this worker would run differs from the client's."""
     sandbox = pool(token).take()
-    sandbox.ask(([], code))
+    sandbox.ask(([], None, code))
     kind, content = sandbox.replies.get()
     pool(token).give(sandbox)
     return "" if kind == "ready" else str(content) if kind == "refused" else "its Python cannot import fracreg"

@@ -11,7 +11,9 @@ from fracreg.components.contracts import Context, Equation, Solver
 from fracreg.errors import RunError, StudyError
 from fracreg.fitting.starts import difference_step, starting_point
 from fracreg.fitting.uncertainty import Estimate, assess, residuals, spreads
-from fracreg.problem.measurements import Measurements
+from fracreg.language.program import evaluate
+from fracreg.problem.measurements import Measurements, Series
+from fracreg.problem.problem import Problem
 from fracreg.problem.solution import Solution
 from fracreg.study.fit import Parameter
 
@@ -80,10 +82,17 @@ class SolverModel:
 
     def estimate(self, values: Array, misfit: Array, jacobian: Array) -> Estimate:
         """The uncertainty of some values."""
-        return assess(self.fit, values, misfit, jacobian, self.spread, self.stated)
+        estimate = assess(self.fit, values, misfit, jacobian, self.spread, self.stated)
+        scatter = np.concatenate([each.values - each.values.mean() for each in self.measurements.values()])
+        left, whole = (np.linalg.norm(each / self.spread) for each in (misfit, scatter))
+        if left > 0.7 * whole > 0 and not estimate.doubt:
+            return estimate._replace(
+                doubt="the fit explains less than half of the data's variance. Try other initial values, or more seeds."
+            )
+        return estimate
 
     def audit(self, trained: Solution, tolerance: float) -> Estimate:
-        """The uncertainty of parameters trained with a basis, which may have stopped short of the best fit."""
+        """The uncertainty of parameters from a rougher method, which may have stopped short of the best fit."""
         values = np.array(list(trained.parameters.values()))
         self.aim(1e-7)
         jacobian, scaled = self.jacobian(values, 3e-6), self.scaled(values)
@@ -94,10 +103,21 @@ class SolverModel:
         if (np.abs(better - values) > np.maximum(tolerance * np.abs(values), 2 * estimate.errors)).any():
             found = ", ".join(f"{name} = {value:.4g}" for name, value in zip(self.fit, better, strict=True))
             return estimate._replace(
-                fault=f"the data is fitted better near {found}. Train longer, enlarge the basis, or remove [basis]."
+                fault=f"the data is fitted better near {found}. Refine the method, or use the default one."
             )
         # What training left undone is an error of the values too.
         return estimate._replace(errors=np.hypot(estimate.errors, better - values))
+
+    def wall(self, values: Array) -> str:
+        """Why a minimum is in doubt if the problem changes its form just beside it, as when an order reaches 1."""
+        named = dict(zip(self.fit, values.tolist(), strict=True))
+        for name, value in named.items():
+            for step in (-1e-4 * value, 1e-4 * value):
+                try:
+                    self.equation.with_parameters(named | {name: self.fit[name].inside(value + step)}).problem()
+                except StudyError as error:
+                    return f"the fit stopped at {name} = {value:.6g}, beyond which the problem is refused: {error}"
+        return ""
 
     def rescale(self, values: Array) -> bool:
         """Weight each unknown by its own scatter, if several are measured with no uncertainties."""
@@ -111,6 +131,17 @@ class SolverModel:
         return True
 
 
+def sample_formulas(problem: Problem, formulas: Mapping[str, float | str]) -> Measurements:
+    """The formulas of `[data]` as measurements, on a grid over the output range."""
+    axes = [np.linspace(*ends, 42 if len(problem.axes) == 1 else 12)[1:-1] for ends in problem.window]
+    points = [each.ravel() for each in np.meshgrid(*axes)]
+    where = dict(zip(problem.names, points, strict=True))
+    return {
+        name: Series(points, evaluate(problem.scope.formula(name, text), where), None)
+        for name, text in formulas.items()
+    }
+
+
 def fit_over_solver(model: SolverModel, context: Context) -> tuple[Solution, Estimate]:
     """Find the minimum with quick solves, polish it with accurate ones, and verify the last."""
     model.aim(max(_EXPLORING, context.tolerance))
@@ -120,6 +151,8 @@ def fit_over_solver(model: SolverModel, context: Context) -> tuple[Solution, Est
     values, jacobian, converged = model.minimise(values, 1e-6, 3e-6)
     solution = model.solve(values, context)
     estimate = model.estimate(values, residuals(solution, model.measurements), jacobian)
+    if not estimate.doubt and (wall := model.wall(values)):
+        estimate = estimate._replace(doubt=wall)
     if not (converged or estimate.doubt):
         raise RunError("the fit did not converge in 200 steps. Try other initial values, or more seeds.")
     return solution, estimate

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.errors import RunError
 from fracreg.language.functions import FUNCTIONS, torch_function
 from fracreg.language.tree import Expr, Known, Term, walk
 from fracreg.operators.formulas import fractional_rule
@@ -77,19 +78,35 @@ def evaluate(expression: Expr, coordinates: Mapping[str, Any]) -> Array:
     return values if values.shape == shape else np.broadcast_to(values, shape).copy()
 
 
-def _known(known: Known, coordinates: Mapping[str, Any]) -> Array:
+def _known(known: Known, coordinates: Mapping[str, Any], panels: int = 0) -> Array:
     points = dict(zip(known.names, np.broadcast_arrays(*(coordinates[name] for name in known.names)), strict=True))
-    order = evaluate(known.order, points)
+    order, panels = evaluate(known.order, points).ravel(), panels or _panels(known)
     level = np.clip(np.ceil(order - 1e-13), 0, len(known.derivatives) - 1)
     result = np.zeros(order.shape)
     for k in np.unique(level):
-        chosen = level == k
-        here = {name: values[chosen][:, None] for name, values in points.items()}
-        reach = here[known.coordinate] - known.start
-        mu = np.maximum(k - (known.order.value if known.order.is_number else order[chosen][:, None]), 0)
-        nodes, weights = fractional_rule(np.reshape(mu, (-1, 1)))
-        samples = evaluate(known.derivatives[int(k)], here | {known.coordinate: known.start + reach * nodes})
-        # A node that rounds onto a singular start has a negligible weight.
-        samples[np.isinf(samples) & (nodes < 1e-12)] = 0
-        result[chosen] = (reach**mu * weights * samples).sum(axis=1)
-    return result
+        every = np.flatnonzero(level == k)
+        for chosen in np.array_split(every, len(every) * panels // 100_000 + 1):
+            here = {name: values.ravel()[chosen, None] for name, values in points.items()}
+            reach = here[known.coordinate] - known.start
+            mu = np.maximum(k - (known.order.value if known.order.is_number else order[chosen, None]), 0)
+            nodes, weights = fractional_rule(np.reshape(mu, (-1, 1)), panels)
+            samples = evaluate(known.derivatives[int(k)], here | {known.coordinate: known.start + reach * nodes})
+            # A node that rounds onto a singular start has a negligible weight.
+            samples[np.isinf(samples) & (nodes < 1e-12)] = 0
+            result[chosen] = (reach**mu * weights * samples).sum(axis=1)
+    return result.reshape(points[known.coordinate].shape)
+
+
+@lru_cache(maxsize=256)
+def _panels(known: Known) -> int:
+    """The fewest panels that agree with very many."""
+    where = dict.fromkeys(known.names, np.array([0.37, 0.81]))
+    where[known.coordinate] = known.start + (known.stop - known.start) * np.array([0.713, 1.0])
+    truth = np.nan_to_num(_known(known, where, 1536))
+    for panels in (6, 24, 96, 384):
+        if np.abs(np.nan_to_num(_known(known, where, panels)) - truth).max() <= 1e-11 * np.abs(truth).max() + 1e-300:
+            return panels
+    raise RunError(
+        f"a fractional operator acts on a formula that varies too fast along {known.coordinate} to integrate. "
+        "Add an unknown that equals the formula, and apply the operator to that."
+    )

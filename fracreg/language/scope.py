@@ -10,8 +10,8 @@ from fracreg.errors import StudyError, blame, quote
 from fracreg.language.calculus import MAX_ORDER, differentiate, partials
 from fracreg.language.domain import Axis, describe_point, survey
 from fracreg.language.parser import NAME, parse
-from fracreg.language.switches import first_jump
-from fracreg.language.tree import IDENTITY, ZERO, Expr, Known, Operator, Term, apply, number, rewrite, symbol
+from fracreg.language.switches import breakpoints, first_jump
+from fracreg.language.tree import IDENTITY, ZERO, Expr, Known, Operator, Term, apply, number, rewrite, symbol, walk
 from fracreg.language.vocabulary import Pointwise
 
 Formula = str | float
@@ -124,12 +124,12 @@ class Scope(Pointwise):
 
     def prime(self, operand: Expr) -> Expr:
         """The derivative along the only coordinate."""
-        return self.diff(operand, 0) if len(self.axes) == 1 else super().prime(operand)
+        return self.diff(operand, 0, checked=True) if len(self.axes) == 1 else super().prime(operand)
 
-    def diff(self, operand: Expr, axis: int, times: int = 1) -> Expr:
-        """An ordinary derivative of any expression."""
+    def diff(self, operand: Expr, axis: int, times: int = 1, checked: bool = False) -> Expr:
+        """An ordinary derivative of any expression. A jump is refused if it multiplies an unknown, or if `checked`."""
         for _ in range(times):
-            if operand.has_terms and (place := first_jump(operand, self.axes, axis)) is not None:
+            if (checked or operand.has_terms) and (place := first_jump(operand, self.axes, axis)) is not None:
                 raise StudyError(
                     f"a formula that jumps at {self.coordinates[axis]} = {place:g} is differentiated, which makes a "
                     "point source. Smooth the jump, as with tanh(x/0.01)."
@@ -152,7 +152,7 @@ class Scope(Pointwise):
             times = rest.pop().value if rest and rest[-1].is_number else 1
             if times not in range(MAX_ORDER + 1):
                 raise StudyError(f"diff takes a whole order up to {MAX_ORDER}. Use caputo for other orders.")
-            return self.diff(operand, self._axis(word, rest), int(times))
+            return self.diff(operand, self._axis(word, rest), int(times), checked=True)
         if word == "integral":
             return self._distribute(word, operand, self._axis(word, rest), Operator("integral"))
         if not rest or rest[0].has_terms:
@@ -179,20 +179,26 @@ class Scope(Pointwise):
         """The Caputo derivative. One of a formula may run from a `start` other than the domain's."""
         top = self._require_range(order, 0, MAX_ORDER, f"an order must stay within [0, {MAX_ORDER}], but this one is")
         if order.is_number and order.value.is_integer():
-            return self.diff(operand, axis, int(order.value))
+            return self.diff(operand, axis, int(order.value), checked=True)
         return self._memory("caputo", operand, order, axis, math.ceil(top - 1e-12), start)
 
     def _fractional_integral(self, operand: Expr, order: Expr, axis: int) -> Expr:
         self._require_range(order, 0, MAX_ORDER, f"an order must stay within [0, {MAX_ORDER}], but this one is")
         plain = operand.op == "term" and operand.value.operators[axis] == IDENTITY
         if operand.has_terms and not plain and order is not ZERO:
-            name = next((name for name, meaning in self.helpers.items() if meaning is operand), None)
-            name = name or f"integrand {len(self.helpers) + 1}"
-            self.helpers[name], operand = operand, self._unknown(name)
+            operand = self._helper(operand)
         return operand if order is ZERO else self._memory("fractional_integral", operand, -order, axis, 0, None)
 
+    def _helper(self, meaning: Expr) -> Expr:
+        """An unknown of its own that equals an expression."""
+        name = next(
+            (name for name, each in self.helpers.items() if each is meaning), f"integrand {len(self.helpers) + 1}"
+        )
+        self.helpers[name] = meaning
+        return self._unknown(name)
+
     def _memory(self, word: str, operand: Expr, order: Expr, axis: int, level: int, start: float | None) -> Expr:
-        name, first, _ = self.axes[axis]
+        name, first, stop = self.axes[axis]
         if not self.axes[axis].bounded:
             raise StudyError(f"{word} needs a finite range of {name}. Change equation.domain.")
         if operand.has_terms:
@@ -201,8 +207,14 @@ class Scope(Pointwise):
             return linear + self._memory(word, rest, order, axis, level, start)
         if operand is ZERO:
             return ZERO
-        derivatives = tuple(self.diff(operand, axis, k) for k in range(level + 1))
-        return Expr("known", value=Known(derivatives, order, name, first if start is None else start))
+        derivatives = tuple(self.diff(operand, axis, k, checked=True) for k in range(level + 1))
+        if len(breakpoints(walk(operand), [], self.axes[axis])):  # No fixed rule can integrate across a corner.
+            if not order.is_number or start is not None:
+                raise StudyError(
+                    f"{word} of a formula with a corner needs a constant order. Write out its closed form."
+                )
+            return self._fractional_integral(self._helper(derivatives[-1]), level - order, axis)
+        return Expr("known", value=Known(derivatives, order, name, first if start is None else start, stop))
 
     def _riemann_liouville(self, operand: Expr, order: Expr, axis: int) -> Expr:
         if not order.is_number:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import RunError
+from fracreg.language.calculus import differentiate
 from fracreg.language.domain import Axis
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, walk
@@ -32,6 +33,13 @@ def _zeros(switch: Expr, name: str, scan: Array) -> Array:
     return np.asarray(low)
 
 
+def _turns(formula: Expr, axis: Axis) -> Array:
+    """Where a formula turns. A peak between two points of a scan still changes the sign of its slope."""
+    if _is_plain(formula):
+        return np.empty(0)
+    return _zeros(differentiate(formula, axis.name), axis.name, axis.scan(_SCAN))
+
+
 def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Array:
     """The inner points of an axis where a switch among `nodes` flips, or an order crosses an integer."""
     switches = [node.switch for node in nodes if node.switch is not None and _depends_only_on(node.switch, axis)]
@@ -42,7 +50,8 @@ def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Ar
     found = np.empty(0)
     for switch in switches:
         # Inner switches come first, and their zeros are where a narrow window such as abs(t - 5) < 0.001 lies.
-        found = np.union1d(found, _zeros(switch, axis.name, np.union1d(axis.scan(_SCAN), found)))
+        scan = np.unique(np.concatenate([axis.scan(_SCAN), found, _turns(switch, axis)]))
+        found = np.union1d(found, _zeros(switch, axis.name, scan))
         if len(found) > MAX_BREAKPOINTS:
             raise RunError(f"the formulas switch over {MAX_BREAKPOINTS:,} times along {axis.name}. Shorten the range.")
     margin = 1e-13 * np.abs(found)
@@ -57,7 +66,8 @@ def first_jump(expression: Expr, axes: Sequence[Axis], index: int) -> float | No
         return None
     places = breakpoints(nodes, [], axis)
     others = {each.name: each.scan(9)[:, None] for each in axes}
-    for part in {arg for node in nodes if node.has_terms for arg in node.args if not arg.has_terms}:
+    parts = {arg for node in nodes if node.has_terms for arg in node.args if not arg.has_terms}
+    for part in parts if expression.has_terms else [expression]:
         near, far = (
             np.abs(
                 evaluate(part, others | {axis.name: places + gap}) - evaluate(part, others | {axis.name: places - gap})
@@ -81,7 +91,12 @@ def narrow_peaks(nodes: Sequence[Expr], axis: Axis) -> Array:
         top = 1 + np.flatnonzero((slopes[1:-1] > slopes[:-2]) & (slopes[1:-1] >= slopes[2:]))
         steep = top[(slopes[top] > 0.01 * np.ptp(values)) & (top > 4) & (top < _SCAN - 5)]
         found += scan[steep].tolist() if len(steep) <= 200 else []
-    return np.unique(found)
+        for turn in _turns(part.args[0], axis)[:200] if part.op == "exp" else ():
+            curvature = -float(evaluate(differentiate(part.args[0], axis.name, times=2), {axis.name: turn}))
+            spacing = np.diff(scan)[min(int(np.searchsorted(scan, turn)), len(scan) - 2)]
+            if curvature * spacing**2 > 1:  # Too narrow for the scan itself.
+                found += (turn + np.array([-9, -3, 0, 3, 9]) / math.sqrt(curvature)).tolist()
+    return np.unique([point for point in found if axis.start < point < axis.stop])
 
 
 def _is_plain(node: Expr) -> bool:

@@ -148,6 +148,7 @@ class Known(NamedTuple):
     order: Expr
     coordinate: str
     start: float
+    stop: float
 
     @property
     def names(self) -> frozenset[str]:

@@ -122,10 +122,11 @@ def _check_diffusion(problem: Problem, space: int, time: int) -> None:
 
     for factors in problem.partials:
         lead = max(factors, key=lambda term: order(term, time))
-        if order(lead, time) == 0 or order(lead, space) > 0 or problem.order(lead.unknown, space) > 2:
+        if order(lead, time) == 0 or order(lead, space) > 0 or problem.order(lead.unknown, space) not in (2, 4):
             continue
         for term, factor in factors.items():
             sign = 1 if term.operators[space].kind == "laplacian" else -1 if order(term, space) > 1 else 0
+            sign = sign if problem.order(lead.unknown, space) == 2 else int(order(term, space) == 4)
             rate = sign * factor * factors[lead]
             if term.unknown != lead.unknown or rate.has_terms:
                 continue

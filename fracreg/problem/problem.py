@@ -14,7 +14,7 @@ from fracreg.language.program import evaluate
 from fracreg.language.scope import Scope
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import IDENTITY, Expr, Term, substitute, terms_of, walk
-from fracreg.problem.conditions import Condition, initial_values, point_term
+from fracreg.problem.conditions import Condition, initial_values
 
 
 class Problem:
@@ -82,8 +82,12 @@ class Problem:
         orders = {name: self.order(name, time) for name in self.unknowns}
         self.initial = initial_values(self.conditions_on(time), self.axes, time, orders)
         if any(term.operators[time].at is not None for term in self.terms):
-            start = self.axes[time].start
-            known = {point_term(name, self.axes, time, k, start).expr: v for (name, k), v in self.initial.items()}
+            known = {}
+            for term in self.terms:
+                across, along = term.operators[1 - time] if len(self.axes) > 1 else IDENTITY, term.operators[time]
+                value = self.initial.get((term.unknown, -1 if along.local_order is None else along.local_order))
+                if along.at is not None and value is not None and across.local_order is not None and across.at is None:
+                    known[term.expr] = self.scope.diff(value, 1 - time, across.local_order)
             self.residuals = [substitute(residual, known) for residual in self.residuals]
             self.terms = terms_of(self.residuals)
             if any(term.operators[time].at is not None for term in self.terms):

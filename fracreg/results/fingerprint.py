@@ -2,10 +2,13 @@
 
 import hashlib
 import inspect
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
+from types import CodeType
 from typing import Any
+
+import numpy as np
 
 from fracreg.components.registry import LOCAL, registry
 
@@ -25,34 +28,36 @@ def _loaded_digest(name: str) -> str:
     return package_digest(name)
 
 
-def _describe(value: Any, depth: int = 0) -> str:
-    """What a class or function from a notebook does, with the plain values and helpers that it refers to."""
-    value = getattr(value, "__func__", value)
+def _names_in(code: CodeType) -> list[str]:
+    return [*code.co_names, *(name for each in code.co_consts if inspect.iscode(each) for name in _names_in(each))]
+
+
+def _parts(value: Any, depth: int) -> list[Any] | None:
+    """What a class, function or container is made of, or None for anything else."""
     if inspect.iscode(value):
-        return f"{value.co_code.hex()}{value.co_names}{[_describe(each, depth) for each in value.co_consts]}"
-    if inspect.isfunction(value) and depth < 4 and value.__module__.partition(".")[0] not in ("pydantic", "fracreg"):
+        return [value.co_code.hex(), *value.co_names, *value.co_consts]
+    if inspect.isfunction(value) and value.__module__.partition(".")[0] not in ("pydantic", "fracreg"):
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        named = [value.__globals__.get(name) for name in value.__code__.co_names]
-        return str(
-            [_describe(each, depth + 1) for each in (value.__code__, *(value.__defaults__ or ()), *cells, *named)]
-        )
-    if inspect.isclass(value) and depth < 3 and (depth == 0 or value.__module__ == "__main__"):
-        members = {
-            name: each
-            for base in reversed(value.__mro__)
-            for name, each in vars(base).items()
-            if inspect.isroutine(each)
-        }
-        return str([_describe(each, depth + 1) for _, each in sorted(members.items())])
-    if isinstance(value, tuple | list):
-        return str([_describe(each, depth + 1) for each in value])
-    return (
-        repr(value)
-        if isinstance(value, str | int | float)
-        else hashlib.sha256(value.tobytes()).hexdigest()
-        if hasattr(value, "tobytes") and not inspect.isclass(value)
-        else ""
-    )
+        named = [value.__globals__.get(name) for name in _names_in(value.__code__)]
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *named]
+    if inspect.isclass(value) and (depth == 0 or value.__module__ == "__main__"):
+        members = {name: each for base in reversed(value.__mro__) for name, each in vars(base).items()}
+        return [(name, each) for name, each in sorted(members.items()) if name[:2] != "__" or inspect.isfunction(each)]
+    if isinstance(value, property | cached_property | classmethod | staticmethod):
+        return [getattr(value, name, None) for name in ("fget", "func", "__func__")]
+    return list(value.items()) if isinstance(value, dict) else list(value) if isinstance(value, tuple | list) else None
+
+
+def _describe(value: Any, seen: set[int], depth: int = 0) -> str:
+    """What a class from a notebook does, with the plain values and helpers that it refers to."""
+    if isinstance(value, str | int | float):
+        return repr(value)
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    if depth > 12 or (callable(value) and id(value) in seen):
+        return ""
+    seen.add(id(value) if callable(value) else 0)
+    return f"({','.join(_describe(each, seen, depth + 1) for each in _parts(value, depth) or ())})"
 
 
 def origin(component: type) -> str:
@@ -64,4 +69,8 @@ def origin(component: type) -> str:
 def fingerprint(component: type) -> str:
     """The hash of the code behind a class."""
     name = origin(component)
-    return hashlib.sha256(_describe(component).encode()).hexdigest() if name.startswith(":") else _loaded_digest(name)
+    return (
+        hashlib.sha256(_describe(component, set()).encode()).hexdigest()
+        if name.startswith(":")
+        else _loaded_digest(name)
+    )

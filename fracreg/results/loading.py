@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +23,13 @@ def read_result(path: Path) -> xr.Dataset:
     journal = Journal(path)
     if (plan := journal.plan()) is None:
         return open_result(path)
-    keys, records = set(plan.keys), {}
+    keys = set(plan.keys)
+    records = journal.records(keys)
     if path.is_file() and path.stat().st_size:
-        with open_result(path) as earlier:
-            records = records_of(earlier, keys)
-    records |= journal.records(keys)
+        earlier = open_result(path)
+        if not (records := records_of(earlier, keys) | records):
+            return earlier
+        earlier.close()
     return assemble(plan, {key: record for key, record in records.items() if record["grid"] == plan.grid_key})
 
 
@@ -49,6 +52,9 @@ def load(source: str | os.PathLike[str] | xr.Dataset, /, **selection: Any) -> So
     Its `status` and `message` say how far it can be trusted.
     """
     if not isinstance(source, xr.Dataset):
+        with suppress(StudyError, RunError), open_result(Path(source)) as dataset:
+            return load(dataset, **selection)
+        # The run may belong to a study that is still in progress there.
         with read_result(Path(source)) as dataset:
             return load(dataset, **selection)
     dims = run_dims(source)

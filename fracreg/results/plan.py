@@ -73,7 +73,9 @@ def make_plan(study: Study) -> Plan:
         data.append(data_digests[id(run.measurements)])
         used = [code[Plan], *(code[type(part)] for part in run.components.values())]
         settings.append(json.dumps(table, ensure_ascii=False))
-        keys.append(digest([settings[-1], data[-1], study.ranges, used, study.devices if run.trains else None]))
+        keys.append(
+            digest([table | {"timeout": None}, data[-1], study.ranges, used, study.devices if run.trains else None])
+        )
         references.append(
             "" if run.fit else digest([table["equation"], table["reference"]]) if run.reference else "none"
         )

@@ -28,6 +28,8 @@ class Grids(NamedTuple):
         counts = _DENSE[len(problem.axes)][:: -1 if problem.time == 0 else 1]
         for (name, start, stop), window, count in zip(problem.axes, problem.window, counts, strict=True):
             low, high = np.clip(self.ranges.get(name, window), start, stop)
+            if name in self.ranges and (self.ranges[name][0] > stop or self.ranges[name][1] < start):
+                low, high = window
             points.append(np.linspace(low, high, count if low < high else 1))
         return points
 

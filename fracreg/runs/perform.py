@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -30,30 +31,27 @@ class Outcome(NamedTuple):
 
 
 def _fit(run: Run, context: Context) -> Outcome:
-    from fracreg.fitting.over_solver import SolverModel, fit_over_solver
+    from fracreg.fitting.over_solver import SolverModel, fit_over_solver, sample_formulas
 
     if isinstance(run.method, Solver):
-        return Outcome(
-            *fit_over_solver(SolverModel(run.equation, run.method, run.fit, run.measurements or {}, context), context)
+        measurements = run.measurements or {}
+        outcome = Outcome(
+            *fit_over_solver(SolverModel(run.equation, run.method, run.fit, measurements, context), context)
         )
-    from fracreg.fitting.joint import JointObjective, train_jointly
+        if run.method.adaptive or run.method.name == "exact":
+            return outcome
+    else:
+        from fracreg.fitting.joint import JointObjective, train_jointly
 
-    solution = train_jointly(JointObjective(run.equation, run.method, run.fit, run.measurements, context))
-    if not run.measurements:
-        return Outcome(solution)
+        outcome = Outcome(train_jointly(JointObjective(run.equation, run.method, run.fit, run.measurements, context)))
+        measurements = run.measurements or sample_formulas(outcome.solution.problem, run.method.targets)
     # How the measured values respond to the parameters belongs to the equation, so the accurate solver tells it.
-    model = SolverModel(
-        run.equation,
-        registry().build("solver", {"name": "fracreg:collocation"}, "solver"),
-        run.fit,
-        run.measurements,
-        context,
-    )
-    try:
-        model.solver.check(solution.problem)
-        return Outcome(solution, model.audit(solution, run.tolerance))
-    except (RunError, StudyError):
-        return Outcome(solution)
+    accurate = registry().build("solver", {"name": "fracreg:collocation"}, "solver")
+    with suppress(RunError, StudyError):
+        accurate.check(outcome.solution.problem)
+        model = SolverModel(run.equation, accurate, run.fit, measurements, context)
+        return Outcome(outcome.solution, model.audit(outcome.solution, run.tolerance))
+    return outcome
 
 
 def solve_run(
@@ -119,9 +117,10 @@ class Job(NamedTuple):
     seeds: Sequence[int]
     earlier: Record | None = None
 
-    def name(self, seed: int) -> str:
-        """One of its runs, in words."""
-        return f"{self.label}{', ' * bool(self.label)}seed = {seed}"
+
+def run_name(label: str, seed: int) -> str:
+    """A run, in words."""
+    return f"{label}{', ' * bool(label)}seed = {seed}"
 
 
 def perform(
@@ -131,9 +130,10 @@ def perform(
     run = job.run
     method = run.method.basis if isinstance(run.method, Training) else run.method
     if job.earlier is not None:
-        solution = restore_solution(job.earlier, run.equation, method)
-        reference = reference or (run.reference and solve_reference(solution.problem, run.reference, grids))
-        return [job.earlier | record_solution(solution, method, reference, grids)]
+        with suppress(Exception):  # A plugin that cannot restore its solution solves again.
+            solution = restore_solution(job.earlier, run.equation, method)
+            reference = reference or (run.reference and solve_reference(solution.problem, run.reference, grids))
+            return [job.earlier | record_solution(solution, method, reference, grids)]
     start = time.perf_counter()
     outcomes = solve_run(run, job.seeds, Context(device=device, progress=progress))
     shared, records = {"seconds": (time.perf_counter() - start) / len(outcomes), "device_used": device}, []

@@ -91,8 +91,6 @@ def restore_solution(record: Mapping[str, Any], equation: Equation, method: Basi
     solution.resolved, solution.parameters = layout["resolved"], layout["parameters"]
     solution.error_estimate, solution.relative_estimate = record.get("error_estimate"), layout["relative_estimate"]
     solution.status, solution.message = record["status"], record.get("message", "")
-    solution.scalars = {
-        name: record[name] for name in ("loss", "max_error", "mean_error", "rms_error") if name in record
-    }
+    solution.scalars = {name: value for name, value in record.items() if isinstance(value, float)}
     solution.loss_history = record["loss_history"].values if "loss_history" in record else np.empty(0)
     return solution

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from fracreg.study.settings import Data
 
 MAX_BYTES = 500_000_000
 _HEADER_LINES = 200
+_SPACES = r"\s+"
 _GAPS = ("", "na", "n/a", "nan", "#n/a", "null", "none", "-", "–", "—")
 _UNCERTAINTY = ("{}_sigma", "{}_std", "{}_stderr", "{}_sd", "{}_err", "{}_error", "{}_uncertainty", "sigma_{}")
 
@@ -63,24 +65,45 @@ def _lacks_columns(problem: Problem, present: str) -> StudyError:
     )
 
 
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == _SPACES:
+        return line.lstrip("#% ").split()
+    return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
+
+
 def _find_header(lines: Sequence[str], problem: Problem, wanted: Mapping[str, str]) -> tuple[int, str, list[str]]:
-    """The first line that names the columns under some separator."""
+    """The last line to name the columns before the numbers begin. A title may mention them too."""
+    found = None
     for index, line in enumerate(lines[:_HEADER_LINES]):
-        for separator in (",", ";", "\t", "|", r"\s+"):
-            spaced = separator == r"\s+"
-            headers = (
-                line.lstrip("#% ").split()
-                if spaced
-                else next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True), [])
-            )
-            # A title such as "y against t" also splits into the right words, so the next line must hold numbers.
-            below = next((each.split() for each in lines[index + 1 : index + 50] if each.strip()), [])
-            if spaced and not (len(below) == len(headers) and re.match(r"[-+−]?[.,]?\d", below[0] if below else "")):
-                continue
+        if found and any(re.fullmatch(r"[-+−]?[\d.,]*\d([eE].*)?", cell.strip()) for cell in _cells(line, found[1])):
+            break
+        for separator in (",", ";", "\t", "|", _SPACES):
             with blame(f"line {index + 1}"):
-                if _is_enough(_match(headers, wanted), problem):
-                    return index, separator, headers
-    raise _lacks_columns(problem, f"its first line is {quote(next((line for line in lines if line.strip()), ''))}")
+                if _is_enough(_match(headers := _cells(line, separator), wanted), problem):
+                    found = index, separator, headers
+                    break
+        else:
+            found = None if found and found[1] == _SPACES and line.strip()[:1].isalpha() else found
+    if not found:
+        raise _lacks_columns(problem, f"its first line is {quote(next((line for line in lines if line.strip()), ''))}")
+    while not found[2][-1].strip():
+        found[2].pop()
+    return found
+
+
+def _body(lines: Sequence[str], first: int, separator: str, width: int) -> list[str]:
+    """The rows, with comments blanked, once it is sure that every cell will land in its own column."""
+    rows = []
+    for number, line in enumerate(lines[first:], first + 1):
+        comment = line.lstrip().startswith("#") and (separator == _SPACES or line.count(separator) < width - 1)
+        rows.append("" if comment else line)
+        if rows[-1].count('"') % 2 and re.search(
+            rf'(^|{separator if separator == _SPACES else re.escape(separator)}) *"', line
+        ):
+            raise StudyError(f"line {number} opens a quote that it does not close. Remove the quote or the line break.")
+        if separator == _SPACES and 0 < len(rows[-1].split()) < width:
+            raise StudyError(f"line {number} has fewer cells than the header. Write NaN in each gap.")
+    return rows
 
 
 def _decimal_mark(cells: "pd.Series[str]", separator: str) -> str:
@@ -121,9 +144,9 @@ def _read_text(path: Path, problem: Problem, options: Data) -> tuple[dict[str, A
         raise StudyError("it is not UTF-8 text. Save it as CSV UTF-8.") from None
     wanted = _wanted(problem, options)
     start, separator, headers = _find_header(lines, problem, wanted)
-    body = ["" if line.lstrip().startswith("#") else line for line in lines[start + 1 :]]
+    body = _body(lines, start + 1, separator, len(headers))
     width = max(
-        [len(headers), *(len(line.split()) if separator == r"\s+" else line.count(separator) + 1 for line in body)]
+        [len(headers), *(len(line.split()) if separator == _SPACES else line.count(separator) + 1 for line in body)]
     )
     if width * len(body) > 200_000_000:
         raise StudyError(f"its {len(body):,} lines of up to {width:,} cells are too many.")
@@ -141,6 +164,18 @@ def _read_text(path: Path, problem: Problem, options: Data) -> tuple[dict[str, A
             "by semicolons."
         )
     found = _match(headers, wanted)
+    rows = [line for line in body if line.strip(" ,")]
+    if (
+        separator == ","
+        and rows
+        and all(re.fullmatch(rf"(-?\d+,){{{2 * len(found) - 1}}}\d+,*", line.strip()) for line in rows)
+        and not options.decimal
+        and any(re.search(r"(^|,)-?0,", line) for line in rows)
+    ):
+        raise StudyError(
+            f"line {start + 2} on may hold decimal commas or whole numbers. Separate the cells by semicolons, "
+            'or set data.decimal = ".".'
+        )
     for name in options.columns.keys() - found.keys():
         raise StudyError(f"it has no column {quote(options.columns[name])}. {suggest(options.columns[name], headers)}")
     cells = {
@@ -161,6 +196,10 @@ def _read_netcdf(path: Path, problem: Problem, options: Data) -> tuple[dict[str,
         found = _match(headers, _wanted(problem, options))
         if not _is_enough(found, problem):
             raise _lacks_columns(problem, f"it has {', '.join(headers[:20])}")
+        dims = {name: set(dataset[headers[column]].dims) for name, column in found.items()}
+        for name, axis in product(dims.keys() & problem.outputs, problem.names):
+            if not dims[axis] <= dims[name]:
+                raise StudyError(f"its variable {name} does not lie along the dimensions of {axis}.")
         arrays = xr.broadcast(*(dataset[headers[column]] for column in found.values()))
         if words := [name for name, array in zip(found, arrays, strict=True) if array.dtype.kind not in "fiu"]:
             raise StudyError(f"its variable {words[0]} does not hold numbers.")

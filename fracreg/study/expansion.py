@@ -15,6 +15,7 @@ MAX_RUNS = 1_000_000
 TRAINING_TABLES = ("basis", "trainer", "points", "loss", "operators")
 WHOLE_STUDY = ("title", "seeds", "devices", "output", "sweep", "variants")
 """The keys that cannot differ between runs."""
+DEFAULT_NAMES = {"trainer": "gauss-newton", "solver": "collocation"}
 
 
 class Dimension(NamedTuple):
@@ -26,12 +27,21 @@ class Dimension(NamedTuple):
     values: list[Any]
 
 
-def _merge(base: Any, change: Any) -> Any:
+def _spelt_out(table: Table) -> Table:
+    """`trainer = "adam"` is short for a table with that name."""
+    return table | {
+        key: {"name": table[key]} for key in (*DEFAULT_NAMES, "reference") if isinstance(table.get(key), str)
+    }
+
+
+def _merge(base: Any, change: Any, key: str = "") -> Any:
     if not (isinstance(base, dict) and isinstance(change, dict)):
         return change
-    if "name" in change and canonical(str(change["name"])) != canonical(str(base.get("name", change["name"]))):
-        return change
-    return base | {key: _merge(base.get(key), value) for key, value in change.items()}
+    if "name" in change:
+        old = base.get("name", DEFAULT_NAMES.get(key, change["name"]))
+        if canonical(str(change["name"])) != canonical(str(old)):
+            return change
+    return base | {name: _merge(base.get(name), value, name) for name, value in change.items()}
 
 
 def _make_room(table: Table, keys: Any) -> Table:
@@ -50,7 +60,7 @@ def assign(table: Table, key: str, value: Any) -> Table:
     if head == "sweep" and rest:
         return table | {head: _flatten(table.get(head, {})) | {rest: value}}
     if not rest:
-        return table | {head: _merge(table.get(head), value)}
+        return table | {head: _merge(table.get(head), value, head)}
     inner = table.get(head, {})
     if not isinstance(inner, dict) or key.count(".") > 8:
         raise StudyError(f"{quote(key)} cannot be set, because {head} = {quote(inner)} is not a table.")
@@ -97,7 +107,7 @@ def _variants(name: str, options: Any) -> Dimension:
     for label, settings in options.items():
         if fixed := [key for key in settings if key in WHOLE_STUDY]:
             raise StudyError(f"variants.{name}.{label}.{fixed[0]} belongs to the whole study. Move it to the top.")
-    return Dimension(name, None, list(options), list(options.values()))
+    return Dimension(name, None, list(options), [_spelt_out(each) for each in options.values()])
 
 
 class Expansion:
@@ -108,7 +118,7 @@ class Expansion:
         for key in (key for key in overrides if key not in self.overrides):
             study = assign(study, key, overrides[key])
         self.whole = {key: value for key, value in study.items() if key in WHOLE_STUDY}
-        self.base = {key: value for key, value in study.items() if key not in WHOLE_STUDY}
+        self.base = _spelt_out({key: value for key, value in study.items() if key not in WHOLE_STUDY})
         variants, sweep = self.whole.pop("variants", {}), _flatten(self.whole.pop("sweep", {}))
         if not isinstance(variants, dict):
             raise StudyError(f"variants = {quote(variants)} must be a table, as in [variants.model].")
@@ -121,27 +131,67 @@ class Expansion:
                 )
         self.count = math.prod(len(dimension.labels) for dimension in self.dimensions)
 
+    def _override(self, table: Table) -> Table:
+        for key, value in self.overrides.items():
+            head = key.partition(".")[0]
+            if key in (head, f"{head}.name") and head in ("basis", "solver"):
+                table = _make_room(table, [head])
+            elif self.dimensions and _is_foreign(table, head):
+                continue  # It is for the variants of the other kind.
+            table = _spelt_out(assign(table, key, value))
+        return table
+
+    def table(self) -> Table:
+        """The study, with its overrides applied."""
+        sweep = {each.key: each.values for each in self.dimensions if each.key}
+        variants = {
+            each.name: {
+                label: {k: v for k, v in self._override(value).items() if k in value}
+                for label, value in zip(each.labels, each.values, strict=True)
+            }
+            for each in self.dimensions
+            if not each.key
+        }
+        axes = {key: value for key, value in (("variants", variants), ("sweep", sweep)) if value}
+        return self.whole | self._override(self.base) | axes
+
     def cells(self) -> Iterator[tuple[str, Table]]:
         """Each cell's description and settings, with the last axis running fastest."""
         for choice in product(*(zip(each.labels, each.values, strict=True) for each in self.dimensions)):
             table, pairs = self.base, list(zip(self.dimensions, choice, strict=True))
             label = ", ".join(f"{dimension.name} = {label}" for dimension, (label, _) in pairs)
-            for dimension, (_, value) in pairs:
-                if dimension.key is None:
-                    table = _merge(_make_room(table, value), value)
-                else:
-                    table = _sweep(table, dimension.key, value, label)
-            for key, value in self.overrides.items():
-                table = assign(
-                    _make_room(table, [key.partition(".")[0]] * (key.endswith(".name") or "." not in key)), key, value
+            for value in (value for dimension, (_, value) in pairs if dimension.key is None):
+                table = _merge(_make_room(table, value), value)
+            # A whole table is set before any key inside it.
+            swept = sorted(
+                ((each.key, value) for each, (_, value) in pairs if each.key), key=lambda pair: pair[0].count(".")
+            )
+            for key, value in swept:
+                table = (
+                    _spelt_out(assign(table, key, value)) if not _is_foreign(table, key.partition(".")[0]) else table
                 )
+            table = self._override(table)
+            for key, value in swept:
+                if not _holds(table, key, value):
+                    raise StudyError(
+                        f"sweep {quote(key)} does not apply to the run {label}: a variant, --set or [fit] removes or "
+                        "replaces that key. Move it into the variants that have it, or drop it."
+                    )
             yield label, table
 
 
-def _sweep(table: Table, key: str, value: Any, label: str) -> Table:
-    head = key.partition(".")[0]
-    if (head in TRAINING_TABLES and "solver" in table) or (head == "solver" and "basis" in table):
-        raise StudyError(
-            f"sweep {quote(key)} does not apply to the run {label}, which has no [{head}]. Move it into the variants."
-        )
-    return assign(table, key, value)
+def _is_foreign(table: Table, head: str) -> bool:
+    """Whether a table belongs to the other kind of method."""
+    return (head in TRAINING_TABLES and "solver" in table) or (head == "solver" and "basis" in table)
+
+
+def _holds(table: Table, key: str, value: Any) -> bool:
+    """Whether a run has the value that its label gives."""
+    found: Any = table
+    for part in (parts := key.replace('"', "").split(".")):
+        found = found.get(part) if isinstance(found, dict) else None
+    fit = table.get("fit")
+    start = fit.get(parts[-1]) if isinstance(fit, dict) and parts[0] == "equation" else None
+    if start is not None and (not isinstance(start, dict) or "initial" in start):
+        return False
+    return found is value or found == value or isinstance(found, dict)

@@ -23,8 +23,13 @@ class Parameter(NamedTuple):
 
     def inside(self, value: float, margin: float = 1e-6) -> float:
         """The nearest value that is off the bounds by a share of the range."""
-        gap = margin * (self.high - self.low if math.isfinite(self.high - self.low) else abs(self.initial) or 1)
-        return min(max(value, self.low + gap), self.high - gap)
+        low, high = (
+            margin * min(self.high - self.low, max(abs(end), abs(self.initial)) or 1) for end in (self.low, self.high)
+        )
+        return min(
+            max(value, self.low + low if math.isfinite(low) else self.low),
+            self.high - high if math.isfinite(high) else self.high,
+        )
 
 
 def _parameter(name: str, given: Any, equation: Equation) -> Parameter:
@@ -59,11 +64,11 @@ def read_fit(table: Any, equation: Equation) -> dict[str, Parameter]:
             f"{{ initial = 0.7, bounds = [0.1, 1] }}."
         )
     fit = {name: _parameter(name, given, equation) for name, given in table.items()}
-    # Off round values, so that no start of 0 hides a term.
-    start = {name: each.inside(each.initial + 1e-7 * (abs(each.initial) or 1)) for name, each in fit.items()}
+    # Toward 0, where an order keeps its ceiling; and off 0, which would hide a term.
+    start = {name: each.inside(each.initial * (1 - 1e-7) or 1e-7) for name, each in fit.items()}
     problem = equation.with_parameters(start).problem()
     for name, parameter in fit.items():
-        step = (parameter.inside(start[name] + 1e-5 * (abs(start[name]) or 1)) - start[name]) or -1e-7
+        step = (parameter.inside(start[name] * (1 - 1e-5)) - start[name]) or 1e-7
         if equation.with_parameters(start | {name: start[name] + step}).problem().nodes == problem.nodes:
             raise StudyError(
                 f"fit.{name} appears in no equation or condition. "

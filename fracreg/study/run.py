@@ -12,7 +12,7 @@ from fracreg.errors import StudyError, quote, suggest
 from fracreg.problem.checks import check_problem
 from fracreg.problem.measurements import Measurements
 from fracreg.problem.problem import Problem
-from fracreg.study.expansion import TRAINING_TABLES, WHOLE_STUDY
+from fracreg.study.expansion import DEFAULT_NAMES, TRAINING_TABLES, WHOLE_STUDY
 from fracreg.study.fit import Parameter, read_fit
 from fracreg.study.reader import Table
 from fracreg.study.settings import Data, General
@@ -71,8 +71,9 @@ class Run:
                 key: getattr(self.method, key).model_dump(exclude_none=True) for key in ("points", "loss", "operators")
             }
             table |= {"data": self.method.targets} if self.method.targets else {}
-        if self.reference:
-            table["reference"]["tolerance"] = self.reference.tolerance
+        table["reference"] = (
+            table["reference"] | {"tolerance": self.reference.tolerance} if self.reference else {"name": "none"}
+        )
         if self.fit:
             table["fit"] = {
                 name: {"initial": each.initial, "bounds": [each.low, each.high]} for name, each in self.fit.items()
@@ -80,11 +81,9 @@ class Run:
         return table | self.general.model_dump(exclude_none=True) | {"tolerance": self.tolerance}
 
 
-def _named(table: Mapping[str, Any], key: str, default: str) -> Any:
+def _named(table: Mapping[str, Any], key: str, default: str = "") -> Any:
     given = table.get(key, {})
-    return (
-        {"name": given} if isinstance(given, str) else {"name": default, **given} if isinstance(given, dict) else given
-    )
+    return {"name": default or DEFAULT_NAMES[key], **given} if isinstance(given, dict) else given
 
 
 def _checked_solver(table: Any, key: str, problem: Problem) -> Solver:
@@ -135,16 +134,18 @@ def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
             )
         if data.file and "fit" not in table:
             raise StudyError("data.file is not used. Name the parameters to learn in [fit], or add a [basis] to train.")
-        return _checked_solver(_named(table, "solver", "collocation"), "solver", problem)
+        return _checked_solver(_named(table, "solver"), "solver", problem)
     if "solver" in table:
         raise StudyError(
             "[basis] and [solver] are two methods. Keep one, put them in [variants], or make the solver the "
             "[reference]."
         )
     loss = validate(Loss, table.get("loss", {}), "loss")
+    if "fit" in table and not (loss.data and loss.physics):
+        raise StudyError("[fit] needs both loss.data and loss.physics above 0.")
     return Training(
         registry().build("basis", table["basis"], "basis"),
-        registry().build("trainer", _named(table, "trainer", "gauss-newton"), "trainer"),
+        registry().build("trainer", _named(table, "trainer"), "trainer"),
         validate(Points, table.get("points", {}), "points"),
         loss
         if "fit" not in table or "data" in loss.model_fields_set

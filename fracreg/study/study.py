@@ -12,7 +12,7 @@ from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.domain import Axis
 from fracreg.problem.measurements import Measurements
 from fracreg.problem.problem import Problem
-from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion, assign
+from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion
 from fracreg.study.output import output_grid
 from fracreg.study.reader import Table, plain, read_study
 from fracreg.study.run import Run, read_run
@@ -42,7 +42,7 @@ class Study:
         path = None if isinstance(source, Mapping) else Path(source)
         self.table: Table = read_study(path) if path else plain(source)
         self.overrides, self.folder = plain(overrides or {}), path.parent if path else Path()
-        expansion = Expansion(self.table, self.overrides)
+        expansion = self._expansion = Expansion(self.table, self.overrides)
         whole = validate(Whole, expansion.whole)
         self.title, self.dimensions = whole.title, expansion.dimensions
         self.devices = _devices(whole.devices)
@@ -67,21 +67,18 @@ class Study:
                 raise StudyError(f"{error} (In the run with {label[:300]}.)" if label else str(error)) from None
             self.cells.append(Cell(label, run))
         self.grid = output_grid(whole.output, self._windows, self._domains)
-        self.ranges = {name: (points[0], points[-1]) for name, points in self.grid.items() if name in whole.output}
+        given = [name for name, each in whole.output.items() if isinstance(each, list) or each.keys() - {"count"}]
+        self.ranges = {name: (self.grid[name][0], self.grid[name][-1]) for name in given}
         """The ranges that `[output]` sets. Errors are measured there, and otherwise over each run's own window."""
         self._check_result()
 
     @property
     def resolved(self) -> Table:
         """The study with its overrides applied. If it has no axes, every default is filled in."""
-        table = self.table
-        for key, value in self.overrides.items():
-            table = assign(table, key, value)
-        return (
-            table
-            if self.dimensions
-            else self.cells[0].run.settings() | {k: v for k, v in table.items() if k in (*WHOLE_STUDY, "data")}
-        )
+        table = self._expansion.table()
+        if self.dimensions:
+            return table
+        return self.cells[0].run.settings() | {key: table[key] for key in (*WHOLE_STUDY, "data") if key in table}
 
     def _read_data(self, path: Path, problem: Problem, options: Data) -> Measurements:
         from fracreg.study.data import read_measurements
@@ -119,12 +116,10 @@ class Study:
 
     def _check_result(self) -> None:
         taken = {*RESERVED, *self.problem.integrals, *(f"{name}_reference" for name in self.unknowns)}
+        taken |= {f"fit_{name}{end}" for _, run in self.cells for name in run.fit for end in ("", "_stderr")}
+        taken |= {"fit_residuals", "fit_correlation", *(f"{name}_standard_error" for name in self.unknowns)}
         for name in [*self.grid, *self.unknowns, *(dimension.name for dimension in self.dimensions)]:
-            if (
-                name in taken
-                or (name.startswith(("fit_", "measured_", "order_")) and name in (*self.grid, *self.unknowns))
-                or len(name) > 100
-            ):
+            if name in taken or re.match(r"measured_|order_\d", name) or len(name) > 100:
                 raise StudyError(
                     f"{quote(name)} cannot name an unknown, a coordinate or an axis: the result file uses "
                     "it. Rename it."

@@ -62,6 +62,11 @@ def train(
     objective = PhysicsObjective(trial, training, measurements, context)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
     weights = torch.stack([initial_weights(trial, generator, context) for generator in generators])
+    for row in weights:  # Random weights may carry the solution out of where the equation is real.
+        for _ in range(6):
+            if objective.residual(row).isfinite().all():
+                break
+            row *= 0.03
     return [conclude(trial, objective, each) for each in minimise(training, objective, weights, generators, context)]
 
 

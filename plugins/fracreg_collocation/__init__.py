@@ -16,6 +16,9 @@ class Collocation(Solver):
         if problem.time is None or problem.space is None:
             return
         time, space = problem.names[problem.time], problem.names[problem.space]
+        for node in problem.nodes:
+            if node.op in ("<", "<=", "sign") and len(node.names) == 2 and not node.has_terms:
+                raise StudyError(f"its mesh cannot follow a jump that depends on both {space} and {time}.")
         for term in problem.terms:
             across, along = term.operators[problem.space], term.operators[problem.time]
             if time in across.order.names:

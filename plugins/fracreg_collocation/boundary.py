@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy.linalg.lapack import dgetrf, dgetrs
+from scipy.linalg.lapack import dgecon, dgetrf, dgetrs
 
 from fracreg.api import Array, PiecewiseSolution, RunError, require_real
 from fracreg_collocation.newton import Linearisation, newton
@@ -43,7 +43,8 @@ class BoundaryProblem:
         spaces, spare = self.rows.spaces, np.zeros(self.source.shape[1])
         if before and not self.problem.is_linear:
             yield np.concatenate([*(space.state(before.derivative_of(name)) for name, space in spaces.items()), spare])
-        for level in (0.0, 1.0, -1.0):
+        given = [each.value.value for each in self.problem.conditions if each.is_linear and each.value.is_number]
+        for level in dict.fromkeys([0.0, *given, 1.0, -1.0]):
             states = [np.full(len(x), level * (k == 0)) for space in spaces.values() for x, k in space.samples]
             yield np.concatenate([*states, spare])
 
@@ -66,6 +67,10 @@ class BoundaryProblem:
                 "one. Check the conditions, or train a [basis] with several seeds."
             )
         self.state, rows = state, self.rows
+        if not state.any() and self._factored and dgecon(self._factored[1], 1.0)[0] < 1e-13:
+            raise RunError(
+                "0 is a solution, but not the only one. Add a condition that sets the size, such as integral(y) = 1."
+            )
         if self.problem.radicands:
             bases = np.array(np.broadcast_arrays(*self._evaluate(state)[2][: len(self.problem.radicands)], rows.points))
             require_real(bases[:-1], rows.points, self.problem.names[0], 100 * rows.layout.tolerance)

@@ -30,6 +30,7 @@ class Layout:
     count: int
     """Collocation points on each element."""
     tolerance: float
+    passes: int = 0
 
     @classmethod
     def first(cls, problem: Problem, tolerance: float) -> Self:
@@ -39,7 +40,7 @@ class Layout:
         peaks, (low, high) = narrow_peaks(problem.nodes, axis), problem.bulk(0.1)
         ends = np.concatenate([[low, high], breakpoints, peaks])
         inner = breakpoints if len(breakpoints) else [(ends.min() + ends.max()) / 2]
-        core = np.unique([ends.min(), ends.max(), *inner, *peaks[: len(peaks) * (problem.time is None)]])
+        core = np.unique([ends.min(), ends.max(), *inner, *peaks])
         if problem.laplacian_order():
             core = _subdivide(core, np.isin(core[1:], breakpoints) | np.isin(core[:-1], breakpoints), breakpoints)
         count = round(-math.log10(tolerance)) + (4 if problem.time is None else 2)
@@ -85,7 +86,13 @@ class Layout:
     def _tail(self, near: float, outward: int, width: float, alpha: float) -> Array:
         """Edges out to where the mass beyond, which falls as distance^-alpha, is within the tolerance."""
         centre = float(np.mean(self.problem.window[self.problem.space or 0]))
-        reach, edges = width * min(self.tolerance ** (-1 / alpha), 1e30), [abs(near - centre)]
+        # Each pass reaches at least one element further, so that a solution which depends on the cut shows it.
+        reach = (
+            width
+            * min((self.tolerance * 5**self.passes) ** (-1 / alpha), 1e30)
+            * max(6, 5 ** (1 / max(alpha, 0.5))) ** min(self.passes, 6)
+        )
+        edges = [abs(near - centre)]
         while edges[-1] < reach or len(edges) < 2:
             distance = edges[-1] / width
             edges.append(edges[-1] * (2 if distance < 7 else 3 if distance < 50 else 6))
@@ -118,4 +125,6 @@ class Layout:
             last = np.abs(values @ legendre.analysis(mesh.count)[top - 3 : top].T).max(axis=0)
             tails = np.maximum(tails, last @ [0.1, 0.3, 1] / (np.abs(values).max() or 1))
         split = self._split(tails > max(10 * self.tolerance, 1e-14, 1e-4 * tails.max()))
-        return replace(split, count=min(self.count + 2, 18), tolerance=max(self.tolerance / 5, 1e-15))
+        return replace(
+            split, count=min(self.count + 2, 18), tolerance=max(self.tolerance / 5, 1e-15), passes=self.passes + 1
+        )

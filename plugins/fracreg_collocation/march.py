@@ -171,6 +171,8 @@ class March:
         cut = self._before_switch(watched)
         levels = [track.expand(values, length) for track, values in zip(self.tracks.values(), free, strict=True)]
         excess, sizes = self._measure(free, levels, length, reach if first or cut < 1 else None, cut < 1 and not first)
+        if first and rung >= self.deepest and max(self.strengths.values()) < 0.06 and excess < math.inf:
+            excess = 1  # So low an order starts faster than floats can follow, and later elements forget this one.
         if excess <= 1:
             self.sizes = sizes
             if first:
@@ -218,7 +220,10 @@ class March:
         for (name, track), values, series in zip(self.tracks.items(), free, levels, strict=True):
             own = self.system.judged(name, series[-track.lowest, : self.count + min(track.lead, 1)])
             magnitudes = np.abs(own) if own.ndim == 1 else np.abs(own).max(axis=1)
-            error, size = float(magnitudes[-1] + 0.5 * magnitudes[-2]), float(magnitudes[0] + magnitudes[1])
+            error, size = (
+                float(magnitudes[-1] + 0.5 * magnitudes[-2]),
+                float(np.abs(series[-track.lowest, :2]).sum(axis=0).max()),
+            )
             if reach is not None:
                 error *= self.count * reach[name] * (1 if self.strengths[name] <= 1 else 3)
                 if not self.sizes[name] and math.isfinite(size):

@@ -63,7 +63,7 @@ def _judged_points(solution: PiecewiseSolution, index: int) -> Array:
         return np.append(points[points > start + 1e-4 * margin], stop).clip(max=stop)
     if index == problem.space and problem.laplacian_order():
         return points[(points > start + 1e-4 * margin) & (points < stop - 1e-4 * margin)]
-    return points.clip(start, stop)
+    return points[(points >= start + 1e-200 * margin) & (points <= stop)]
 
 
 def _difference(coarse: PiecewiseSolution, fine: PiecewiseSolution) -> tuple[float, float]:

@@ -108,7 +108,8 @@ def solve(problem: Problem, steps: int, extent: float) -> PiecewiseSolution:
     grid = np.linspace(first, last, steps + 1)
     scheme = _Scheme(problem, grid)
     if problem.time is None:
-        points, values = [grid], scheme.solve(np.zeros(len(grid)))
+        given = [each.value.value for each in problem.conditions if each.is_linear and each.value.is_number]
+        points, values = [grid], scheme.solve(np.full(len(grid), np.mean(given or 0)))
     else:
         times = np.linspace(*problem.window[problem.time], steps + 1)
         step, levels = times[1] - times[0], [evaluate(problem.initial[unknown, 0], {name: grid})]

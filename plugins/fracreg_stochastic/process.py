@@ -85,7 +85,14 @@ class Process:
     def times(self, steps: int | None) -> Array:
         """The steps' ends, closer together at the start, where the density changes fastest."""
         span = self.time.stop - self.time.start
-        steps = steps or min(math.ceil(max(40, 20 * span) * (3 if self.ends else 1)), 2000)
+        x, t = self.quantiles(np.linspace(0.05, 0.95, 19))[:, None], np.linspace(self.time.start, self.time.stop, 2001)
+        speed = self.at(self.velocity, x, t)
+        # How fast the drift changes, along a path and in time.
+        rate = max(
+            np.abs(np.diff(speed, axis=0) / np.diff(x, axis=0)).max(),
+            np.abs(np.diff(speed) / np.diff(t)).max() / (np.abs(speed).max() or 1),
+        )
+        steps = steps or min(math.ceil(max(40, 20 * span, 10 * rate * span) * (3 if self.ends else 1)), 5000)
         return np.asarray(self.time.start + span * np.linspace(0, 1, steps + 1) ** 1.5)
 
     def _flow(self, x: Array, t: float, step: float) -> Array:

@@ -15,7 +15,6 @@ OPTIONS = {
     "grunwald-letnikov": {"steps": 1000},
     "finite-difference": {"steps": 200},
     "monte-carlo": {"paths": 2_000_000, "steps": 12},
-    "score-fpinn": {"iterations": 300, "width": 12},
 }
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fracreg
-from fracreg.api import LinearBasis
+from fracreg.api import LinearBasis, PiecewiseSolution, Solver
 from fracreg.components import registry as module
 from support import RELAXATION, ROOT, install, write
 
@@ -69,3 +69,21 @@ def test_a_notebooks_class_reaches_the_workers_and_an_edit_is_noticed():
 def test_every_hook_is_documented():
     page = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
     assert [hook for _, hook in module.KINDS.values() if f"`{hook}`" not in page] == []
+
+
+HEIGHT = 1.0
+
+
+def test_a_notebooks_class_keeps_reading_its_own_globals(monkeypatch):
+    @fracreg.register
+    class Flat(Solver):
+        name = "flat"
+
+        def solve(self, problem, context):
+            return PiecewiseSolution.interpolate(problem, [np.array([0.0, 2])], {"y": np.array([HEIGHT for _ in "ab"])})
+
+    for height, workers in ((1.0, 1), (2.0, 0), (3.0, 0)):
+        monkeypatch.setitem(globals(), "HEIGHT", height)
+        assert (
+            fracreg.run({"equation": RELAXATION, "solver": {"name": "flat"}}, "out.nc", workers)["y"] == height
+        ).all()

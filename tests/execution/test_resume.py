@@ -134,3 +134,9 @@ def test_failures_are_kept_until_a_retry_is_asked_for(puppet, command):
     for flags in ([], [], ["--retry"]):
         assert command("run", "study.toml", "--workers", 0, *flags)[0] == 1
     assert sorted(begun()) == [0, 1, 1]
+
+
+def test_a_longer_timeout_redoes_only_the_runs_that_timed_out(puppet):
+    for timeout in (0.3, 0.3, 0.4):
+        fracreg.run(puppets(2, faults={"1": "hang"}) | {"timeout": timeout}, "study.nc", workers=0)
+    assert sorted(begun()) == [0, 1, 1]

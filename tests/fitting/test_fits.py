@@ -116,3 +116,22 @@ def test_training_that_stops_short_of_the_best_fit_is_inaccurate():
 def test_refusals(fit, words):
     with pytest.raises(fracreg.StudyError, match=words):
         Study(study(fit=fit))
+
+
+def test_a_false_minimum_and_a_wall_are_doubted():
+    wave = custom({"t": [0, 2]}, "y'' = -w^2*y", ["y(0) = 1", "y'(0) = 0"])
+    assert "variance" in fracreg.solve(study(wave, {"w": 1}, t=T, y=np.cos(15 * T))).message
+    beyond = fracreg.solve(
+        study(fit={"a": 1, "k": 1}, t=T, y=mittag_leffler((-2 * T**1.3).astype(complex), 1.3, 1.0).real)
+    )
+    assert (beyond.status, "stopped at a = " in beyond.message) == ("unverified", True)
+
+
+def test_wide_bounds_change_nothing():
+    solution = fracreg.solve(study(fit=FIT | {"k": {"initial": 1, "bounds": [0, 1e10]}}))
+    assert (solution.parameters["k"], solution.message) == (pytest.approx(1.3, abs=1e-7), "")
+
+
+def test_a_rough_solvers_bias_counts_as_error():
+    solution = fracreg.solve(study() | {"solver": {"name": "grunwald-letnikov", "steps": 2000}})
+    assert abs(solution.parameters["k"] - 1.3) < 2 * solution.scalars["fit_k_stderr"] < 0.02

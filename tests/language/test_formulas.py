@@ -83,6 +83,8 @@ def test_the_slope_of_mittag_leffler():
         ("caputo(y^2, 0.5)", "add an unknown"),
         ("diff(caputo(y, 0.5), x)", "riemann_liouville"),
         ("diff(where(x < 1, 1, 2)*y', x)", "jumps at x = 1"),
+        ("caputo(where(x < 1, 0, 1), 0.5)", "jumps at x = 1"),
+        ("caputo(abs(x - 1), 1.5)", "jumps at x = 1"),
         ("fractional_laplacian(y, 2.5)", "(0, 2]"),
         ("(" * 100 + "x" + ")" * 100, "nest"),
         ("x+" * 20_000, "characters"),

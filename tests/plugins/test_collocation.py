@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.special import erfcx
 
 import families
 import fracreg
@@ -173,3 +174,43 @@ def test_mass_is_kept_on_the_line_and_lost_on_an_interval():
     )
     np.testing.assert_allclose(dataset["mass"].sel(ends="none"), math.sqrt(math.pi), rtol=1e-6)
     assert (dataset["mass"].sel(ends="absorbing").diff("t") < 0).all()
+
+
+@pytest.mark.parametrize(
+    ("equation", "point", "value"),
+    [
+        (custom({"t": [0, 200]}, "caputo(y, 0.5) = caputo(sin(t), 0.5)", "y(0) = 0"), [200], math.sin(200)),
+        (custom(T, "y = fractional_integral(where(t > 1, 1, 0), 0.5)", []), [10], 3 / math.gamma(1.5)),
+        (custom(T, "caputo(y, 0.5) = caputo(abs(t - 1), 0.5)", ONE), [10], 9),
+        (
+            custom({"t": [0, 30]}, "y' = where(sin(2*pi*t) > 0.99999, 1, 0)", "y(0) = 0"),
+            [30],
+            30 * math.acos(0.99999) / math.pi,
+        ),
+        (custom({"t": [0, 100]}, "y' = 1e4*exp(-((t - 33.3333)/1e-4)^2)", ONE), [100], 1 + math.sqrt(math.pi)),
+        (custom(T, "caputo(y, 0.02) = gamma(1.02)", ONE), [10], 1 + 10**0.02),
+        (custom(X, "y'' = log(y - 2) - log(1 + x)", ["y(0) = 3", "y(1) = 4"]), [0.5], 3.5),
+        (custom(XT, "diff(u, t) = riemann_liouville(diff(u, x, 2), 0.5, t)", SINE, "u"), [0.5, 1], erfcx(math.pi**2)),
+        (
+            custom(XT, "caputo(u, 0.5, t) = diff(u, x, 2)", ["u(x, 0) = 0", "u(0, t) = 1", "u(1, t) = 0"], "u"),
+            [0.5, 1],
+            0.5 - sum(2 * (-1) ** (n // 2) / (n * math.pi) * erfcx((n * math.pi) ** 2) for n in range(1, 4000, 2)),
+        ),
+    ],
+)
+def test_what_a_fixed_rule_or_scan_would_miss(equation, point, value):
+    solution = fracreg.solve({"equation": equation})
+    assert solution[solution.problem.outputs[0]](*point) == pytest.approx(value, rel=3e-8)
+
+
+@pytest.mark.parametrize(
+    "equation",
+    [
+        FFPL | {"alpha": 1.5, "drift": 0, "steady": True},
+        custom({"x": [0, math.inf]}, "y'' = 0", ONE),
+        custom({"x": [0, "pi"]}, "y'' = -y", ["y(0) = 0", "y(pi) = 0"]),
+    ],
+)
+def test_a_problem_with_no_single_solution_is_never_ok(equation):
+    with pytest.raises(fracreg.RunError):
+        fracreg.solve({"equation": equation, "tolerance": 1e-3})

@@ -27,6 +27,7 @@ def read(content, name="data.csv", **options):
         "T\tY\n0,5\t0,625\n1\t0,25\n1\t-0,125\n",
         " y , t \n 0.625 , 0.5\n\n,\n0.25,1\n,1.5\nNaN,1.7\n-1.25E-1,1\n\n",
         'Run 7, y against t\n\nnote,t (s),Y [mm],\n"a, b",0.5,0.625,\n,1,0.25,\nc,1,-0.125,\n',
+        "# columns: note, t, y\nrun,t,y\nA,0.5,0.625\n#2,1,0.25\n#N/A,1,-0.125\n",
         "# t y\n0.5  0.625\n# paused\n  1 0.25\n1 -0.125\n",
     ],
 )
@@ -47,6 +48,10 @@ def test_files_as_people_save_them(content):
         ("t,y,y\n1,2,3\n", "line 1: 2 columns"),
         ("t,y,sigma\n1,2,0\n", "line 2 has sigma = 0"),
         ("time,y\n1,2\n", "data.columns"),
+        ('t,y,note\n0.2,1,"\n0.3,2,"\n', "line 2 opens a quote"),
+        ("t k y\n0.1 1 2\n0.2   3\n", "line 3 has fewer cells"),
+        ("t,y,,\n0,5,0,7\n", "line 2 has more cells"),
+        ("t,y,note,who\n0,5,0,7\n", "line 2 on may hold decimal commas"),
         ("t,y\n", "no measurements"),
         ("t,y\n1,2".encode("utf-16"), "UTF-8"),
         (None, "cannot be read"),

@@ -145,3 +145,12 @@ def test_any_setting_is_accepted_or_refused(overrides):
         assert len(str(refusal)) > 20
     else:
         assert study.count >= 1
+
+
+def test_a_label_always_tells_what_ran():
+    study = BASE | {"sweep": {"basis.degree": [4, 6], "basis": [{"name": "legendre"}, {"name": "chebyshev"}]}}
+    assert [cell["basis"]["degree"] for cell in settings(study)] == [4, 4, 6, 6]
+    with pytest.raises(fracreg.StudyError, match="does not apply"):
+        Study(BASE | {"sweep": {"basis.degree": [4, 6]}}, {"solver.name": "collocation"})
+    (cell,) = settings(BASE | {"trainer": "lbfgs", "variants": {"v": {"a": {"trainer": {"iterations": 5}}}}})
+    assert cell["trainer"]["name"] == "lbfgs"

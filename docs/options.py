@@ -1,0 +1,37 @@
+"""Print options.md from the option models."""
+
+from fracreg.components.registry import KINDS, Registry
+from fracreg.study.schema import option_rows, summary
+from fracreg.study.settings import Data, Fitted, General, Range, Whole
+from fracreg.training.settings import Loss, Operators, Points
+
+TABLES = {
+    "Top level: the whole study": Whole,
+    "Top level: each run": General,
+    "`[output]`, for one coordinate": Range,
+    "`[points]`": Points,
+    "`[loss]`": Loss,
+    "`[operators]`": Operators,
+    "`[data]`": Data,
+    "`[fit]`, for one parameter": Fitted,
+}
+HEADINGS = {"equation": "`[equation]`", "basis": "`[basis]`", "trainer": "`[trainer]`", "solver": "`[solver]` and `[reference]`"}
+
+
+def section(heading, model):
+    """A model's summary and its table."""
+    print(f"\n{heading}\n\n{summary(model)}")
+    if rows := option_rows(model):
+        print("\n| Key | Default | Meaning |\n|---|---|---|")
+    for name, default, description in rows:
+        print(f"| `{name}` | {default if default in ('', 'required') else f'`{default}`'} | {description} |")
+
+
+print("# Options\n\n`make docs` writes this page from the option models. `fracreg plugins` adds those of your own plugins.")
+for heading, model in TABLES.items():
+    section(f"## {heading}", model)
+for kind in KINDS:
+    print(f"\n## {HEADINGS[kind]}")
+    for entry in sorted(Registry().entries, key=lambda entry: entry.component.name):
+        if entry.kind == kind and entry.package == "fracreg":
+            section(f"### `{entry.component.name}`", entry.component)
