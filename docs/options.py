@@ -15,7 +15,12 @@ TABLES = {
     "`[data]`": Data,
     "`[fit]`, for one parameter": Fitted,
 }
-HEADINGS = {"equation": "`[equation]`", "basis": "`[basis]`", "trainer": "`[trainer]`", "solver": "`[solver]` and `[reference]`"}
+HEADINGS = {
+    "equation": "`[equation]`",
+    "basis": "`[basis]`",
+    "trainer": "`[trainer]`",
+    "solver": "`[solver]` and `[reference]`",
+}
 
 
 def section(heading, model):
@@ -27,7 +32,10 @@ def section(heading, model):
         print(f"| `{name}` | {default if default in ('', 'required') else f'`{default}`'} | {description} |")
 
 
-print("# Options\n\n`make docs` writes this page from the option models. `fracreg plugins` adds those of your own plugins.")
+print(
+    "# Options\n\n`make docs` writes this page from the option models. `fracreg plugins` adds those of your "
+    "own plugins."
+)
 for heading, model in TABLES.items():
     section(f"## {heading}", model)
 for kind in KINDS:

@@ -134,12 +134,12 @@ def check_trainer(component: type[Trainer], **options: Any) -> None:
     np.testing.assert_array_equal(together["y"].sel(seed=[2]), alone["y"], "a seed must not depend on the others")
 
 
-def check_solver(component: type[Solver], **options: Any) -> None:
+def check_solver(component: type[Solver], tolerance: float | None = None, **options: Any) -> None:
     """It solves each kind of problem or refuses it beforehand, and solves at least one."""
     table, _ = _build(component, options)
     solved = 0
     for equation in PROBLEMS.values():
-        study = {"equation": equation, "solver": table}
+        study = {"equation": equation, "solver": table, "tolerance": tolerance}
         try:
             Study(study)
         except StudyError:

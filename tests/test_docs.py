@@ -9,16 +9,18 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from support import COMMAND, RELAXATION, ROOT, write
 
 import fracreg
 from fracreg.execution.cluster import local_client
+from support import COMMAND, RELAXATION, ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
     pytest.param(*block, id=f"{page.stem}-{number}")
     for page in PAGES
-    for number, block in enumerate(re.findall(r"(?:<!-- (\S+) -->\n)?```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+    for number, block in enumerate(
+        re.findall(r"(?:<!-- (\S+) -->\n)?```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    )
     if block[1] in ("toml", "python", "sh")
 ]
 

@@ -137,6 +137,8 @@ def registry() -> Registry:
 def register(component: type[Kind]) -> type[Kind]:
     """Register a class from a script or a notebook, with no package. Doing so again replaces it."""
     entry, entries = Entry(kind_of(component), component, LOCAL, ""), registry().entries
+    component.model_rebuild()
+    component.__pydantic_parent_namespace__ = None  # The caller's local variables, which must not travel to workers.
     replaced = (entry.kind, component.name, LOCAL)
     entries[:] = [*(old for old in entries if (old.kind, old.component.name, old.package) != replaced), entry]
     return component

@@ -151,7 +151,7 @@ def fit_over_solver(model: SolverModel, context: Context) -> tuple[Solution, Est
     values, jacobian, converged = model.minimise(values, 1e-6, 3e-6)
     solution = model.solve(values, context)
     estimate = model.estimate(values, residuals(solution, model.measurements), jacobian)
-    if not estimate.doubt and (wall := model.wall(values)):
+    if wall := model.wall(values):
         estimate = estimate._replace(doubt=wall)
     if not (converged or estimate.doubt):
         raise RunError("the fit did not converge in 200 steps. Try other initial values, or more seeds.")

@@ -107,7 +107,9 @@ class Scope(Pointwise):
 
     def _require_range(self, node: Expr, low: float, high: float, complaint: str) -> float:
         values, points = survey(node, self.axes)
-        excess = np.nan_to_num(np.maximum(low - values, values - high), nan=np.inf)
+        excess = np.where(
+            np.isfinite(values), np.abs(np.nan_to_num(values) - np.nan_to_num(values).clip(low, high)), np.inf
+        )
         if excess.max() > 1e-12:
             worst = int(excess.argmax())
             raise StudyError(f"{complaint} {values.flat[worst]:.6g}{describe_point(points, values.shape, worst)}.")

@@ -40,6 +40,13 @@ class Condition:
             )
         return axes[0]
 
+    def check(self, names: Sequence[str]) -> None:
+        """Refuse a condition that still mentions the coordinate that it fixes."""
+        if (name := names[self.axis]) in self.residual.names:
+            raise StudyError(
+                f"equation.conditions {quote(self.text)} fixes {name}, so write that value in place of {name}."
+            )
+
     @cached_property
     def positions(self) -> set[float | None]:
         """Where it holds; None stands for an integral."""

@@ -44,6 +44,8 @@ class Problem:
         if absent := set(self.unknowns) - {term.unknown for term in self.terms}:
             raise StudyError(f"equation.unknowns has {min(absent)}, which no equation mentions. Remove it.")
 
+        for condition in self.conditions:
+            condition.check(self.names)
         self.time = self._find_time()
         """The axis along which the solution evolves from initial values, or None."""
         self.space = next((i for i in range(len(self.axes)) if i != self.time), None)

@@ -54,7 +54,7 @@ class Data(Options):
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, float | str]
-    file: str | None = Field(None, description="A CSV, TSV or NetCDF file, beside the study.")
+    file: str | None = Field(None, pattern=r"^[^\x00]+$", description="A CSV, TSV or NetCDF file, beside the study.")
     columns: dict[str, str] = Field({}, description='The file\'s own headers, as in `{ t = "Time (s)" }`.')
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where the file leaves it in doubt.")
 

@@ -90,7 +90,7 @@ class Layout:
         reach = (
             width
             * min((self.tolerance * 5**self.passes) ** (-1 / alpha), 1e30)
-            * max(6, 5 ** (1 / max(alpha, 0.5))) ** min(self.passes, 6)
+            * max(6, 5 ** (1 / max(alpha, 0.5))) ** self.passes
         )
         edges = [abs(near - centre)]
         while edges[-1] < reach or len(edges) < 2:

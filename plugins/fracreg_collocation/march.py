@@ -91,6 +91,7 @@ class March:
         for name, order in self.keys:
             self.tracks[name].lead = max(self.tracks[name].lead, self.levels[order])
             self.strengths[name] = max(self.strengths[name], orders[order][1])
+        self.sudden = 0 < min(self.strengths.values()) < 0.06 and not index
         for *_, later in self.segments[index + 1 :] if any(not order.is_number for order in orders) else ():
             self.rising |= {name for name, order in self.keys if later[order][0] > self.tracks[name].lead}
 
@@ -100,6 +101,7 @@ class March:
         rung: float
         rung, previous = self._first_element()
         while (elapsed := self.edges[-1][0] - self.start + self.edges[-1][1]) and self.edges[-1] != (self.stop, 0.0):
+            rung = min(rung, self.deepest) if self.sudden and elapsed < 1e6 * self._length(self.deepest) else rung
             if rung > self.deepest or (self._length(rung) < 1e-15 * elapsed and not self.problem.state_switches):
                 raise self._failure()
             rung, length, excess, cut = self._attempt(rung, first=False)
@@ -171,8 +173,8 @@ class March:
         cut = self._before_switch(watched)
         levels = [track.expand(values, length) for track, values in zip(self.tracks.values(), free, strict=True)]
         excess, sizes = self._measure(free, levels, length, reach if first or cut < 1 else None, cut < 1 and not first)
-        if first and rung >= self.deepest and max(self.strengths.values()) < 0.06 and excess < math.inf:
-            excess = 1  # So low an order starts faster than floats can follow, and later elements forget this one.
+        if rung >= self.deepest and self.sudden and excess < math.inf:
+            excess = 1  # So low an order starts faster than floats can follow, and later elements forget these.
         if excess <= 1:
             self.sizes = sizes
             if first:

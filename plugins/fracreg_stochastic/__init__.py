@@ -30,7 +30,7 @@ class ScoreFpinn(Solver):
     name = "score-fpinn"
     trains = True
     paths: int = Field(1_000_000, ge=100, le=10**9, description="The number of simulated paths.")
-    iterations: int = Field(600, ge=1, le=10**6, description="L-BFGS steps for each of the three networks.")
+    iterations: int = Field(300, ge=1, le=10**6, description="L-BFGS steps for each of the three networks.")
     width: int = Field(24, ge=1, le=1024, description="The width of each network's two hidden layers.")
 
     def check(self, problem: Problem) -> None:

@@ -26,6 +26,8 @@ HEAT, ENDS, START = "diff(u, t) = diff(u, x, 2)", ["u(0, t) = 0", "u(1, t) = 0"]
         (custom(T, ["y' = 1", "y' = 2"], "y(0) = 1", ["y", "z"]), "no equation mentions"),
         (custom({"t": 5}, "y' = 1", "y(0) = 1"), "equation.domain.t = 5"),
         (custom({"t": [0, math.inf]}, "caputo(y, 0.5) = -y", "y(0) = 1"), "finite range"),
+        (custom(XT, HEAT, [*START, ENDS[0], "u(1, t) = pi - x"], "u"), "in place of x"),
+        (FFPL | {"sigma": "e/x"}, "equation.sigma must stay within"),
         (custom(XT, HEAT, ENDS, "u"), "missing u(x, 0)"),
         (custom(XT, HEAT, START + ENDS[:1], "u"), "missing conditions along x"),
         (custom(XT, "diff(u, t) = -diff(u, x, 2)", START + ENDS, "u"), "negative diffusion"),

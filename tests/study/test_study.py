@@ -31,7 +31,7 @@ def test_settings_apply_in_order():
     assert [(cell["equation"]["y0"], cell["tolerance"]) for cell in cells] == [(1, 0.5), (2, 0.5)] * 3
     assert [cells[0]["basis"][key] for key in ("degree", "elements")] == [8, 2]
     assert cells[2]["basis"]["degree"] == "auto"
-    assert cells[4].keys().isdisjoint({"basis", "loss", "reference"})
+    assert cells[4].keys().isdisjoint({"basis", "loss"})
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,7 @@ def test_values_on_the_command_line(text, value):
         ({"tolerence": 1}, "Did you mean tolerance?"),
         ({"tolerance": 0}, "tolerance = 0"),
         ({"seeds": 10**10}, "runs"),
+        ({"data": {"file": "\0"}}, "data.file"),
         ({"seeds": [1, 1]}, "repeats"),
         ({"devices": ["gpu"]}, '"cuda"'),
         ({"solver": {}}, "two methods"),
