@@ -1,6 +1,7 @@
 """The two ways in which work ends early: the input is refused, or a run fails."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -43,4 +44,4 @@ def blame(key: str) -> Iterator[None]:
 
 def printable(text: str) -> str:
     """Text without the control characters that a terminal would act on."""
-    return "".join(each if each.isprintable() or each == "\n" else " " for each in text)
+    return "".join(" " if each != "\n" and unicodedata.category(each) in ("Cc", "Cs") else each for each in text)

@@ -108,6 +108,10 @@ class Objective(ABC):
     linear_basis: bool
     """Whether the unknowns are, so that the Jacobian is tall and may be badly conditioned."""
 
+    def without_steep_slopes(self) -> Objective | None:
+        """If the residual holds a root, a copy whose derivatives leave it out: near 0 they would block every step."""
+        return None
+
     @abstractmethod
     def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
         """A mini-batch of at most `size` training points."""

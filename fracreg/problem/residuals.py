@@ -8,6 +8,10 @@ from fracreg.language.program import Program
 from fracreg.language.tree import Expr, Term, terms_of, walk
 
 
+def _is_steep(node: Expr) -> bool:
+    return node.op == "^clipped" and not (node.args[1].is_number and node.args[1].value > 0)
+
+
 class Residuals(Program):
     """A program that gives each residual, then a derivative for each of `entries`, then each of `extras`."""
 
@@ -25,8 +29,8 @@ class Residuals(Program):
         self.entries = list(slopes)
         """The (equation, term) of each derivative."""
         self.slopes = list(slopes.values())
-        self.has_roots = any(node.op == "^clipped" for node in walk(*self.slopes))
-        """Whether a derivative may be infinite where the residual is not."""
+        self.steep = [index for index, slope in enumerate(self.slopes) if any(map(_is_steep, walk(slope)))]
+        """The derivatives that may be infinite where the residual is not."""
         super().__init__([*residuals, *self.slopes, *extras], self.terms, torch)
 
     def split(self, outputs: Any) -> tuple[Any, Any, Any]:

@@ -85,7 +85,7 @@ def over_seeds(runs: Runs) -> Iterator[Plot]:
         panel.semilogy(
             runs.dataset["seed"], table[0], "o", markersize=4 if table.size < 200 else 1.5, rasterized=table.size > 2000
         )
-        panel.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+        panel.locator_params(axis="x", integer=True)
         panel.set(xlabel="seed", ylabel=found[1])
     elif len(table) <= _MOST_LABELS:
         places = np.arange(len(table))[:, None] + np.linspace(-0.2, 0.2, table.shape[1])
@@ -130,5 +130,9 @@ def fitted_values(runs: Runs) -> Iterator[Plot]:
         else:
             panel.errorbar(np.arange(len(values)), values, 1.96 * errors, fmt="o", markersize=3, linewidth=0.8)
             panel.set_xlabel("run")
+            panel.locator_params(axis="x", integer=True)
+            (low, high), middle = panel.get_ylim(), float(np.mean(panel.get_ylim()))
+            panel.set_ylim(min(low, middle - 1e-4 * abs(middle)), max(high, middle + 1e-4 * abs(middle)))
+            panel.ticklabel_format(useOffset=False)
         panel.set_title(literal(name.removeprefix("fit_")))
     yield Plot("parameters", "The fitted values of every run, with 95% intervals", figure)

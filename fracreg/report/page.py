@@ -52,7 +52,7 @@ def write_report(
     }
     frames["runs"].attrs["labels"] = runs.dims
     if shown and "fit_correlation" in dataset and len(runs.fitted) > 1:
-        frames["correlations"] = pd.DataFrame(shown[0][1]["fit_correlation"].to_pandas()).reset_index()
+        frames["correlations"] = pd.DataFrame(shown[0][1]["fit_correlation"].to_pandas()).round(4).reset_index()
         frames["correlations"].attrs["labels"] = list(frames["correlations"].columns)
     (folder if figures or tables else path.parent).mkdir(parents=True, exist_ok=True)
     pictures = []

@@ -107,6 +107,8 @@ def profiles(runs: Runs, shown: Shown) -> Iterator[Plot]:
         alike = all(np.array_equal(each, drawn[0], equal_nan=True) for each in drawn)
         lines = [panel.plot(runs.dataset[along], each)[0] for each in drawn[: 1 if alike else None]]
         _finish(panel, along, "mass" if name == "mass" else "order")
+        if name == "mass":  # From 0, so that rounding does not look like a leak.
+            panel.set_ylim(min(0, panel.get_ylim()[0]), 1.08 * panel.get_ylim()[1])
         legend(figure, lines, [] if alike else [label for label, _ in shown])
         yield Plot(
             name.replace("_", "-"), f"The {'mass' if name == 'mass' else 'variable order'} along {along}", figure

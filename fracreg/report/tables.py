@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,9 +39,12 @@ class Runs:
         self.frame = pd.DataFrame({name: values for name, values in columns.items() if name not in empty})
 
     def label(self, index: int, seed: bool = True) -> str:
-        """A run's place on the axes that have more than one label."""
+        """A run's place on the axes that have more than one label. A label that is a word speaks for itself."""
         dims = [dim for dim, size in zip(self.dims, self.shape, strict=True) if size > 1 and (seed or dim != "seed")]
-        return ", ".join(f"{dim} = {label_text(self.frame[dim].iloc[index])}" for dim in dims)
+        texts = {dim: label_text(self.frame[dim].iloc[index]) for dim in dims}
+        return ", ".join(
+            text if re.fullmatch(r"[A-Za-z][A-Za-z -]{2,}", text) else f"{dim} = {text}" for dim, text in texts.items()
+        )
 
     def select(self, index: int) -> xr.Dataset:
         """One run."""

@@ -245,7 +245,7 @@ def _series(name: str, columns: Mapping[str, Array], lines: Array, problem: Prob
             & (columns[axis] >= start - 1e-12 * abs(start))
             & (columns[axis] <= stop + 1e-12 * abs(stop))
         )
-        remedy = f"but it must lie in the domain, [{start:g}, {stop:g}]. Widen the domain or remove the row."
+        remedy = f"but every value needs one in the domain, [{start:g}, {stop:g}]. Mend the row, or widen the domain."
         points.append(require(inside, axis, remedy).clip(start, stop))
     spellings = [*(pattern.format(name) for pattern in _UNCERTAINTY), "sigma", "uncertainty"]
     spread = next(

@@ -14,6 +14,7 @@ MAX_BYTES = 4_000_000
 MAX_NESTING = 12
 Table = dict[str, Any]
 _HINTS = {
+    "[\xa0\u2000-\u200b]": "The line has a non-breaking or invisible space. Type a plain one.",
     r"=\s*[-+]?\d+,\d": "Write decimals with a point, as in 1.5.",
     "[“”‘]": 'Use plain quotes (").',
     r"=\s*[-+]?\.\d|\d\.(\s|$|,|\])": "Write a digit on both sides of the point, as in 0.5.",

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.domain import Axis
@@ -60,7 +62,8 @@ class Study:
         self._files: dict[object, Measurements] = {}
         for label, table in expansion.cells():
             try:
-                run, self.problem = read_run(table, self.folder, self._read_data)
+                with np.errstate(all="ignore"):
+                    run, self.problem = read_run(table, self.folder, self._read_data)
                 self._cover(self.problem)
                 self._check_parameters(table["equation"])
             except StudyError as error:

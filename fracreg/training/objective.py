@@ -40,6 +40,7 @@ class _Group:
             self.bound = self.program.bind({**stencil.values, **data}, convert)
         self.shares = [convert(np.broadcast_to(share, self.targets.count)) for share in shares]
         self.unit = [slope is ONE for slope in self.program.slopes]
+        self.keeps_steep = True
         self.terms: Terms
         if isinstance(basis, LinearBasis):
             self.terms = linear_terms(basis, stencil, convert)
@@ -61,8 +62,8 @@ class _Group:
 
     def _outputs(self, values: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         residuals, slopes, _ = self.program.split(self.program(self.bound, values))
-        if self.program.has_roots:
-            slopes = [slope.nan_to_num(0.0, 0.0, 0.0) for slope in slopes]
+        for index in self.program.steep:
+            slopes[index] = slopes[index].nan_to_num(0.0, 0.0, 0.0) * self.keeps_steep
         return residuals, slopes
 
     def linearise(self, weights: Tensor, jacobian: Tensor | None) -> Tensor:
@@ -157,6 +158,16 @@ class PhysicsObjective(Objective):
         if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
             raise RunError("loss.weight is negative or infinite at a training point. Change it, or move points.start.")
         return np.asarray(weight / weight.sum())
+
+    def without_steep_slopes(self) -> Self | None:
+        """A copy whose groups leave them out, if there are any."""
+        if not any(group.program.steep for group in self.groups):
+            return None
+        other = copy.copy(self)
+        other.groups = [copy.copy(group) for group in self.groups]
+        for group in other.groups:
+            group.keeps_steep = False
+        return other
 
     def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
         """One point from each stretch of the grid, which gives a far steadier gradient than as many drawn freely.

@@ -21,7 +21,7 @@ def point_count(trial: Trial, settings: Points, index: int) -> int:
         return given
     if not isinstance(trial.basis, LinearBasis):
         if role == "alone":
-            return max(80, 20 * pieces)
+            return max(80, min(40 * pieces, 400), 12 * pieces)
         wide = trial.problem.has_memory(index) or trial.charts[index].kind == "arctan"
         return {"space": (32, 56), "time": (16, 28)}[role][wide] + 8 * max(pieces - 2, 0)
     elements = len(trial.basis.edges(trial.intervals[index])) - 1

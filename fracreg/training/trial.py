@@ -148,7 +148,8 @@ class Trial:
                     factor /= (distance + chart.width) ** count
                 elif index == self.problem.time and isinstance(self.basis, NetworkBasis):
                     # The factor levels off, so that the network's output has the size of the solution.
-                    factor /= (distance + 0.3 * (chart.stop - chart.start)) ** power
+                    first = min([0.3 * (chart.stop - end), *(self.problem.breakpoints[index][:1] - end).tolist()])
+                    factor /= (distance + first) ** power
         return factor
 
     def pull_back(self, rule: Rule, unknown: str, index: int) -> Rule:

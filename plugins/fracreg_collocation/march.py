@@ -1,6 +1,7 @@
 """March through time, one element after another, choosing each length from the last coefficients."""
 
 import math
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -8,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from fracreg.api import Array, Expr, Problem, RunError, evaluate, narrow_peaks, require_real
+from fracreg_collocation.control import ErrorControl
 from fracreg_collocation.element import Element, System
 from fracreg_collocation.history import DEEPEST, STEP
 from fracreg_collocation.track import Track, unit_nodes
 
 _GROWTH = 7
 """The most rungs by which an element may outgrow the one before."""
-_ROUNDING = 1e-15
 _PATIENCE = 3000
 """The attempts allowed for each thousandth of the range."""
 
@@ -24,30 +25,22 @@ class March:
 
     def __init__(self, problem: Problem, system: System, count: int, tolerance: float) -> None:
         assert problem.time is not None
-        self.problem, self.system, self.count, self.tolerance, self.time = (
-            problem,
-            system,
-            count,
-            tolerance,
-            problem.time,
-        )
+        self.problem, self.system, self.count, self.time = problem, system, count, problem.time
         self.name, start, stop = self.axis = problem.axes[problem.time]
         self.span = stop - start
         self.keys = [(term.unknown, term.operators[self.time].order) for term in system.terms]
         cuts = [start, *problem.breakpoints[self.time].tolist(), stop]
         self.segments = [(a, b, self._orders(a, b)) for a, b in pairwise(cuts)]
-        self.peaks = narrow_peaks(problem.nodes, self.axis)
+        self.peaks = [*narrow_peaks(problem.nodes, self.axis).tolist(), math.inf]
         self.tracks = {name: self._track(name) for name in problem.unknowns}
         self.deepest = min(DEEPEST // max(len(track.ends), 1) for track in self.tracks.values())
         self.deepest += min(0, int(math.log(self.span) / STEP))
         self.edges = [(start, 0.0)]
         """Each as two floats that add up to it, since elements may be shorter than the spacing of floats."""
-        self.sizes = {name: float(np.abs(t.ends[-t.lowest :][:1]).max(initial=0)) for name, t in self.tracks.items()}
-        self.glimpses = dict.fromkeys(self.tracks, 0.0)
-        """For an unknown that starts at 0, the size that rejected trials suggest."""
+        self.control = ErrorControl(self.tracks, system, tolerance)
         self.radicands: list[tuple[Array, Array]] = []
         self.signs: Array | None = None
-        self.attempts, self.milestone, self.slack = 0, start, 1.0
+        self.attempts, self.milestone = 0, start
 
     def _orders(self, start: float, stop: float) -> dict[Expr, tuple[int, float]]:
         """Each order's level between two breakpoints, and its highest value at their start."""
@@ -101,25 +94,18 @@ class March:
         rung: float
         rung, previous = self._first_element()
         while (elapsed := self.edges[-1][0] - self.start + self.edges[-1][1]) and self.edges[-1] != (self.stop, 0.0):
-            rung = min(rung, self.deepest) if self.sudden and elapsed < 1e6 * self._length(self.deepest) else rung
             if rung > self.deepest or (self._length(rung) < 1e-15 * elapsed and not self.problem.state_switches):
                 raise self._failure()
             rung, length, excess, cut = self._attempt(rung, first=False)
             change = math.log(0.3 / max(excess, 1e-30)) / self.count if excess < math.inf else -1.2
-            self._follow_noise(excess, length, elapsed)
+            crawling = length < 0.3 * elapsed < 1e-3 * (self.stop - self.start)
+            self.control.follow_noise(excess, crawling and bool(self.problem.radicands))
             if excess > 1:
                 rung = math.ceil(rung - min(change, math.log(cut), -STEP) / STEP)
                 continue
             # Next to a singular start the lengths grow geometrically at a steady error.
             trend = 0.8 * math.log(max(1, min(1 + length / elapsed, length / previous)))
             rung, previous = max(0, math.ceil(rung - min((change + trend) / STEP + 0.3, _GROWTH))), length
-
-    def _follow_noise(self, excess: float, length: float, elapsed: float) -> None:
-        """A root of a small difference is noisy, and no short step cures that. Allow more error while it lasts."""
-        if self.problem.radicands and excess > 1 and length < 0.3 * elapsed < 1e-3 * (self.stop - self.start):
-            self.slack = min(8 * self.slack, max(1, 1e-7 / self.tolerance))
-        elif excess < 0.01:
-            self.slack = max(1, self.slack / 2)
 
     def _first_element(self) -> tuple[int, float]:
         """Shrink an element at the observed rate of convergence until it is accepted."""
@@ -147,12 +133,7 @@ class March:
         """
         self._check_progress()
         (high, low), length = self.edges[-1], self._length(rung)
-        ahead = (
-            self.peaks[(self.peaks > high + 1e-9 * self.span) & (self.peaks < self.stop)]
-            if len(self.peaks)
-            else self.peaks
-        )
-        target = float(ahead[0]) if len(ahead) else self.stop
+        target = min(self.peaks[bisect(self.peaks, high + 1e-9 * self.span)], self.stop)
         if arrives := length * 1.02 >= target - high - low:
             length = target - high - low
             rung = min(math.log(self.span / length) / STEP, float(DEEPEST))
@@ -172,11 +153,13 @@ class March:
         watched = self.system.watched(free) if self.problem.radicands or self.problem.state_switches else None
         cut = self._before_switch(watched)
         levels = [track.expand(values, length) for track, values in zip(self.tracks.values(), free, strict=True)]
-        excess, sizes = self._measure(free, levels, length, reach if first or cut < 1 else None, cut < 1 and not first)
-        if rung >= self.deepest and self.sudden and excess < math.inf:
-            excess = 1  # So low an order starts faster than floats can follow, and later elements forget these.
+        excess, sizes = self.control.measure(
+            free, levels, length, reach if first or cut < 1 else None, cut < 1 and not first
+        )
+        if rung >= self.deepest - 200 and self.sudden and excess < math.inf:
+            excess = 0  # So low an order starts faster than floats can follow, and later elements forget these.
         if excess <= 1:
-            self.sizes = sizes
+            self.control.sizes = sizes
             if first:
                 self._check_smooth(levels, length)
             for track, values, series in zip(self.tracks.values(), free, levels, strict=True):
@@ -193,12 +176,9 @@ class March:
         rest = level - order.value if order.is_number else (level - self._order_at(order, times, unknown)).clip(0, 1)
         return self.tracks[unknown].operator(level, rest, length, rung)
 
-    def _allowed(self, name: str, size: float) -> float:
-        return max(max(self.tolerance, _ROUNDING) * self.slack * size, self.tolerance * self.glimpses[name], 1e-290)
-
     def _solve(self, length: float, reach: Mapping[str, float], first: bool) -> Sequence[Array] | None:
         weights = {
-            name: min(length**track.lead * reach[name] / self._allowed(name, self.sizes[name]), 1e200)
+            name: min(length**track.lead * reach[name] / self.control.allowed(name, self.control.sizes[name]), 1e200)
             for name, track in self.tracks.items()
         }
         guess = [track.free[[-1] * self.count] for track in self.tracks.values()]
@@ -214,46 +194,21 @@ class March:
         flipped = np.flatnonzero((signs * (signs[:, :1] if self.signs is None else self.signs) < 0).any(axis=0))
         return float(np.append(0.05, unit_nodes(self.count))[flipped[0]]) if len(flipped) else 1.0
 
-    def _measure(
-        self, free: Sequence[Array], levels: list[Array], length: float, reach: Mapping[str, float] | None, cut: bool
-    ) -> tuple[float, dict[str, float]]:
-        """The excess of an element, and each unknown's size with it. `reach` is given if it may be singular."""
-        excess, sizes = 0.0, {}
-        for (name, track), values, series in zip(self.tracks.items(), free, levels, strict=True):
-            own = self.system.judged(name, series[-track.lowest, : self.count + min(track.lead, 1)])
-            magnitudes = np.abs(own) if own.ndim == 1 else np.abs(own).max(axis=1)
-            error, size = (
-                float(magnitudes[-1] + 0.5 * magnitudes[-2]),
-                float(np.abs(series[-track.lowest, :2]).sum(axis=0).max()),
-            )
-            if reach is not None:
-                error *= self.count * reach[name] * (1 if self.strengths[name] <= 1 else 3)
-                if not self.sizes[name] and math.isfinite(size):
-                    self.glimpses[name] = max(self.glimpses[name], 0.1 * size * (magnitudes[-1] < 0.05 * size))
-            if cut:  # A switch before the first node leaves no trace in the coefficients.
-                step = self.system.judged(name, values[0] - track.free[-1])
-                error += float(np.abs(step).max()) * length**track.lead * unit_nodes(self.count)[0] * bool(track.lead)
-            sizes[name] = max(self.sizes[name], size)
-            ratio = error / self._allowed(name, sizes[name])
-            excess = max(excess, ratio if ratio < math.inf else math.inf)
-        return excess, sizes
-
     def _check_smooth(self, levels: list[Array], length: float) -> None:
         for (name, track), series in zip(self.tracks.items(), levels, strict=True):
-            size = max(self.sizes[name], self.glimpses[name]) / self.span**track.lead
+            size = max(self.control.sizes[name], self.control.glimpses[name]) / self.span**track.lead
             if name in self.rising and np.abs(track.jump(series, track.lead, length)).max() > 0.02 * size:
                 raise RunError(
-                    f"the order of {name} rises through {track.lead}, but derivative {track.lead} of {name} "
-                    "jumps or is "
-                    f"unbounded at {self.name} = {self.start:.6g}, so the solution is not smooth enough for the higher "
-                    "order. Keep the order on one side of that integer, or match the initial values to the equation."
+                    f"the order of {name} rises through {track.lead}, but derivative {track.lead} of {name} jumps "
+                    f"or is unbounded at {self.name} = {self.start:.6g}, so the solution is not smooth enough. "
+                    "Keep the order on one side of that integer, or match the initial values to the equation."
                 )
 
     def _check_progress(self) -> None:
         self.attempts += 1
         if self.edges[-1][0] > self.milestone + self.span / 1000:
             self.attempts, self.milestone = 0, self.edges[-1][0]
-        if self.attempts > _PATIENCE or max(self.sizes.values()) > 1e150:
+        if self.attempts > _PATIENCE or max(self.control.sizes.values()) > 1e150:
             raise self._failure()
 
     def _failure(self) -> RunError:
@@ -272,4 +227,4 @@ class March:
     def _check_radicands(self) -> None:
         if self.radicands and self.problem.radicands:
             times, values = (np.concatenate(parts, axis=-1) for parts in zip(*self.radicands, strict=True))
-            require_real(values, times, self.name, 100 * self.tolerance)
+            require_real(values, times, self.name, 100 * self.control.tolerance)

@@ -77,8 +77,32 @@ def _accelerate(objective: Objective, weights: Tensor, residual: Tensor, model: 
     return velocity + acceleration / 2 if acceleration.norm() < 0.75 * velocity.norm() else None
 
 
+def _sweep(objective: Objective, weights: Tensor, limit: int) -> Trained:
+    """Fixed-point steps with an inexact Jacobian. They may climb on the way, so the best one is kept."""
+    kind, best = _Orthogonal if objective.linear_basis else _Normal, weights
+    losses: list[float] = []
+    for step in range(limit):
+        residual, jacobian = objective.linearise(weights)
+        if not math.isfinite(loss := float(residual @ residual)):
+            break
+        best = weights if loss < min(losses, default=math.inf) else best
+        losses.append(loss)
+        if (solve := kind(jacobian).solver(max(kind.first * 0.75**step, 1e-14))) is None:
+            break
+        weights = weights - solve(residual) * (1 if objective.linear_basis else 0.5)
+    return Trained(best, np.array(losses))
+
+
 def minimise(objective: Objective, weights: Tensor, limit: int, context: Context) -> Trained:
     """Iterate until the loss stops falling, or for `limit` steps."""
+    if (gentler := objective.without_steep_slopes()) is None:
+        return _descend(objective, weights, limit, context)
+    near = _sweep(gentler, weights, limit // 5)
+    rest = _descend(objective, near.weights, limit - len(near.losses), context)
+    return Trained(rest.weights, np.append(near.losses, rest.losses))
+
+
+def _descend(objective: Objective, weights: Tensor, limit: int, context: Context) -> Trained:
     kind = _Orthogonal if objective.linear_basis else _Normal
     rounding = torch.finfo(weights.dtype).eps
     least = (4 * rounding) ** 2 if objective.linear_basis else rounding

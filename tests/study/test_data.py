@@ -39,7 +39,7 @@ def test_files_as_people_save_them(content):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("t,y\n0.5,1\n\n3,1\n", "line 4 has t = 3, but it must lie in the domain"),
+        ("t,y\n0.5,1\n\n3,1\n", "line 4 has t = 3, but every value needs one in the domain"),
         ("t,y\n0.5,1\n,2\n", "line 3 has no t"),
         ("t,y\n0.5,1\n1,<0.01\n", 'line 3 has "<0.01"'),
         ("t,y\n0,5,0,625\n", "line 2 has more cells"),

@@ -1,4 +1,5 @@
 import math
+import tomllib
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from fracreg.training.objective import PhysicsObjective
 from fracreg.training.points import axis_points
 from fracreg.training.train import initial_weights
 from fracreg.training.trial import Trial
-from support import EXAMPLE_3, FFPL, RELAXATION, custom, error_of
+from support import EXAMPLE_3, FFPL, RELAXATION, ROOT, custom, error_of
 
 X = {"x": [0, 1]}
 SMALL = [{"name": "chebyshev", "degree": 4, "elements": 2}, {"name": "mlp", "hidden": [4, 3]}]
@@ -176,3 +177,22 @@ def test_a_network_needs_only_its_values():
             return 24
 
     assert error_of(PROBLEMS["variable-order"], basis={"name": "shallow"}, trainer={"iterations": 25}) < 1e-4
+
+
+@pytest.mark.parametrize(
+    ("name", "basis", "error"),
+    [
+        ("three-orders", {"name": "legendre"}, 1e-3),
+        ("three-orders", {"name": "mlp"}, 1e-2),
+        ("bagley-torvik", {"name": "mlp"}, 1e-2),
+    ],
+)
+def test_a_root_at_zero_and_a_load_that_jumps(name, basis, error):
+    equation = tomllib.loads((ROOT / "tests" / "plugins" / "known_values.toml").read_text())[name]["equation"]
+    assert error_of(equation, basis=basis, trainer={"iterations": 200}, reference={"tolerance": 1e-6}) < error
+
+
+def test_a_start_near_the_edge_of_a_logarithm():
+    assert (
+        error_of(custom({"t": [0, 1]}, "caputo(y, 0.5) = 1 - log(y)", "y(0) = 0.01"), basis={"name": "legendre"}) < 1e-2
+    )
