@@ -1,5 +1,6 @@
 """`fracreg run`."""
 
+import logging
 import sys
 import time
 from argparse import Namespace
@@ -50,6 +51,7 @@ def run(options: Namespace) -> int:
     from fracreg.cli.showing import summarise
     from fracreg.execution.session import Placement, Session
 
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # Dask leaves unread timeouts behind when it closes.
     output = options.output or Path(f"{options.study.stem}.nc")
     placement = Placement(options.workers, scheduler=options.scheduler, dashboard=options.dashboard)
     with ExitStack() as exits:

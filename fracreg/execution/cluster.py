@@ -109,7 +109,7 @@ def check_workers(client: Client, setting: Setting) -> None:
 
 
 def compute(
-    client: Client, tasks: Sequence[Task], setting: Setting, accept: Callable[[dict[str, Record]], None]
+    client: Client, tasks: Sequence[Task], setting: Setting, accept: Callable[[dict[str, Record]], None], is_local: bool
 ) -> None:
     """Pass on records as they arrive. There is no final gather, so a lost worker takes nothing finished with it."""
     arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -144,7 +144,9 @@ def compute(
                 raise ConnectionError("the scheduler was lost") from None
             accept(records)
             del waiting[arrival.key]
-            futures.pop(arrival.key).release()
+            # Held results keep their place in the dashboard's bars, but Dask would redo those of a lost worker.
+            if not is_local:
+                futures.pop(arrival.key).release()
     finally:
         if client.status == "running":
             with suppress(Exception):

@@ -168,7 +168,7 @@ class Session:
             f"Dashboard: {client.dashboard_link}" + (f"\nLosses and errors: {page.address}" if page.address else "")
         )
         self._accept({})
-        cluster.compute(client, tasks, setting, self._accept)
+        cluster.compute(client, tasks, setting, self._accept, is_local=not self.client)
 
 
 def run(

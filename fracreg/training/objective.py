@@ -133,7 +133,7 @@ class PhysicsObjective(Objective):
         strength = loss.physics if loss.conditions is None else loss.conditions
         # Projecting a condition out leaves one direction of a linear basis idle. Asking B(v) = 0 fixes it at no cost.
         idle = [condition for condition, _ in trial.projected] if self.linear_basis else []
-        for condition in [*(trial.loose if strength else ()), *idle]:
+        for condition in [*(trial.constraints.loose if strength else ()), *idle]:
             edge = [each[:1] if axis == condition.axis else each for axis, each in enumerate(points)]
             share = shares[1 - condition.axis] if len(points) == 2 else np.ones(1)
             bare = condition in idle

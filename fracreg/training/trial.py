@@ -9,6 +9,7 @@ decays at an infinite end. Any other linear condition B_j is projected out with 
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -17,11 +18,12 @@ from fracreg.arrays import Array
 from fracreg.components.bases import Basis, Interval, LinearBasis, NetworkBasis
 from fracreg.errors import StudyError
 from fracreg.language.program import evaluate
-from fracreg.language.tree import IDENTITY, ONE, ZERO, Expr, Term, substitute, symbol
+from fracreg.language.tree import ONE, ZERO, Expr, Term, symbol
 from fracreg.operators.mesh import Mesh, graded
-from fracreg.problem.conditions import Condition, point_term
+from fracreg.problem.conditions import Condition
 from fracreg.problem.problem import Problem
 from fracreg.training.charts import Chart, choose_chart
+from fracreg.training.constraints import Constraints
 from fracreg.training.quadrature import quadrature_mesh
 from fracreg.training.rules import Rule, axis_rule
 
@@ -32,59 +34,20 @@ class Trial:
     """A problem's unknowns in terms of a basis."""
 
     def __init__(self, problem: Problem, basis: Basis, ranges: Ranges, charts: Sequence[Chart] | None = None) -> None:
-        self.problem, self.basis, self.built_in = problem, basis, basis.conditions == "built-in"
+        self.problem, self.basis = problem, basis
+        self.constraints = Constraints(problem, basis.conditions == "built-in")
         self._chain: dict[tuple[str, int], list[list[Expr]]] = {}
-        time = problem.time
-        self.taylor = dict.fromkeys(problem.unknowns, ZERO)
-        for (name, k), value in problem.initial.items() if self.built_in and time is not None else ():
-            self.taylor[name] += (
-                value * (symbol(problem.names[time or 0]) - problem.axes[time or 0].start) ** k / math.factorial(k)
-            )
-        self.ends = [
-            each for each in problem.conditions_on(problem.space) if self.built_in and self._is_buildable(each)
-        ]
-        """The built-in conditions in space."""
-        self.loose = [c for c in problem.conditions if not self.built_in or (c.axis != time and c not in self.ends)]
-        """The conditions left to the loss."""
         self.charts = list(charts or (self._chart(index, ranges) for index in range(len(problem.axes))))
-
-    def _mismatch(self, condition: Condition) -> Expr:
-        """What a condition in space lacks once the initial Taylor polynomial is in."""
-        scope, space = self.problem.scope, condition.axis
-        if self.problem.time is None:
-            return condition.value
-        values = {}
-        for term in condition.factors:
-            operator = term.operators[space]
-            slope = scope.diff(self.taylor[term.unknown], space, operator.local_order or 0)
-            values[term.expr] = scope.fix(slope, space, operator.at or 0.0)
-        return -substitute(condition.residual, values)
-
-    def _is_buildable(self, condition: Condition) -> bool:
-        problem, time = self.problem, self.problem.time
-        if time is None or not condition.is_linear:
-            return condition.is_linear
-        if any(t.operators[time] != IDENTITY or t.operators[1 - time].local_order is None for t in condition.factors):
-            return False
-        # A boundary value that disagrees with the initial one cannot be met together with it.
-        mismatch, (name, start, _) = self._mismatch(condition), problem.axes[time]
-        orders = range(max(problem.order(term.unknown, time) for term in condition.factors))
-        return not any(abs(evaluate(problem.scope.diff(mismatch, time, k), {name: start})) > 1e-9 for k in orders)
-
-    def pins(self, unknown: str, index: int, end: float) -> int:
-        """How many of an unknown's derivatives, from the value up, are built in at an end."""
-        if index == self.problem.time:
-            return self.problem.order(unknown, index) * (self.built_in and end == self.problem.axes[index].start)
-        given = [next(iter(each.factors)) for each in self.ends if len(each.factors) == 1]
-        return next(k for k in range(99) if point_term(unknown, self.problem.axes, index, k, end) not in given)
 
     def _chart(self, index: int, ranges: Ranges) -> Chart:
         problem = self.problem
         name, start, stop = problem.axes[index]
-        if not self.built_in and (problem.axes[index].bounded or name in ranges):
+        if not self.constraints.built_in and (problem.axes[index].bounded or name in ranges):
             return Chart(name, *((start, stop) if problem.axes[index].bounded else ranges[name]))
         resolution = (1e-11 if isinstance(self.basis, LinearBasis) else 1e-6) ** (1 if len(problem.axes) == 1 else 0.66)
-        pinned = all(self.pins(each, index, start) >= problem.order(each, index) - 1 for each in problem.unknowns)
+        pinned = all(
+            self.constraints.pins(each, index, start) >= problem.order(each, index) - 1 for each in problem.unknowns
+        )
         return choose_chart(problem, index, resolution, pinned)
 
     @cached_property
@@ -140,7 +103,7 @@ class Trial:
         chart, factor = self.charts[index], self._envelope(unknown, index)
         x, alpha = symbol(chart.name), self.problem.laplacian_order(unknown) if index == self.problem.space else None
         for end, inward in ((chart.start, 1), (chart.stop, -1)):
-            if count := self.pins(unknown, index, end):
+            if count := self.constraints.pins(unknown, index, end):
                 distance = inward * (x - end)
                 power = alpha / 2 if alpha else min(chart.powers.get(unknown, count), count)
                 factor *= distance**count * (distance + (chart.gap or 1e-9)) ** (max(power, count - 0.95) - count)
@@ -202,64 +165,60 @@ class Trial:
     @cached_property
     def cardinals(self) -> list[dict[str, Expr]]:
         """For each condition in `ends`, the lowest polynomials that give 1 in it and 0 in the others."""
-        problem, space = self.problem, self.problem.space or 0
+        ends = self.constraints.ends
+        chosen: list[tuple[str, Expr]] = []
+        matrix = np.empty((len(ends), 0))
+        for degree, name in product(range(len(ends) + 4), self.problem.unknowns):
+            candidate = self._monomial(name, degree)
+            wider = np.column_stack([matrix, [self._functional(each, name, candidate) for each in ends]])
+            if np.linalg.matrix_rank(wider, rtol=1e-9) > len(chosen):
+                chosen.append((name, candidate))
+                matrix = wider
+            if len(chosen) == len(ends):
+                break
+        cardinals = [dict.fromkeys(self.problem.unknowns, ZERO) for _ in ends]
+        for (name, candidate), shares in zip(chosen, np.linalg.pinv(matrix).tolist(), strict=True):
+            for cardinal, share in zip(cardinals, shares, strict=True):
+                cardinal[name] += share * candidate
+        return cardinals
+
+    def _monomial(self, unknown: str, degree: int) -> Expr:
+        """A power along the space axis, which decays or vanishes wherever the unknown must."""
+        space = self.problem.space or 0
         chart = self.charts[space]
-        scaled = (
+        base = (
             chart.forward if chart.kind == "arctan" else (symbol(chart.name) - chart.start) / (chart.stop - chart.start)
         )
-        chosen: list[tuple[str, Expr]] = []
-        matrix = np.empty((len(self.ends), 0))
-        for degree in range(len(self.ends) + 4):
-            for name in problem.unknowns:
-                candidate = scaled**degree * (
-                    self.factor(name, space) if problem.laplacian_order(name) else self._envelope(name, space)
-                )
-                column = [
-                    sum(f.value * self._functional(t, candidate) for t, f in each.factors.items() if t.unknown == name)
-                    for each in self.ends
-                ]
-                wider = np.column_stack([matrix, column])
-                if len(chosen) < len(self.ends) and np.linalg.matrix_rank(wider, rtol=1e-9) > len(chosen):
-                    chosen, matrix = [*chosen, (name, candidate)], wider
-        inverse = np.linalg.pinv(matrix).T.tolist()
-        return [
-            {
-                name: sum(
-                    (
-                        c * formula
-                        for c, (owner, formula) in zip(row, chosen, strict=True)
-                        if owner == name and abs(c) > 1e-14
-                    ),
-                    ZERO,
-                )
-                for name in problem.unknowns
-            }
-            for row in inverse
-        ]
+        return base**degree * (self.factor if self.problem.laplacian_order(unknown) else self._envelope)(unknown, space)
 
-    def _functional(self, term: Term, formula: Expr) -> float:
-        space = self.problem.space or 0
+    def _functional(self, condition: Condition, unknown: str, formula: Expr) -> float:
+        """The left side of a condition, if one unknown is a formula and the others are 0."""
+        space, total = condition.axis, 0.0
         name = self.problem.names[space]
-        rule = axis_rule(term.operators[space], name, {name: np.zeros(1)}, lambda: self.meshes[space])
-        slopes = {k: evaluate(self.problem.scope.diff(formula, space, k), {name: rule.points}) for k in rule.weights}
-        return float(sum((weights @ slopes[k])[0] for k, weights in rule.weights.items()))
+        for term, factor in condition.factors.items():
+            rule = axis_rule(term.operators[space], name, {name: np.zeros(1)}, lambda: self.meshes[space])
+            for k, weights in rule.weights.items() if term.unknown == unknown else ():
+                total += (
+                    factor.value
+                    * (weights @ evaluate(self.problem.scope.diff(formula, space, k), {name: rule.points}))[0]
+                )
+        return total
 
     def lift(self, unknown: str) -> Expr:
         """A formula that meets the built-in conditions."""
-        shares = [self.cardinals[j][unknown] * self._mismatch(each) for j, each in enumerate(self.ends)]
-        return sum(shares, self.taylor[unknown])
+        shares = [
+            self.cardinals[j][unknown] * self.constraints.mismatch(each) for j, each in enumerate(self.constraints.ends)
+        ]
+        return sum(shares, self.constraints.taylor[unknown])
 
     @cached_property
     def projected(self) -> list[tuple[Condition, dict[str, Expr]]]:
         """The built-in conditions that the factor does not meet, each with its cardinal function."""
-
-        def pinned(term: Term) -> bool:
-            operator = term.operators[self.problem.space or 0]
-            count = 0 if operator.at is None else self.pins(term.unknown, self.problem.space or 0, operator.at)
-            at_end = operator.at in self.problem.axes[self.problem.space or 0][1:]
-            return at_end and operator.local_order is not None and operator.local_order < count
-
-        return [(each, self.cardinals[j]) for j, each in enumerate(self.ends) if not all(map(pinned, each.factors))]
+        return [
+            (each, self.cardinals[j])
+            for j, each in enumerate(self.constraints.ends)
+            if not all(map(self.constraints.is_pinned, each.factors))
+        ]
 
     def expand(self, term: Term, given: dict[str, tuple[Expr, Term]]) -> Expr:
         """A term of u in terms of v. Operators on formulas become symbols, which are added to `given`."""
