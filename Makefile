@@ -1,30 +1,32 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint install benchmarks docs
+.PHONY: run test lint benchmarks docs
 
-run: install
+run: .venv/installed
 	$(BIN)/fracreg run studies/lane-emden/quick.toml
 
-test: install
+test: .venv/tools
 	$(BIN)/pytest -n 2 --dist worksteal
 
-lint: install
+lint: .venv/tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: install
+benchmarks: .venv/tools
 	$(BIN)/pip install -c constraints.txt -e ".[benchmarks]"
 	$(BIN)/python benchmarks/run.py
 
-docs: install
+docs: .venv/tools
 	$(BIN)/python docs/options.py > docs/options.md
-
-install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -c constraints.txt -e .
+	touch $@
+
+.venv/tools: .venv/installed
 	$(BIN)/pip install -c constraints.txt -e ".[test]"
 	touch $@

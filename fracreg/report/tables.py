@@ -43,7 +43,10 @@ class Runs:
         dims = [dim for dim, size in zip(self.dims, self.shape, strict=True) if size > 1 and (seed or dim != "seed")]
         texts = {dim: label_text(self.frame[dim].iloc[index]) for dim in dims}
         return ", ".join(
-            text if re.fullmatch(r"[A-Za-z][A-Za-z -]{2,}", text) else f"{dim} = {text}" for dim, text in texts.items()
+            text
+            if re.fullmatch(r"[A-Za-z][A-Za-z -]{2,}", text)
+            else f"{dim.removeprefix('equation_parameters_')} = {text}"
+            for dim, text in texts.items()
         )
 
     def select(self, index: int) -> xr.Dataset:

@@ -59,7 +59,7 @@ def axis_rule(
     if order is not None:
         return Rule(np.array([operator.at]), {order: np.ones((len(targets), 1))}, False)
     if operator.kind == "laplacian" and laplacian != "quadrature":
-        return _difference_rule(operator.order.value, targets, laplacian)
+        return _difference_rule(operator.order.value, targets, laplacian, mesh().edges)
     on = mesh()
     if operator.kind == "laplacian":
         # The rule is singular at edges, so it is taken at the nodes and interpolated.
@@ -71,13 +71,21 @@ def axis_rule(
     return Rule(on.nodes, {k: np.broadcast_to(on.on_nodes(rows), shape) for k, rows in parts.items()}, False)
 
 
-def _difference_rule(alpha: float, targets: Array, scheme: str) -> Rule:
+def _difference_rule(alpha: float, targets: Array, scheme: str, edges: Array) -> Rule:
     from scipy.linalg import toeplitz
 
     grid, index = np.unique(targets, return_inverse=True)
-    arguments = alpha, len(grid), float(grid[1] - grid[0])
-    matrix = point_sum_matrix(*arguments) if scheme == "point-sum" else toeplitz(centred_difference_weights(*arguments))
-    return Rule(grid, {0: matrix[index]}, False)
+    step = float(grid[1] - grid[0])
+    if scheme == "point-sum":
+        return Rule(grid, {0: point_sum_matrix(alpha, len(grid), step)[index]}, False)
+    # The function is taken as 0 past the samples. Where it goes on, a few more keep that cut away from the targets.
+    beyond = step * np.arange(1, len(grid) // 20 + 2)
+    before, after = grid[0] - beyond[::-1], grid[-1] + beyond
+    before, after = before[before > edges[0]], after[after < edges[-1]]
+    samples = np.concatenate([before, grid, after])
+    return Rule(
+        samples, {0: toeplitz(centred_difference_weights(alpha, len(samples), step))[len(before) + index]}, False
+    )
 
 
 class Contraction:

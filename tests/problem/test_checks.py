@@ -67,3 +67,9 @@ def test_a_solution_plots_itself(equation):
     panel = fracreg.solve({"equation": equation}).plot().axes[0]
     assert panel.get_xlabel() == next(iter(equation["domain"]))
     assert panel.has_data()
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_overflow_while_checking_is_a_refusal_and_no_warning():
+    with pytest.raises(fracreg.StudyError):
+        Study({"equation": FFPL | {"drift": "riemann_liouville(-1, 1e-308) + where(1e-308 >= x, x, t)"}})
