@@ -1,6 +1,8 @@
 """The command line. Each command imports what it needs when it runs, so that the others start quickly."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -68,6 +70,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if arguments is None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # Imports and large studies make many lasting objects, which the collector would search again and again.
+        gc.set_threshold(200_000, 20, 100)
+        atexit.register(gc.freeze)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     again = " Finished runs are kept: the same command does the rest." * (options.command == "run")

@@ -1,5 +1,6 @@
 """The process in which a worker's runs happen. It reads requests and writes replies on its standard streams."""
 
+import gc
 import os
 import pickle
 import queue
@@ -46,6 +47,10 @@ def main() -> None:
     os.dup2(2, 1)
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
+    gc.set_threshold(20_000)
+    import scipy.linalg
+    import scipy.special  # noqa: F401  Nearly every run needs these, and the cluster is still starting.
+
     from fracreg.execution.steps import carry_out
 
     def send(kind: str, content: Any) -> None:

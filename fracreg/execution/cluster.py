@@ -131,7 +131,7 @@ def compute(
                 accept(pickle.loads(arrival))
                 continue
             try:
-                records = arrival.result()
+                records = arrival.result().open()
             except KilledWorker:
                 # Runs cannot kill a worker, so the task was only unlucky.
                 retries[arrival.key] += 1

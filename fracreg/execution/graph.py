@@ -17,8 +17,8 @@ from fracreg.study.study import Study
 from fracreg.training.settings import Training
 
 _STACK = 16
-_BATCH = 40
-_TASKS = 200
+_BATCH = 100
+_TASKS = 100
 """Studies of up to this many jobs get a task for each. A task costs milliseconds, so larger ones are batched."""
 
 Key = tuple[str, str]

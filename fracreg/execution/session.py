@@ -143,7 +143,7 @@ class Session:
         from dask.local import get_sync
 
         def recorded(*arguments: Any) -> None:
-            self._accept(run_batch(*arguments))
+            self._accept(run_batch(*arguments).open())
 
         self._accept({})
         graph = {task.key: (run_batch if task.is_reference else recorded, task.parcel, *task.needs) for task in tasks}

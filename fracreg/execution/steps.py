@@ -28,7 +28,8 @@ class Sealed(Generic[Content]):
         self._bytes = b""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_content": None, "_bytes": self._bytes or cloudpickle.dumps(self._content)}
+        self._bytes = self._bytes or cloudpickle.dumps(self._content)
+        return {"_content": None, "_bytes": self._bytes}
 
     def open(self) -> Content:
         """The content."""
@@ -64,7 +65,8 @@ def carry_out(step: Step, grids: Grids, send: Send) -> Any:
     run = job.run
     try:
         with one_thread(run.trains), np.errstate(all="ignore"):
-            send("begun", None)
+            if step.timeout:
+                send("begun", None)
             if step.seeds:
                 return perform(job, step.reference, grids, step.device, reporter(send))
             assert run.reference is not None

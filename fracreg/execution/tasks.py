@@ -18,7 +18,9 @@ from fracreg.runs.records import Record
 
 LOSS_TOPIC = "fracreg-loss"
 _PATIENCE = 0.25
-"""The seconds for which a finished record may wait for the rest of its batch, and between looks at the memory."""
+"""The seconds between looks at a run's memory."""
+_HOLD = 0.8
+"""The seconds for which finished records may wait for the rest of their batch."""
 _KILLS = 4
 """How often a run's process may be killed, as it might be from outside, before the run is blamed."""
 
@@ -144,7 +146,7 @@ def _cause_of_death(code: int) -> tuple[str, int]:
 
 
 def run_batch(parcel: Parcel, *references: Reference) -> Any:
-    """Records by key, or for a job with no seeds its reference."""
+    """Sealed records by key, or for a job with no seeds its reference."""
     setting, items = parcel.open()
     worker = _worker() if setting.isolated else None
     gpu = worker_device(worker.state.total_resources) if worker else None
@@ -165,7 +167,7 @@ def run_batch(parcel: Parcel, *references: Reference) -> Any:
     def flush() -> None:
         """A slow run must not keep the finished ones of its batch from the journal."""
         nonlocal sent
-        if worker and sent < len(supervisor.results) and time.monotonic() > started + 2 * _PATIENCE:
+        if worker and sent < len(supervisor.results) and time.monotonic() > started + _HOLD:
             worker.log_event(setting.token, pickle.dumps(records(sent)))
             sent = len(supervisor.results)
 
@@ -174,7 +176,7 @@ def run_batch(parcel: Parcel, *references: Reference) -> Any:
         supervisor.run(steps)
     else:
         supervisor.results = [carry_out(step, setting.grids, lambda kind, content: None) for step in steps]
-    return records(0) if steps[0].seeds else supervisor.results[0]
+    return Sealed(records(0)) if steps[0].seeds else supervisor.results[0]
 
 
 def code_differences(token: str, code: dict[str, str]) -> str:

@@ -1,6 +1,6 @@
 """Symbolic derivatives: along a coordinate, and by the terms of an equation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from fracreg.errors import StudyError
@@ -47,7 +47,8 @@ def partial(root: Expr, term: Term) -> Expr:
     return _chain(root, lambda leaf: ONE if leaf is wanted else ZERO)
 
 
-def partials(root: Expr) -> dict[Term, Expr]:
+@lru_cache(maxsize=256)
+def partials(root: Expr) -> Mapping[Term, Expr]:
     """The derivative by each term that appears."""
     return {term: partial(root, term) for term in terms_of([root])}
 

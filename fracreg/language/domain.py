@@ -39,9 +39,9 @@ def grid(names: Sequence[str], points: Sequence[Array]) -> dict[str, Array]:
 
 def survey(expression: Expr, axes: Sequence[Axis]) -> tuple[Array, dict[str, Array]]:
     """A formula's values across the axes that it mentions, and where they were taken."""
-    used = [axis for axis in axes if axis.name in expression.names]
     if expression.is_number:
         return np.array(expression.value), {}
+    used = [axis for axis in axes if axis.name in expression.names]
     points = grid([axis.name for axis in used], [axis.scan(1025 if len(used) == 1 else 65) for axis in used])
     return evaluate(expression, points), points
 
@@ -50,3 +50,8 @@ def describe_point(points: dict[str, Array], shape: tuple[int, ...], index: int)
     """Text such as ' at x = 0.5', for one entry of a survey."""
     parts = [f"{name} = {np.broadcast_to(values, shape).flat[index]:.6g}" for name, values in points.items()]
     return f" at {', '.join(parts)}" if parts else ""
+
+
+def highest_value(expression: Expr, axes: Sequence[Axis]) -> float:
+    """The largest value of a formula on the domain."""
+    return float(expression.value if expression.is_number else survey(expression, axes)[0].max())

@@ -15,6 +15,7 @@ from fracreg.language.tree import IDENTITY, ZERO, Expr, Known, Operator, Term, a
 from fracreg.language.vocabulary import Pointwise
 
 Formula = str | float
+_MENTION = re.compile(NAME + r"\b(?!\s*\()")
 _OPERATORS = ("diff", "caputo", "riemann_liouville", "fractional_integral", "fractional_laplacian", "integral")
 
 
@@ -58,8 +59,9 @@ class Scope(Pointwise):
 
     def _define_parameters(self, waiting: dict[str, Formula]) -> None:
         """Define each parameter after those that it mentions, whatever order they were written in."""
-        needs = {name: set(re.findall(NAME + r"\b(?!\s*\()", str(value))) for name, value in waiting.items()}
-        needs = {name: found if isinstance(waiting[name], str) else set() for name, found in needs.items()}
+        needs = {
+            name: set(_MENTION.findall(value) if isinstance(value, str) else ()) for name, value in waiting.items()
+        }
         while waiting:
             ready = [name for name in waiting if needs[name].isdisjoint(waiting)] or list(waiting)
             for name in ready:
@@ -106,6 +108,8 @@ class Scope(Pointwise):
         return node
 
     def _require_range(self, node: Expr, low: float, high: float, complaint: str) -> float:
+        if node.is_number and low <= node.value <= high:
+            return float(node.value)
         values, points = survey(node, self.axes)
         excess = np.where(
             np.isfinite(values), np.abs(np.nan_to_num(values) - np.nan_to_num(values).clip(low, high)), np.inf

@@ -178,6 +178,8 @@ def apply(op: str, *arguments: Expr | float) -> Expr:
     if op == "where" and (args[0].is_number or args[1] is args[2]):
         return args[1] if args[0].value else args[2]
     if all(arg.op == "number" for arg in args):
+        if op in ("+", "-", "*") and math.isfinite(value := FUNCTIONS[op].numpy(args[0].value, args[1].value)):
+            return number(value)
         with np.errstate(all="ignore"):
             value = float(FUNCTIONS[op].numpy(*[np.float64(arg.value) for arg in args]))
         if math.isfinite(value) or op in COMPARISONS:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import RunError, StudyError, quote
-from fracreg.language.domain import Axis, describe_point, survey
+from fracreg.language.domain import Axis, describe_point, highest_value, survey
 from fracreg.language.program import evaluate
 from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, walk
 from fracreg.problem.conditions import point_term
@@ -118,7 +118,7 @@ def _check_zero_outside(problem: Problem, space: int) -> None:
 
 def _check_diffusion(problem: Problem, space: int, time: int) -> None:
     def order(term: Term, axis: int) -> float:
-        return float(survey(term.operators[axis].order, problem.axes)[0].max())
+        return highest_value(term.operators[axis].order, problem.axes)
 
     for factors in problem.partials:
         lead = max(factors, key=lambda term: order(term, time))

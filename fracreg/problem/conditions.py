@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -17,7 +17,7 @@ def is_fixed(operator: Operator) -> bool:
     return operator.at is not None or operator.kind == "integral"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Condition:
     """An equation, `residual` = 0, that holds one coordinate fixed or integrates over it."""
 
@@ -25,7 +25,7 @@ class Condition:
     residual: Expr
 
     @cached_property
-    def factors(self) -> dict[Term, Expr]:
+    def factors(self) -> Mapping[Term, Expr]:
         """The residual's derivative by each term."""
         return partials(self.residual)
 
@@ -75,11 +75,12 @@ def _spell(unknown: str, axes: Sequence[Axis], time: int, derivative: int) -> st
     return f"diff({unknown}, {axes[time].name}{f', {derivative}' * (derivative > 1)})({point})"
 
 
+@lru_cache(maxsize=16)
 def initial_values(
-    conditions: Sequence[Condition], axes: Sequence[Axis], time: int, orders: Mapping[str, int]
-) -> dict[tuple[str, int], Expr]:
+    conditions: tuple[Condition, ...], axes: tuple[Axis, ...], time: int, orders: tuple[tuple[str, int], ...]
+) -> Mapping[tuple[str, int], Expr]:
     """Each unknown's derivatives at the start, below its order, from exactly enough conditions."""
-    wanted = [(name, k) for name, order in orders.items() for k in range(order)]
+    wanted = [(name, k) for name, order in orders for k in range(order)]
     column = {point_term(name, axes, time, k, axes[time].start): i for i, (name, k) in enumerate(wanted)}
     spelt = [_spell(name, axes, time, k) for name, k in wanted]
     needs = f"The orders call for {', '.join(spelt[:12]) or 'no initial value'}."

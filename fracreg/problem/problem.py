@@ -9,7 +9,7 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import partials
-from fracreg.language.domain import Axis, survey
+from fracreg.language.domain import Axis, highest_value
 from fracreg.language.program import evaluate
 from fracreg.language.scope import Scope
 from fracreg.language.switches import breakpoints
@@ -50,7 +50,7 @@ class Problem:
         """The axis along which the solution evolves from initial values, or None."""
         self.space = next((i for i in range(len(self.axes)) if i != self.time), None)
         """The axis with conditions at its ends, or None."""
-        self.initial: dict[tuple[str, int], Expr] = {}
+        self.initial: Mapping[tuple[str, int], Expr] = {}
         """Each unknown's derivatives at the start of time."""
         if self.time is not None:
             self._apply_initial_values(self.time)
@@ -81,8 +81,8 @@ class Problem:
         return time
 
     def _apply_initial_values(self, time: int) -> None:
-        orders = {name: self.order(name, time) for name in self.unknowns}
-        self.initial = initial_values(self.conditions_on(time), self.axes, time, orders)
+        orders = tuple((name, self.order(name, time)) for name in self.unknowns)
+        self.initial = initial_values(tuple(self.conditions_on(time)), self.axes, time, orders)
         if any(term.operators[time].at is not None for term in self.terms):
             known = {}
             for term in self.terms:
@@ -100,7 +100,7 @@ class Problem:
         highest: dict[tuple[str, int], float] = {}
         for term in self.terms:
             for axis, operator in enumerate(term.operators):
-                order = 2.0 if operator.kind == "laplacian" else float(survey(operator.order, self.axes)[0].max())
+                order = 2.0 if operator.kind == "laplacian" else highest_value(operator.order, self.axes)
                 highest[term.unknown, axis] = max(highest.get((term.unknown, axis), 0.0), order)
         return highest
 
@@ -131,7 +131,7 @@ class Problem:
         return float(inside.min()), float(inside.max())
 
     @cached_property
-    def partials(self) -> list[dict[Term, Expr]]:
+    def partials(self) -> list[Mapping[Term, Expr]]:
         """Each residual's derivative by each of its terms."""
         return [partials(residual) for residual in self.residuals]
 

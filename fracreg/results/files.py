@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Collection
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
 import xarray as xr
+from xarray.backends import NetCDF4DataStore
 
 from fracreg.errors import StudyError
 from fracreg.results.dataset import finished_keys
@@ -40,7 +42,9 @@ def write_result(dataset: xr.Dataset, path: Path, earlier: Collection[str]) -> P
     encoding = {name: {"dtype": "S1", "char_dim_name": f"{name}.letters"} for name in texts}
     try:
         try:
-            dataset.to_netcdf(partial, engine="netcdf4", encoding=encoding)
+            # Unlike to_netcdf, this does not import Dask's cluster to look for a lock.
+            with closing(NetCDF4DataStore.open(partial, mode="w", lock=False)) as store:
+                dataset.dump_to_store(store, encoding=encoding)
         except RuntimeError as error:  # How the NetCDF library reports a full disk.
             raise OSError(str(error)) from None
         with partial.open("r+b") as file:

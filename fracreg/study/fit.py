@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from fracreg.components.contracts import Equation
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
-from fracreg.language.domain import survey
+from fracreg.language.domain import highest_value
 from fracreg.problem.checks import check_problem
 from fracreg.problem.problem import Problem
 from fracreg.study.settings import Fitted
@@ -50,7 +50,7 @@ def _ceilings(problem: Problem) -> set[tuple[str, int, int]]:
     """The ceiling of every constant order, and the highest of each unknown."""
     operators = [(term.unknown, *pair) for term in problem.terms for pair in enumerate(term.operators)]
     return {
-        (name, axis, math.ceil(survey(operator.order, problem.axes)[0].max() - 1e-12))
+        (name, axis, math.ceil(highest_value(operator.order, problem.axes) - 1e-12))
         for name, axis, operator in operators
         if operator.kind == "derivative"
     }
