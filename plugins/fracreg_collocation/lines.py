@@ -163,5 +163,7 @@ class LinesSystem:
         self._weights = np.concatenate(
             [np.full(space.size, min(weights[name], 1e100)) for name, space in self.rows.spaces.items()]
         )
-        free = newton(self._linearise, np.hstack(guess), self._weights, False, 12)
+        # One exact step leaves only what rounding in the eigenvectors does.
+        once = self._exact and self.problem.is_linear and self.rows.layout.tolerance > 1e-9
+        free = newton(self._linearise, np.hstack(guess), self._weights, once, 12)
         return None if free is None else [free[:, columns] for columns in self.rows.columns.values()]

@@ -42,7 +42,8 @@ def _spatial_passes(problem: Problem, tolerance: float, context: Context) -> Ite
             solution, before = current.solve(before), current
         else:
             count = int(np.clip(2 * round(1 - math.log10(tolerance) / 2), 6, 12))
-            edges, states = March(problem, LinesSystem(problem, rows), count, layout.tolerance).run()
+            # The last coefficients in time overstate the error by far more than those in space.
+            edges, states = March(problem, LinesSystem(problem, rows), count, 10 * layout.tolerance).run()
             axes, order = (
                 ([edges, layout.edges], (0, 1, 2, 3)) if problem.time == 0 else ([layout.edges, edges], (2, 3, 0, 1))
             )

@@ -132,7 +132,7 @@ def _descend(objective: Objective, weights: Tensor, limit: int, context: Context
         if objective.is_linear and solve is not None and len(weights) > 300:
             # The Jacobian does not change, so its factors serve to refine the step.
             return Trained(weights - solve(after), np.array(losses))
-        if objective.linear_basis and loss > (1 - 1e-6) * losses[-2] and damping < 1e-8:
+        if objective.linear_basis and loss > (1 - 1e-4) * losses[-2] and damping < 1e-8:
             break
     return Trained(weights, np.array(losses))
 
