@@ -32,7 +32,7 @@ class _Block:
                 checkpoint(self._chunk, weights, part, use_reentrant=False)
                 if weights.requires_grad
                 else self._chunk(weights, part)
-                for part in self.points.split(CHUNK)
+                for part in self.points.split(CHUNK // 4)
             ]
             values = [torch.cat(parts) for parts in zip(*chunks, strict=True)]
         return {order: value.view(self.shape) for order, value in zip(self.orders, values, strict=True)}

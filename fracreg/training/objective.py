@@ -18,7 +18,7 @@ from fracreg.language.tree import ONE, ZERO, Expr, symbol
 from fracreg.problem.measurements import Measurements
 from fracreg.problem.residuals import Residuals
 from fracreg.training.network_terms import NetworkTerms
-from fracreg.training.points import axis_points
+from fracreg.training.points import axis_points, tail_weights
 from fracreg.training.rules import Targets
 from fracreg.training.settings import Training
 from fracreg.training.stencil import Stencil
@@ -157,7 +157,7 @@ class PhysicsObjective(Objective):
         weight = evaluate(formula, dict(zip(trial.problem.names, targets.flat(), strict=True))) * even
         if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
             raise RunError("loss.weight is negative or infinite at a training point. Change it, or move points.start.")
-        return np.asarray(weight / weight.sum())
+        return np.asarray(weight / weight.sum() * tail_weights(trial, targets.flat()))
 
     def without_steep_slopes(self) -> Self | None:
         """A copy whose groups leave them out, if there are any."""

@@ -1,6 +1,7 @@
 """Training points, and their weights in the loss."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -67,3 +68,12 @@ def axis_points(trial: Trial, settings: Points, index: int) -> tuple[Array, Arra
     if low > 0:
         return np.geomspace(low, high, count), np.ones(count)
     return low + (high - low) * np.geomspace(1e-3, 1, count), np.ones(count)
+
+
+def tail_weights(trial: Trial, points: Sequence[Array]) -> Array:
+    """Extra weight for far points, where one polynomial could otherwise hide much mass behind a tiny residual."""
+    weights = np.ones(len(points[0]))
+    for chart, interval, x in zip(trial.charts, trial.intervals, points, strict=True):
+        if chart.kind == "arctan" and isinstance(trial.basis, LinearBasis) and len(trial.basis.edges(interval)) == 2:
+            weights = weights * (1 + ((x - chart.centre) / chart.width) ** 2) ** 2
+    return weights

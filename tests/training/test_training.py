@@ -196,3 +196,9 @@ def test_a_start_near_the_edge_of_a_logarithm():
     assert (
         error_of(custom({"t": [0, 1]}, "caputo(y, 0.5) = 1 - log(y)", "y(0) = 0.01"), basis={"name": "legendre"}) < 1e-2
     )
+
+
+@pytest.mark.parametrize("name", ["legendre", "laguerre"])
+def test_one_polynomial_keeps_the_mass_on_the_whole_line(name):
+    dataset = fracreg.run({"equation": FFPL, "basis": {"name": name}, "reference": "none"})
+    np.testing.assert_allclose(dataset["mass"], math.sqrt(math.pi), rtol=2e-3)
