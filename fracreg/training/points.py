@@ -73,7 +73,9 @@ def axis_points(trial: Trial, settings: Points, index: int) -> tuple[Array, Arra
 def tail_weights(trial: Trial, points: Sequence[Array]) -> Array:
     """Extra weight for far points, where one polynomial could otherwise hide much mass behind a tiny residual."""
     weights = np.ones(len(points[0]))
+    # Heavier tails leave a larger residual of their own, which must not take over the loss.
+    power = min(2.0, max(0.0, 2 * (trial.problem.laplacian_order() or 2.0) - 1.5))
     for chart, interval, x in zip(trial.charts, trial.intervals, points, strict=True):
         if chart.kind == "arctan" and isinstance(trial.basis, LinearBasis) and len(trial.basis.edges(interval)) == 2:
-            weights = weights * (1 + ((x - chart.centre) / chart.width) ** 2) ** 2
+            weights = weights * (1 + ((x - chart.centre) / chart.width) ** 2) ** power
     return weights
