@@ -35,7 +35,8 @@ def slurm(monkeypatch):
 
         def __enter__(self):
             cluster = self.context.__enter__().cluster
-            cluster.scale = lambda jobs: None
+            scale = cluster.scale  # Closing calls it too, to stop the workers before the scheduler.
+            cluster.scale = lambda n=None, jobs=None: None if jobs else scale(n)
             return cluster
 
         def __exit__(self, *error):
