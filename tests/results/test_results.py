@@ -1,5 +1,6 @@
 import json
 import math
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ STUDY = {
     },
     "sweep": {"equation.x_max": [0.5, 1], "loss.weight": [1, "x"]},
 }
-FORMAT_1 = Path(__file__).with_name("format-1.nc")
+FORMAT_1 = Path(__file__).with_name("format-1") / "first.nc"
 
 
 def test_the_file_is_flat_and_loads_every_run():
@@ -97,17 +98,23 @@ def test_other_runs_are_moved_aside_and_other_files_left_alone():
         assert Path(name).read_bytes() == before
 
 
-def test_a_file_of_format_1_opens_whole(command):
-    """Never make this file again: it stands for the files that users hold."""
-    with xr.open_dataset(FORMAT_1) as dataset:
-        for model in dataset["model"].to_numpy().tolist():
-            run, solution = dataset.sel(model=model, seed=0), fracreg.load(FORMAT_1, model=model)
-            np.testing.assert_allclose(
-                solution.on_grid("u", [run["x"].to_numpy(), run["t"].to_numpy()]), run["u"], atol=1e-11
-            )
-            assert solution.status == run["status"]
-    assert command("show", FORMAT_1)[0] == 0
-    assert command("report", FORMAT_1, "-o", "report.html")[0] == 0
+@pytest.mark.parametrize("path", sorted(FORMAT_1.parent.glob("*.nc")), ids=lambda path: path.stem)
+def test_a_file_of_format_1_opens_whole(command, path):
+    with xr.open_dataset(path) as dataset:
+        points = [dataset[name].to_numpy() for name in json.loads(dataset.attrs["coordinates_order"])]
+        for model, seed in product(dataset["model"].to_numpy().tolist(), dataset["seed"].to_numpy().tolist()):
+            run, solution = dataset.sel(model=model, seed=seed), fracreg.load(dataset, model=model, seed=seed)
+            for name in json.loads(dataset.attrs["unknowns"]):
+                found = solution[name](*np.ix_(*points))
+                np.testing.assert_allclose(found, run[name], rtol=1e-11, atol=1e-11, err_msg=model)
+            assert (solution.status, solution.message) == (run["status"], run["message"])
+            assert solution.parameters == {name: run[f"fit_{name}"] for name in "ak" if f"fit_{name}" in run}
+    assert command("show", path)[0] == 0
+
+
+@pytest.mark.parametrize("name", ["first", "fit"])
+def test_a_file_of_format_1_gives_a_report(command, name):
+    assert command("report", FORMAT_1.with_stem(name), "-o", "report.html")[0] == 0
 
 
 def test_a_later_format_is_refused():
