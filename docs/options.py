@@ -1,9 +1,9 @@
 """Print options.md from the option models."""
 
 from fracreg.components.registry import KINDS, Registry
+from fracreg.learning.settings import Loss, Operators, Points
 from fracreg.study.schema import option_rows, summary
 from fracreg.study.settings import Data, Fitted, General, Range, Whole
-from fracreg.training.settings import Loss, Operators, Points
 
 TABLES = {
     "Top level: the whole study": Whole,

@@ -8,21 +8,21 @@ from fracreg.errors import RunError, StudyError
 if TYPE_CHECKING:
     from fracreg.components.hooks import hookimpl
     from fracreg.components.registry import register
-    from fracreg.execution.session import run
-    from fracreg.problem.solution import Solution
-    from fracreg.results.loading import load
-    from fracreg.runs.single import solve
+    from fracreg.model.solution import Solution
+    from fracreg.study.execution.session import run
+    from fracreg.study.results.loading import load
+    from fracreg.study.runs.single import solve
 
 __version__ = "0.1.0"
 __all__ = ["RunError", "Solution", "StudyError", "hookimpl", "load", "register", "run", "solve"]
 
 _HOMES = {
-    "Solution": "problem.solution",
+    "Solution": "model.solution",
     "hookimpl": "components.hooks",
-    "load": "results.loading",
+    "load": "study.results.loading",
     "register": "components.registry",
-    "run": "execution.session",
-    "solve": "runs.single",
+    "run": "study.execution.session",
+    "solve": "study.runs.single",
 }
 
 

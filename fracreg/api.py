@@ -12,16 +12,16 @@ from fracreg.language.program import Program, evaluate
 from fracreg.language.scope import Scope, read_axis
 from fracreg.language.switches import narrow_peaks
 from fracreg.language.tree import ZERO, Expr, Operator, Term, apply, number, substitute, symbol, terms_of
-from fracreg.operators import legendre
-from fracreg.operators.laplacian import centred_difference_weights, laplacian_matrix
-from fracreg.operators.mesh import Mesh, graded
-from fracreg.problem.checks import check_decay, require_real
-from fracreg.problem.conditions import Condition
-from fracreg.problem.piecewise import PiecewiseSolution
-from fracreg.problem.problem import Problem
-from fracreg.problem.residuals import Residuals
-from fracreg.problem.rules import operator_matrices
-from fracreg.problem.solution import ExactSolution, Solution
+from fracreg.model.checks import check_decay, require_real
+from fracreg.model.conditions import Condition
+from fracreg.model.piecewise import PiecewiseSolution
+from fracreg.model.problem import Problem
+from fracreg.model.residuals import Residuals
+from fracreg.model.rules import operator_matrices
+from fracreg.model.solution import ExactSolution, Solution
+from fracreg.numerics import legendre
+from fracreg.numerics.laplacian import centred_difference_weights, laplacian_matrix
+from fracreg.numerics.mesh import Mesh, graded
 
 __all__ = [
     "ZERO",

@@ -15,10 +15,10 @@ from fracreg.components.bases import Basis, Interval, LinearBasis, NetworkBasis
 from fracreg.components.contracts import Component, Equation, Solver, Trainer
 from fracreg.components.registry import kind_of, registry
 from fracreg.errors import StudyError
-from fracreg.execution.session import run
-from fracreg.problem.checks import check_problem
-from fracreg.results.loading import load
-from fracreg.runs.single import solve
+from fracreg.model.checks import check_problem
+from fracreg.study.execution.session import run
+from fracreg.study.results.loading import load
+from fracreg.study.runs.single import solve
 from fracreg.study.study import Study
 
 

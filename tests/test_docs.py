@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 import fracreg
-from fracreg.execution.cluster import local_client
+from fracreg.study.execution.cluster import local_client
 from support import COMMAND, RELAXATION, ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fracreg.cli.checking import read
-from fracreg.execution.observer import Observer
+from fracreg.study.execution.observer import Observer
 
 
 class _Terminal(Observer):
@@ -49,7 +49,7 @@ def run(options: Namespace) -> int:
     """Run the study and print its summary."""
     study = read(options)
     from fracreg.cli.showing import summarise
-    from fracreg.execution.session import Placement, Session
+    from fracreg.study.execution.session import Placement, Session
 
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)  # Dask leaves unread timeouts behind when it closes.
     output = options.output or Path(f"{options.study.stem}.nc")

@@ -8,8 +8,8 @@ import xarray as xr
 
 from fracreg.errors import printable
 from fracreg.report.tables import Runs, display
-from fracreg.results.loading import read_result
-from fracreg.runs.single import ACCEPTED
+from fracreg.study.results.loading import read_result
+from fracreg.study.runs.single import ACCEPTED
 
 _ROWS = 60
 

@@ -12,9 +12,9 @@ from pydantic import Field
 
 from fracreg.arrays import Array
 from fracreg.components.options import Formula, Options
-from fracreg.problem.piecewise import PiecewiseSolution
-from fracreg.problem.problem import Problem
-from fracreg.problem.solution import Solution
+from fracreg.model.piecewise import PiecewiseSolution
+from fracreg.model.problem import Problem
+from fracreg.model.solution import Solution
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor

@@ -10,7 +10,7 @@ from fracreg.arrays import Array
 from fracreg.errors import RunError
 from fracreg.language.functions import FUNCTIONS, torch_function
 from fracreg.language.tree import Expr, Known, Term, walk
-from fracreg.operators.formulas import fractional_rule
+from fracreg.numerics.formulas import fractional_rule
 
 _Step = tuple[int, Callable[..., Any], list[int]]
 

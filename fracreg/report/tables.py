@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracreg.results.dataset import grid_dims, run_dims
+from fracreg.study.results.dataset import grid_dims, run_dims
 
 SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
 _FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "seconds")

@@ -12,8 +12,8 @@ import pandas as pd
 
 from fracreg.arrays import Array
 from fracreg.errors import StudyError, blame, quote, suggest
-from fracreg.problem.measurements import Measurements, Series
-from fracreg.problem.problem import Problem
+from fracreg.model.measurements import Measurements, Series
+from fracreg.model.problem import Problem
 from fracreg.study.settings import Data
 
 MAX_BYTES = 500_000_000

@@ -1,35 +1,18 @@
 """The parameters of a `[fit]`."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 from fracreg.components.contracts import Equation
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
+from fracreg.inference.parameters import Parameter
 from fracreg.language.domain import highest_value
-from fracreg.problem.checks import check_problem
-from fracreg.problem.problem import Problem
+from fracreg.model.checks import check_problem
+from fracreg.model.problem import Problem
 from fracreg.study.settings import Fitted
 
 MAX_PARAMETERS = 100
-
-
-class Parameter(NamedTuple):
-    """A start and its bounds."""
-
-    initial: float
-    low: float
-    high: float
-
-    def inside(self, value: float, margin: float = 1e-6) -> float:
-        """The nearest value that is off the bounds by a share of the range."""
-        low, high = (
-            margin * min(self.high - self.low, max(abs(end), abs(self.initial)) or 1) for end in (self.low, self.high)
-        )
-        return min(
-            max(value, self.low + low if math.isfinite(low) else self.low),
-            self.high - high if math.isfinite(high) else self.high,
-        )
 
 
 def _parameter(name: str, given: Any, equation: Equation) -> Parameter:

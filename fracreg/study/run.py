@@ -9,15 +9,16 @@ from fracreg.components.contracts import Component, Equation, Solver
 from fracreg.components.options import validate
 from fracreg.components.registry import canonical, registry
 from fracreg.errors import StudyError, quote, suggest
-from fracreg.problem.checks import check_problem
-from fracreg.problem.measurements import Measurements
-from fracreg.problem.problem import Problem
+from fracreg.inference.parameters import Parameter
+from fracreg.learning.checks import check_training
+from fracreg.learning.settings import Loss, Operators, Points, Training
+from fracreg.model.checks import check_problem
+from fracreg.model.measurements import Measurements
+from fracreg.model.problem import Problem
 from fracreg.study.expansion import DEFAULT_NAMES, TRAINING_TABLES, WHOLE_STUDY
-from fracreg.study.fit import Parameter, read_fit
+from fracreg.study.fit import read_fit
 from fracreg.study.reader import Table
 from fracreg.study.settings import Data, General
-from fracreg.training.checks import check_training
-from fracreg.training.settings import Loss, Operators, Points, Training
 
 TABLES = ("equation", "solver", "reference", "data", "fit", *TRAINING_TABLES)
 _FIT_WEIGHT = 100.0

@@ -7,8 +7,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from fracreg.components.registry import registry
+from fracreg.learning.settings import Loss, Operators, Points
 from fracreg.study.settings import Data, Fitted, General, Range, Whole
-from fracreg.training.settings import Loss, Operators, Points
 
 Schema = dict[str, Any]
 

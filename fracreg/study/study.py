@@ -12,8 +12,8 @@ import numpy as np
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.domain import Axis
-from fracreg.problem.measurements import Measurements
-from fracreg.problem.problem import Problem
+from fracreg.model.measurements import Measurements
+from fracreg.model.problem import Problem
 from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion
 from fracreg.study.output import output_grid
 from fracreg.study.reader import Table, plain, read_study

@@ -1,0 +1,161 @@
+"""Train a basis and the parameters together, as physics-informed networks do."""
+
+import math
+from collections.abc import Mapping
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fracreg.arrays import Array
+from fracreg.components.contracts import Batch, Context, Equation, Objective, Trained
+from fracreg.errors import RunError, StudyError
+from fracreg.inference.parameters import Parameter
+from fracreg.inference.starts import starting_point
+from fracreg.learning.objective import PhysicsObjective
+from fracreg.learning.settings import Training
+from fracreg.learning.train import conclude, initial_weights, minimise
+from fracreg.learning.trial import Trial
+from fracreg.model.measurements import Measurements
+from fracreg.model.solution import Solution
+
+_DRIFT = 3e-3
+"""How far a gradient trainer's parameters may move before the operators are built again."""
+
+
+class JointObjective(Objective):
+    """The weights, followed by one unbounded variable for each parameter.
+
+    An order changes the operators' matrices, so derivatives by the parameters are differences between objectives.
+    """
+
+    is_linear = False
+
+    def __init__(
+        self,
+        equation: Equation,
+        training: Training,
+        fit: Mapping[str, Parameter],
+        measurements: Measurements | None,
+        context: Context,
+    ) -> None:
+        self.equation, self.training, self.fit, self.measurements, self.context = (
+            equation,
+            training,
+            fit,
+            measurements,
+            context,
+        )
+        self.count = len(fit)
+        self.first: Trial | None = None
+        self.at = lru_cache(maxsize=self.count + 3)(self._build)
+        self.start = starting_point(fit, context.seed, lambda values: self.at(tuple(values.tolist())))
+        objective = self.at(tuple(self.start.tolist()))[1]
+        self.point_count, self.linear_basis = objective.point_count, objective.linear_basis
+        self._draw = objective.draw_batch
+        self._anchor: Array | None = None
+
+    def _build(self, values: tuple[float, ...]) -> tuple[Trial, PhysicsObjective]:
+        problem = self.equation.with_parameters(dict(zip(self.fit, values, strict=True))).problem()
+        trial = Trial(problem, self.training.basis, self.training.points.ranges)
+        if self.first is not None:
+            # The charts follow the parameters smoothly, but the weights must keep their number and their meaning.
+            pairs = zip(self.first.charts, trial.charts, strict=True)
+            charts = [
+                new if new.kind == old.kind and new.powers.keys() == old.powers.keys() else old for old, new in pairs
+            ]
+            trial = Trial(problem, self.training.basis, self.training.points.ranges, charts)
+            trial.intervals = self.first.intervals
+        objective = PhysicsObjective(trial, self.training, self.measurements, self.context)
+        self.first = self.first or trial
+        return trial, objective
+
+    def values(self, variables: Array) -> tuple[float, ...]:
+        """The parameters: each variable is 0 at its start, and turns back smoothly at a bound."""
+        found = []
+        for variable, start, each in zip(variables.tolist(), self.start.tolist(), self.fit.values(), strict=True):
+            low, high = each.inside(each.low, 1e-7), each.inside(each.high, 1e-7)
+            unit = abs(start) or 1
+            if math.isfinite(half := (high - low) / 2):
+                angle = math.asin(min(max((start - low) / half - 1, -0.999), 0.999))
+                found.append(low + half * (1 + math.sin(angle + variable * min(unit / half, 2))))
+            elif math.isfinite(bound := low if math.isfinite(low) else high):
+                root = math.sqrt(max(abs(start - bound) / unit, 1e-3)) + variable / 2
+                found.append(bound + (unit if bound == low else -unit) * root * root)
+            else:
+                found.append(start + unit * variable)
+        return tuple(found)
+
+    def split(self, weights: Tensor) -> tuple[Tensor, Array]:
+        """The basis's weights, and the parameters' variables."""
+        return weights[: -self.count], np.nan_to_num(weights[-self.count :].double().cpu().numpy()).clip(-1e100, 1e100)
+
+    def _neighbours(self, variables: Array) -> list[tuple[float, PhysicsObjective]]:
+        step = 1e-7 if self.context.dtype == "float64" else 1e-3
+        found = []
+        for shift in step * np.eye(self.count):
+            try:
+                found.append((step, self.at(self.values(variables + shift))[1]))
+            except StudyError:
+                found.append((-step, self.at(self.values(variables - shift))[1]))
+        return found
+
+    def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
+        """The training points are the same for all values of the parameters."""
+        return self._draw(size, random)
+
+    def residual(self, weights: Tensor) -> Tensor:
+        """Infinite where the parameters give no valid problem."""
+        own, variables = self.split(weights)
+        try:
+            return self.at(self.values(variables))[1].residual(own)
+        except StudyError:
+            return torch.full_like(self.at(tuple(self.start.tolist()))[1].residual(own), torch.inf)
+
+    def linearise(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """With a column for each parameter."""
+        own, variables = self.split(weights)
+        residual, jacobian = self.at(self.values(variables))[1].linearise(own)
+        columns = [(other.residual(own) - residual)[:, None] / step for step, other in self._neighbours(variables)]
+        return residual, torch.cat([jacobian, *columns], 1)
+
+    def loss_and_gradient(self, weights: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
+        """Near its anchor, the residual is taken to be linear in the parameters."""
+        own, variables = self.split(weights[0])
+        try:
+            if self._anchor is None or np.abs(variables - self._anchor).max() > _DRIFT:
+                self._near, self._anchor = (self.at(self.values(variables))[1], self._neighbours(variables)), variables
+        except StudyError:
+            return weights.new_full((1,), torch.inf), torch.zeros_like(weights)
+        centre, others = self._near
+        residual = centre.residual(own)
+        slopes = torch.stack([(other.residual(own) - residual) / step for step, other in others])
+        shift = own.new_tensor(variables - self._anchor)
+        residual = residual + shift @ slopes
+        gradient = centre.loss_and_gradient(own[None], batch)[1][0]
+        moved = gradient + sum(
+            (other.loss_and_gradient(own[None], batch)[1][0] - gradient) * (share / step)
+            for share, (step, other) in zip(shift, others, strict=True)
+        )
+        return (residual @ residual)[None], torch.cat([moved, 2 * slopes @ residual])[None]
+
+
+def train_jointly(objective: JointObjective) -> Solution:
+    """The trained solution, with the learnt values in its `parameters`."""
+    training, context = objective.training, objective.context
+    (trial, fixed), generator = (
+        objective.at(tuple(objective.start.tolist())),
+        torch.Generator().manual_seed(context.seed),
+    )
+    weights = initial_weights(trial, generator, context)
+    if objective.linear_basis:  # Undamped steps from random weights would throw the parameters far off.
+        weights = minimise(training, fixed, weights[None], [generator], context)[0].weights
+    weights = torch.cat([weights, weights.new_zeros(objective.count)])
+    trained = minimise(training, objective, weights[None], [generator], context, warm=True)[0]
+    values = objective.values(objective.split(trained.weights)[1])
+    solution = conclude(*objective.at(values), Trained(trained.weights[: -objective.count], trained.losses))
+    if isinstance(solution, RunError):
+        raise solution
+    solution.parameters = dict(zip(objective.fit, values, strict=True))
+    return solution

@@ -1,0 +1,82 @@
+"""Refuse training settings that cannot work, without importing torch."""
+
+import math
+
+from fracreg.errors import StudyError, blame, quote, suggest
+from fracreg.language.domain import survey
+from fracreg.learning.points import point_count
+from fracreg.learning.settings import Training
+from fracreg.learning.trial import Trial
+from fracreg.model.problem import Problem
+
+MAX_POINTS = 4_000_000
+MAX_WEIGHTS = 5_000_000
+MAX_TABLE = 400_000_000
+
+
+def check_training(problem: Problem, training: Training, measured: bool) -> tuple[int, int]:
+    """Raise StudyError at the first fault. Returns the numbers of residuals and of weights."""
+    _check_points(problem, training)
+    _check_loss(problem, training, measured)
+    trial = Trial(problem, training.basis, training.points.ranges)
+    with blame(f'basis.name = "{training.basis.name}"'):
+        training.basis.check(trial.intervals)
+    counts = [point_count(trial, training.points, index) for index in range(len(problem.axes))]
+    rows, weights = math.prod(counts) * len(problem.residuals), math.prod(trial.shape) * len(problem.unknowns)
+    if (
+        rows > MAX_POINTS
+        or weights > MAX_WEIGHTS
+        or max(counts) * len(problem.terms) * min(weights, 5000) > MAX_TABLE * 4
+    ):
+        raise StudyError(
+            f"points.count and [basis] give {rows:,} residuals and {weights:,} weights, which is too many "
+            f"(at most {MAX_POINTS:,} and {MAX_WEIGHTS:,}, and fewer when both are large). Lower one of them."
+        )
+    with blame(f'trainer.name = "{training.trainer.name}"'):
+        training.trainer.check(rows, weights)
+    return rows, weights
+
+
+def _check_points(problem: Problem, training: Training) -> None:
+    points, axes = training.points, {axis.name: axis for axis in problem.axes}
+    for name in [*points.ranges, *(points.count if isinstance(points.count, dict) else ())]:
+        if name not in axes:
+            raise StudyError(f"points: {name} is not a coordinate. {suggest(name, axes)}")
+    for name, (low, high) in points.ranges.items():
+        if low < axes[name].start or high > axes[name].stop:
+            raise StudyError(
+                f"points.{name} = [{low:g}, {high:g}] must lie within [{axes[name].start:g}, {axes[name].stop:g}]."
+            )
+    if points.start is not None:
+        name, start, stop = problem.axes[0]
+        if len(axes) > 1:
+            raise StudyError(f"points.start is for one variable. Give a range, as in points.{name} = [0, 1].")
+        if not start <= points.start < points.ranges.get(name, (start, stop))[1]:
+            raise StudyError(f"points.start = {points.start:g} must lie within [{start:g}, {stop:g}).")
+    scheme = training.operators.fractional_laplacian
+    if scheme != "quadrature" and any(each.kind == "laplacian" for term in problem.terms for each in term.operators):
+        axis = problem.axes[problem.space or 0]
+        if points.distribution != "uniform" or not (axis.bounded or axis.name in points.ranges):
+            raise StudyError(
+                f'operators.fractional_laplacian = "{scheme}" needs an even grid. Set points.distribution = "uniform", '
+                f"and on an infinite domain a range that covers the mass, such as points.{axis.name} = [-6, 6]."
+            )
+
+
+def _check_loss(problem: Problem, training: Training, measured: bool) -> None:
+    loss = training.loss
+    weight = problem.scope.formula("loss.weight", loss.weight)
+    ranges = [
+        axis._replace(start=low, stop=high)
+        for axis in problem.axes
+        for low, high in [training.points.ranges.get(axis.name, axis[1:])]
+    ]
+    values = survey(weight, ranges)[0]
+    if (values < 0).any() or not (values > 0).any():
+        raise StudyError(f"loss.weight = {quote(loss.weight)} must be positive on the domain.")
+    for name, text in training.targets.items():
+        if name not in problem.outputs:
+            raise StudyError(f"data.{name} is not an option or an unknown. {suggest(name, ['file', *problem.outputs])}")
+        problem.scope.formula(f"data.{name}", text)
+    if not loss.physics and not (loss.data and (training.targets or measured)):
+        raise StudyError("loss.physics = 0 leaves nothing to train on. Raise it, or add [data].")

@@ -1,0 +1,114 @@
+"""The terms of a network: samples of its derivatives, contracted with each term's rules."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from fracreg.components.bases import Network, Orders
+from fracreg.learning.rules import Contraction, Rule
+from fracreg.learning.stencil import Stencil
+from fracreg.learning.terms import Convert, Pullback, Terms
+
+CHUNK = 16_384
+"""The most points that pass through a network at once, which bounds the memory."""
+
+
+class _Block:
+    """The points at which one network is sampled for several terms."""
+
+    def __init__(self, network: Network, columns: slice, contraction: Contraction) -> None:
+        points = torch.stack(torch.broadcast_tensors(*contraction.coordinates()), -1)
+        self.network, self.columns, self.shape, self.points = network, columns, points.shape[:-1], points.flatten(0, -2)
+        self.orders: list[Orders] = []
+
+    def sample(self, weights: Tensor) -> dict[Orders, Tensor]:
+        if len(self.points) <= CHUNK:
+            values = self._chunk(weights, self.points)
+        else:
+            from torch.utils.checkpoint import checkpoint
+
+            chunks = [
+                checkpoint(self._chunk, weights, part, use_reentrant=False)
+                if weights.requires_grad
+                else self._chunk(weights, part)
+                for part in self.points.split(CHUNK // 4)
+            ]
+            values = [torch.cat(parts) for parts in zip(*chunks, strict=True)]
+        return {order: value.view(self.shape) for order, value in zip(self.orders, values, strict=True)}
+
+    def _chunk(self, weights: Tensor, points: Tensor) -> list[Tensor]:
+        return self.network.derivatives(weights[self.columns], points, self.orders)
+
+    def jacobian(self, weights: Tensor, factors: Mapping[Orders, Tensor]) -> Tensor:
+        return self.network.jacobian(weights[self.columns], self.points, factors)
+
+
+class NetworkTerms(Terms):
+    """Terms that share their points share one pass through the network. The stack has one row."""
+
+    def __init__(
+        self,
+        network: Network,
+        rules: Sequence[Sequence[Rule]],
+        columns: Sequence[slice],
+        keys: Sequence[object],
+        tensor: bool,
+    ) -> None:
+        self.network, self.rules, self.columns, self.keys = network, rules, columns, keys
+        self.contractions = [Contraction(each, tensor) for each in rules]
+        self.blocks: dict[object, _Block] = {}
+        for key, own, contraction in zip(keys, columns, self.contractions, strict=True):
+            block = self.blocks[key] = self.blocks.get(key) or _Block(network, own, contraction)
+            block.orders = sorted({*block.orders, *contraction.orders})
+
+    @classmethod
+    def of(cls, network: Network, stencil: Stencil, convert: Convert) -> "NetworkTerms":
+        """The terms of a stencil."""
+        pairs = list(zip(stencil.terms, stencil.rules, strict=True))
+        rules = [
+            [Rule(convert(r.points), {k: convert(w) for k, w in r.weights.items()}, r.local) for r in each]
+            for _, each in pairs
+        ]
+        keys = [(term.unknown, *((rule.local, rule.points.tobytes()) for rule in each)) for term, each in pairs]
+        columns = [stencil.trial.columns(term.unknown) for term in stencil.terms]
+        return cls(network, rules, columns, [keys.index(key) for key in keys], stencil.targets.tensor)
+
+    def values(self, weights: Tensor, gradient: bool = False) -> tuple[Sequence[Tensor], Pullback]:
+        """The gradient comes from autograd."""
+        flat = weights[0].detach().requires_grad_(gradient)
+        samples = {key: block.sample(flat) for key, block in self.blocks.items()}
+        values = [
+            each.apply(samples[key], torch.einsum) for key, each in zip(self.keys, self.contractions, strict=True)
+        ]
+
+        def pullback(cotangents: Sequence[Tensor]) -> Tensor:
+            total = torch.cat(values) @ torch.cat(list(cotangents), 1)[0]
+            return torch.autograd.grad(total, flat)[0][None]
+
+        return [value.detach()[None] for value in values], pullback
+
+    def jacobians(self, weights: Tensor, slopes: Sequence[Mapping[int, Tensor]], out: Tensor) -> None:
+        """Local terms fold into one pass for each equation. The others contract the Jacobians of their samples."""
+        sampled: dict[object, dict[Orders, Tensor]] = {key: {} for key in self.blocks}
+        for rows, row in zip(out, slopes, strict=True):
+            factors: dict[object, dict[Orders, Tensor]] = {}
+            for term, slope in row.items():
+                key, contraction = self.keys[term], self.contractions[term]
+                block, found = self.blocks[key], sampled[key]
+                for order in contraction.orders:
+                    if contraction.local:
+                        own = factors.setdefault(key, {})
+                        own[order] = own.get(order, 0) + slope * contraction.weight(order)
+                    elif order not in found:
+                        ones = {order: block.points.new_ones(len(block.points))}
+                        found[order] = block.jacobian(weights, ones).view(*block.shape, -1)
+                if not contraction.local:
+                    rows[:, block.columns].addcmul_(slope[:, None], contraction.apply(found, torch.einsum))
+            for key, own in factors.items():
+                rows[:, self.blocks[key].columns] += self.blocks[key].jacobian(weights, own)
+
+    def take(self, indices: Sequence[Tensor], tensor: bool) -> Terms:
+        """Some of the targets."""
+        rules = [[rule.take(index) for rule, index in zip(each, indices, strict=True)] for each in self.rules]
+        return NetworkTerms(self.network, rules, self.columns, self.keys, tensor)

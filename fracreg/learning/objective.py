@@ -1,0 +1,226 @@
+"""The loss as a sum of squares: equations at the training points, loose conditions, data, and the weights' penalty."""
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fracreg.arrays import Array
+from fracreg.components.bases import LinearBasis, NetworkBasis
+from fracreg.components.contracts import Batch, Context, Objective
+from fracreg.errors import RunError
+from fracreg.language.program import evaluate
+from fracreg.language.tree import ONE, ZERO, Expr, symbol
+from fracreg.learning.network_terms import NetworkTerms
+from fracreg.learning.points import axis_points, tail_weights
+from fracreg.learning.rules import Targets
+from fracreg.learning.settings import Training
+from fracreg.learning.stencil import Stencil
+from fracreg.learning.terms import Convert, Terms, linear_terms
+from fracreg.learning.trial import Trial
+from fracreg.model.measurements import Measurements
+from fracreg.model.residuals import Residuals
+
+_SUBGRID = 100
+
+
+class _Group:
+    """Residuals at one set of targets. Each one's square is weighted by `shares`."""
+
+    def __init__(
+        self, stencil: Stencil, shares: Sequence[Array], convert: Convert, data: Mapping[str, Array] = {}
+    ) -> None:
+        self.targets, basis = stencil.targets, stencil.trial.basis
+        self.program = Residuals(stencil.expressions, stencil.terms, torch=True)
+        with np.errstate(all="ignore"):
+            self.bound = self.program.bind({**stencil.values, **data}, convert)
+        self.shares = [convert(np.broadcast_to(share, self.targets.count)) for share in shares]
+        self.unit = [slope is ONE for slope in self.program.slopes]
+        self.keeps_steep = True
+        self.terms: Terms
+        if isinstance(basis, LinearBasis):
+            self.terms = linear_terms(basis, stencil, convert)
+        else:
+            assert isinstance(basis, NetworkBasis)
+            self.terms = NetworkTerms.of(basis.network(stencil.trial.intervals), stencil, convert)
+
+    def take(self, batch: Batch) -> Self:
+        """The group at some of its targets, weighted to have the same mean."""
+        part, device, shape = copy.copy(self), self.shares[0].device, [len(each) for each in self.targets.points]
+        indices = np.ix_(*batch.indices) if batch.tensor else batch.indices
+        index = torch.as_tensor(
+            np.ravel_multi_index(indices, shape).ravel() if self.targets.tensor else indices[0], device=device
+        )
+        part.terms = self.terms.take([torch.as_tensor(each, device=device) for each in batch.indices], batch.tensor)
+        part.bound = [value[index] if value is not None and value.ndim else value for value in self.bound]
+        part.shares = [share[index] * (self.targets.count / len(index)) for share in self.shares]
+        return part
+
+    def _outputs(self, values: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        residuals, slopes, _ = self.program.split(self.program(self.bound, values))
+        for index in self.program.steep:
+            slopes[index] = slopes[index].nan_to_num(0.0, 0.0, 0.0) * self.keeps_steep
+        return residuals, slopes
+
+    def linearise(self, weights: Tensor, jacobian: Tensor | None) -> Tensor:
+        """The scaled residuals. Their Jacobian is added to `jacobian`, if that is given."""
+        residuals, slopes = self._outputs([value[0] for value in self.terms.values(weights[None])[0]])
+        scales = [share.sqrt() for share in self.shares]
+        if jacobian is not None:
+            rows: list[dict[int, Tensor]] = [{} for _ in residuals]
+            for (row, term), slope in zip(self.program.entries, slopes, strict=True):
+                rows[row][term] = slope * scales[row]
+            self.terms.jacobians(weights, rows, jacobian.unflatten(0, (len(rows), -1)))
+        return torch.cat([residual * scale for residual, scale in zip(residuals, scales, strict=True)])
+
+    def loss_and_half_gradient(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        values, pullback = self.terms.values(weights, gradient=True)
+        residuals, slopes = self._outputs(values)
+        weighted = [residual * share for residual, share in zip(residuals, self.shares, strict=True)]
+        cotangents: list[Any] = [None] * len(values)
+        for (row, term), slope, unit in zip(self.program.entries, slopes, self.unit, strict=True):
+            part = weighted[row] if unit else weighted[row] * slope
+            cotangents[term] = part if cotangents[term] is None else cotangents[term] + part
+        first, *rest = ((each * residual).sum(1) for each, residual in zip(weighted, residuals, strict=True))
+        return sum(rest, first), pullback(cotangents)
+
+    @property
+    def rows(self) -> int:
+        return self.targets.count * len(self.shares)
+
+
+def converter(context: Context) -> Convert:
+    """The function that puts an array on the run's device, in its precision."""
+    dtype = getattr(torch, context.dtype)
+    return lambda values: torch.tensor(values, dtype=None if values.dtype == bool else dtype, device=context.device)
+
+
+class PhysicsObjective(Objective):
+    """The objective of one problem with fixed parameters."""
+
+    def __init__(self, trial: Trial, training: Training, measurements: Measurements | None, context: Context) -> None:
+        problem, loss, convert = trial.problem, training.loss, converter(context)
+        points, shares = zip(*(axis_points(trial, training.points, i) for i in range(len(problem.axes))), strict=True)
+        targets, self.l2 = Targets(points, True), loss.l2
+        self.groups: list[_Group] = []
+        self.point_count, self.linear_basis = targets.count, isinstance(trial.basis, LinearBasis)
+        self.is_linear = self.linear_basis and (problem.is_linear or not loss.physics)
+
+        def add(
+            expressions: Sequence[Expr],
+            at: Targets,
+            weights: Sequence[Array],
+            bare: bool = False,
+            data: Mapping[str, Array] = {},
+        ) -> None:
+            stencil = Stencil(trial, expressions, at, training.operators.fractional_laplacian, bare)
+            self.groups.append(_Group(stencil, weights, convert, data))
+
+        even = math.prod(np.ix_(*shares), start=np.ones(1)).ravel() / targets.count
+        main = [
+            (residual, loss.physics * self._weighted(trial, training, targets, even)) for residual in problem.residuals
+        ]
+        for name, text in training.targets.items():
+            main.append((problem.term(name).expr - problem.scope.formula(f"data.{name}", text), loss.data * even))
+        if main := [(residual, share) for residual, share in main if share.any()]:
+            add([residual for residual, _ in main], targets, [share for _, share in main])
+        self._batched = bool(main)
+
+        strength = loss.physics if loss.conditions is None else loss.conditions
+        # Projecting a condition out leaves one direction of a linear basis idle. Asking B(v) = 0 fixes it at no cost.
+        idle = [condition for condition, _ in trial.projected] if self.linear_basis else []
+        for condition in [*(trial.constraints.loose if strength else ()), *idle]:
+            edge = [each[:1] if axis == condition.axis else each for axis, each in enumerate(points)]
+            share = shares[1 - condition.axis] if len(points) == 2 else np.ones(1)
+            bare = condition in idle
+            residual = (
+                sum((f * term.expr for term, f in condition.factors.items()), ZERO) if bare else condition.residual
+            )
+            add([residual], Targets(edge, True), [(1 if bare else strength) * share / len(share)], bare)
+        for name, series in measurements.items() if measurements and loss.data else ():
+            precision = np.ones(len(series.values)) if series.uncertainties is None else series.uncertainties**-2.0
+            misfit = problem.term(name).expr - symbol("measured value")
+            add(
+                [misfit],
+                Targets(series.points, False),
+                [loss.data * precision / precision.sum()],
+                data={"measured value": series.values},
+            )
+
+    @staticmethod
+    def _weighted(trial: Trial, training: Training, targets: Targets, even: Array) -> Array:
+        formula = trial.problem.scope.formula("loss.weight", training.loss.weight)
+        weight = evaluate(formula, dict(zip(trial.problem.names, targets.flat(), strict=True))) * even
+        if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
+            raise RunError("loss.weight is negative or infinite at a training point. Change it, or move points.start.")
+        return np.asarray(weight / weight.sum() * tail_weights(trial, targets.flat()))
+
+    def without_steep_slopes(self) -> Self | None:
+        """A copy whose groups leave them out, if there are any."""
+        if not any(group.program.steep for group in self.groups):
+            return None
+        other = copy.copy(self)
+        other.groups = [copy.copy(group) for group in self.groups]
+        for group in other.groups:
+            group.keeps_steep = False
+        return other
+
+    def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
+        """One point from each stretch of the grid, which gives a far steadier gradient than as many drawn freely.
+
+        A large batch in two variables is a subgrid, so that a nonlocal operator needs only a few lines of samples.
+        """
+
+        def spread(count: int, total: int) -> Array:
+            strata = np.arange(min(count, total) + 1) * total // min(count, total)
+            return random.integers(strata[:-1], strata[1:])
+
+        targets = self.groups[0].targets
+        shape = [len(each) for each in targets.points]
+        if not targets.tensor:
+            return Batch([spread(size, targets.count)] * len(shape), False)
+        if len(shape) == 1 or size < _SUBGRID:
+            return Batch(np.unravel_index(spread(size, targets.count), shape), False)
+        lines = max(round(math.sqrt(size / 4)), size // shape[0])
+        return Batch([spread(size // lines, shape[0]), spread(lines, shape[1])], True)
+
+    def _stack(self, weights: Tensor, jacobian: Tensor | None) -> Tensor:
+        parts, first = [], 0
+        for group in self.groups:
+            parts.append(group.linearise(weights, None if jacobian is None else jacobian[first : first + group.rows]))
+            first += group.rows
+        if self.l2:
+            parts.append(math.sqrt(self.l2) * weights)
+            if jacobian is not None:
+                jacobian[first:].diagonal().fill_(math.sqrt(self.l2))
+        return torch.cat(parts)
+
+    def residual(self, weights: Tensor) -> Tensor:
+        """The vector whose sum of squares is the loss."""
+        return self._stack(weights, None)
+
+    def linearise(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """The residual and its Jacobian."""
+        rows = sum(group.rows for group in self.groups) + len(weights) * bool(self.l2)
+        jacobian = weights.new_zeros(rows, len(weights))
+        return self._stack(weights, jacobian), jacobian
+
+    def loss_and_gradient(self, weights: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
+        """Both, for each row of a stack of weights."""
+        if not self.linear_basis and len(weights) > 1:
+            losses, gradients = zip(*(self.loss_and_gradient(row[None], batch) for row in weights), strict=True)
+            return torch.cat(losses), torch.cat(gradients)
+        first, *others = self.groups
+        loss, half = (first.take(batch) if batch is not None and self._batched else first).loss_and_half_gradient(
+            weights
+        )
+        for group in others:
+            more, gradient = group.loss_and_half_gradient(weights)
+            loss, half = loss + more, half + gradient
+        if self.l2:
+            loss, half = loss.add((weights * weights).sum(1), alpha=self.l2), half.add(weights, alpha=self.l2)
+        return loss, half + half

@@ -1,0 +1,121 @@
+"""The terms of a stencil as functions of the weights, in torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fracreg.arrays import Array
+from fracreg.components.bases import LinearBasis
+from fracreg.learning.rules import Rule
+from fracreg.learning.stacks import RowProducts
+from fracreg.learning.stencil import Stencil
+
+Pullback = Callable[[Sequence[Tensor]], Tensor]
+Convert = Callable[[Any], Tensor]
+
+
+class Terms(ABC):
+    """Weights come as a stack, with a row for each seed."""
+
+    @abstractmethod
+    def values(self, weights: Tensor, gradient: bool = False) -> tuple[Sequence[Tensor], Pullback]:
+        """Each term at each target, and the map from their cotangents to the gradient, valid if `gradient` is set."""
+
+    @abstractmethod
+    def jacobians(self, weights: Tensor, slopes: Sequence[Mapping[int, Tensor]], out: Tensor) -> None:
+        """For one vector of weights, add the Jacobian of each sum of slopes times terms to a block of `out`."""
+
+    @abstractmethod
+    def take(self, indices: Sequence[Tensor], tensor: bool) -> "Terms":
+        """The terms at the targets of a batch."""
+
+
+def rule_matrix(basis: LinearBasis, stencil: Stencil, axis: int, rule: Rule, tables: dict[Any, Array]) -> Array:
+    """A rule applied to each function of a linear basis."""
+    total = np.zeros(1)
+    for k, weights in rule.weights.items():
+        key = axis, rule.local, len(rule.points), float(rule.points[0]), k
+        if key not in tables:
+            tables[key] = basis.functions(stencil.trial.intervals[axis], rule.points, k)
+        total = total + (weights[:, None] * tables[key] if rule.local else weights @ tables[key])
+    return total
+
+
+def linear_terms(basis: LinearBasis, stencil: Stencil, convert: Convert) -> Terms:
+    """The terms of a linear basis: one matrix for each term and axis, built once."""
+    tables: dict[Any, Array] = {}
+    matrices = [
+        [convert(rule_matrix(basis, stencil, *pair, tables)) for pair in enumerate(rules)] for rules in stencil.rules
+    ]
+    columns = [stencil.trial.columns(term.unknown) for term in stencil.terms]
+    if len(stencil.trial.charts) == 2:
+        return ProductTerms(matrices, columns, stencil.targets.tensor)
+    size = stencil.trial.columns(stencil.trial.problem.unknowns[-1]).stop
+    stacked = matrices[0][0].new_zeros(size, len(matrices), stencil.targets.count)
+    for index, ((matrix,), own) in enumerate(zip(matrices, columns, strict=True)):
+        stacked[own, index] = matrix.T
+    return MatrixTerms(stacked)
+
+
+class MatrixTerms(Terms):
+    """One variable: a single matrix, by weight, term and target."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        self.matrix = matrix
+        self._products = RowProducts(matrix.flatten(1))
+
+    def values(self, weights: Tensor, gradient: bool = False) -> tuple[Sequence[Tensor], Pullback]:
+        """One product gives all the terms."""
+        values = self._products(weights).chunk(self.matrix.shape[1], 1)
+        return values, lambda cotangents: self._products(torch.cat(list(cotangents), 1), transposed=True)
+
+    def jacobians(self, weights: Tensor, slopes: Sequence[Mapping[int, Tensor]], out: Tensor) -> None:
+        """Rows of the matrix, scaled."""
+        for block, row in zip(out, slopes, strict=True):
+            for term, slope in row.items():
+                block[:, : len(self.matrix)].addcmul_(slope[:, None], self.matrix[:, term].T)
+
+    def take(self, indices: Sequence[Tensor], tensor: bool) -> Terms:
+        """Some of the targets."""
+        return MatrixTerms(self.matrix[:, :, indices[0]])
+
+
+class ProductTerms(Terms):
+    """Two variables: a term is A W Bᵀ, or at scattered targets the diagonal of that."""
+
+    def __init__(self, matrices: Sequence[Sequence[Tensor]], columns: Sequence[slice], tensor: bool) -> None:
+        self.matrices, self.columns, self.tensor = matrices, columns, tensor
+
+    def values(self, weights: Tensor, gradient: bool = False) -> tuple[Sequence[Tensor], Pullback]:
+        """One axis at a time."""
+        values = []
+        for (a, b), own in zip(self.matrices, self.columns, strict=True):
+            half = a @ weights[:, own].view(len(weights), a.shape[1], -1)
+            values.append((half @ b.T).flatten(1) if self.tensor else (half * b).sum(2))
+
+        def pullback(cotangents: Sequence[Tensor]) -> Tensor:
+            total = torch.zeros_like(weights)
+            for (a, b), own, given in zip(self.matrices, self.columns, cotangents, strict=True):
+                half = given.view(len(weights), len(a), -1) @ b if self.tensor else given[:, :, None] * b
+                total[:, own] += (a.T @ half).flatten(1)
+            return total
+
+        return values, pullback
+
+    def jacobians(self, weights: Tensor, slopes: Sequence[Mapping[int, Tensor]], out: Tensor) -> None:
+        """Row-wise Kronecker products."""
+        for block, row in zip(out, slopes, strict=True):
+            for term, slope in row.items():
+                a, b = self.matrices[term]
+                if self.tensor:
+                    a, b = a.repeat_interleave(len(b), 0), b.repeat(len(a), 1)
+                target = block[:, self.columns[term]].unflatten(1, (a.shape[1], -1))
+                target.addcmul_((slope[:, None] * a)[:, :, None], b[:, None, :])
+
+    def take(self, indices: Sequence[Tensor], tensor: bool) -> Terms:
+        """Some of the targets."""
+        return ProductTerms([[a[indices[0]], b[indices[1]]] for a, b in self.matrices], self.columns, tensor)

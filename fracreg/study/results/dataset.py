@@ -1,0 +1,162 @@
+"""Records to a dataset, and back without loss."""
+
+import json
+import math
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fracreg.arrays import Array
+from fracreg.study.results.plan import Plan, digest
+from fracreg.study.runs.records import Field, Record
+
+TEXTS = ("status", "message", "device_used", "layout")
+_ALWAYS = ("max_error", "mean_error", "rms_error", "error_estimate", "reference_error_estimate", "loss", "seconds")
+_MISSING = {"status": "missing", "message": "this run has not finished. Run the study again to complete it."}
+_PADDED = ("iteration", "weight", "measurement")
+_HISTORY_VALUES = 20_000_000
+
+
+def run_dims(dataset: xr.Dataset) -> tuple[str, ...]:
+    """The axes that tell runs apart."""
+    return tuple(map(str, dataset["status"].dims))
+
+
+def grid_dims(dataset: xr.Dataset) -> list[str]:
+    """The coordinates of the solutions."""
+    return list(json.loads(dataset.attrs["coordinates_order"]))
+
+
+def _varying(keys: Sequence[str], shape: tuple[int, ...]) -> list[bool]:
+    """Whether something with a key for each cell changes along each axis, the seed included."""
+    table = np.unique(keys, return_inverse=True)[1].reshape(shape[:-1])
+    return [*(bool(np.diff(table, axis=axis).any()) for axis in range(table.ndim)), False]
+
+
+def _gather(fields: Mapping[int, Field], shape: tuple[int, ...], along: Sequence[bool]) -> Array:
+    """One array for the fields of many runs, padded with NaN, and with only the axes in `along`."""
+    inner = tuple(max(sizes) for sizes in zip(*(field.values.shape for field in fields.values()), strict=True))
+    kept = [size for size, keep in zip(shape, along, strict=True) if keep]
+    places = np.unravel_index(list(fields), shape)
+    rows = np.zeros(len(fields), dtype=int)
+    for place, size, keep in zip(places, shape, along, strict=True):
+        rows = rows * size + place if keep else rows
+    values = np.full((math.prod(kept), *inner), np.nan)
+    for row, field in zip(rows.tolist(), fields.values(), strict=True):
+        values[(row, *map(slice, field.values.shape))] = field.values
+    return values.reshape(*kept, *inner)
+
+
+def _thinned(records: list[Record]) -> list[Record]:
+    """A study of very many long histories keeps a share of each."""
+    longest = max((len(record["loss_history"].values) for record in records if "loss_history" in record), default=0)
+    limit = max(_HISTORY_VALUES // len(records), 100)
+    for index, record in enumerate(records if longest > limit else ()):
+        if "loss_history" in record:
+            dims, losses = record["loss_history"]
+            stride = math.ceil(len(losses) / limit)
+            records[index] = record | {
+                "loss_history": Field(dims, losses[::stride]),
+                "loss_stride": record["loss_stride"] * stride,
+            }
+    return records
+
+
+def _place_correlation(record: Record, own: Sequence[str], every: Sequence[str]) -> Record:
+    """Spread a run's correlations over the parameters of the whole study."""
+    if "fit_correlation" not in record or list(own) == list(every):
+        return record
+    dims, values = record["fit_correlation"]
+    wide, index = np.full((len(every),) * 2, np.nan), [every.index(name) for name in own]
+    wide[np.ix_(index, index)] = values
+    return record | {"fit_correlation": Field(dims, wide)}
+
+
+def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
+    """The dataset of a study. Runs with no record are `missing`."""
+    keys, dims, shape = plan.keys, tuple(plan.axes), tuple(map(len, plan.axes.values()))
+    records, seeds = _thinned([found.get(key, _MISSING) for key in keys]), shape[-1]
+    for index in range(len(records) if plan.parameters else 0):
+        records[index] = _place_correlation(
+            records[index], list(json.loads(plan.settings[index // seeds]).get("fit", {})), plan.parameters
+        )
+    columns: dict[str, dict[int, Any]] = {}
+    for index, record in enumerate(records):
+        for name, value in record.items():
+            columns.setdefault(name, {})[index] = value
+
+    everywhere = [True] * len(shape)
+    shared = {
+        f"{name}_reference": everywhere if "" in plan.reference_keys else _varying(plan.reference_keys, shape)
+        for name in plan.unknowns
+    }
+    shared |= {name: _varying(plan.data_keys, shape) for name in columns if name.partition("_")[0] == "measured"}
+    blank = Field(tuple(plan.grid), np.full([len(points) for points in plan.grid.values()], np.nan))
+    numbers = [*_ALWAYS, *(f"fit_{name}{suffix}" for name in plan.parameters for suffix in ("", "_stderr"))]
+    variables: dict[str, Any] = {}
+    for name in dict.fromkeys([*plan.unknowns, *TEXTS, *numbers, *sorted(columns.keys() - {"grid"})]):
+        column = columns.get(name) or {0: blank if name in plan.unknowns else "" if name in TEXTS else np.nan}
+        if isinstance(first := next(iter(column.values())), Field):
+            along = shared.get(name, everywhere)
+            variables[name] = (
+                (*(dim for dim, keep in zip(dims, along, strict=True) if keep), *first.dims),
+                _gather(column, shape, along),
+            )
+        else:
+            values = np.full(len(records), "", dtype=object) if name in TEXTS else np.full(len(records), np.nan)
+            values[list(column)] = list(column.values())
+            variables[name] = dims, values.reshape(shape)
+    variables["settings"] = dims[:-1], np.array(plan.settings, dtype=object).reshape(shape[:-1])
+    variables["run_key"] = dims, np.array(keys, dtype=object).reshape(shape)
+    names = dict.fromkeys(["parameter", "other_parameter"], plan.parameters) if "fit_correlation" in variables else {}
+    return xr.Dataset(variables, {**plan.axes, **plan.grid, **names}, plan.attributes)
+
+
+def finished_keys(dataset: xr.Dataset) -> set[str]:
+    """The keys of the runs that a dataset holds."""
+    return set(dataset["run_key"].to_numpy()[dataset["status"].to_numpy() != "missing"].tolist())
+
+
+def _unpad(dims: tuple[str, ...], values: Array) -> Field | None:
+    present = ~np.isnan(values)
+    if not present.any():
+        return None
+    return Field(dims, values[: np.flatnonzero(present)[-1] + 1] if dims[0] in _PADDED else values)
+
+
+def records_of(dataset: xr.Dataset, wanted: Collection[str]) -> dict[str, Record]:
+    """The records of the finished runs among `wanted`."""
+    dims, keys, statuses = run_dims(dataset), dataset["run_key"].to_numpy(), dataset["status"].to_numpy()
+    places = {
+        str(keys[place]): place
+        for place in np.ndindex(keys.shape)
+        if keys[place] in wanted and statuses[place] != "missing"
+    }
+    grid = digest({name: dataset[name].to_numpy().tolist() for name in grid_dims(dataset)})
+    records: dict[str, Record] = {key: {"grid": grid} for key in places}
+    for name, variable in dataset.data_vars.items() if places else ():
+        axes, values = [dims.index(str(dim)) for dim in variable.dims if dim in dims], variable.to_numpy()
+        inner = tuple(map(str, variable.dims[len(axes) :]))
+        for key, place in places.items() if name != "run_key" else ():
+            value = values[tuple(place[axis] for axis in axes)]
+            if inner:
+                value = Field(inner, value) if name == "fit_correlation" else _unpad(inner, value)
+            elif isinstance(value, str):
+                value = str(value)
+            else:
+                value = None if math.isnan(value) else float(value)
+            if value is not None:
+                records[key][str(name)] = value
+    for record in records.values():
+        _narrow_correlation(record, dataset)
+    return records
+
+
+def _narrow_correlation(record: Record, dataset: xr.Dataset) -> None:
+    settings = record.pop("settings")
+    if "fit_correlation" in record:
+        dims, values = record.pop("fit_correlation")
+        index = [dataset["parameter"].to_numpy().tolist().index(name) for name in json.loads(settings).get("fit", {})]
+        record |= {"fit_correlation": Field(dims, values[np.ix_(index, index)])} if index else {}

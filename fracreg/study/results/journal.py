@@ -1,0 +1,95 @@
+"""An SQLite file beside the result, where each run is recorded as it finishes."""
+
+import json
+import math
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from fracreg.errors import StudyError
+from fracreg.study.results.plan import Plan
+from fracreg.study.runs.records import Field, Record
+
+_APPLICATION = 0x66726163
+
+
+def _encode(record: Record) -> tuple[str, bytes]:
+    fields = {name: value for name, value in record.items() if isinstance(value, Field)}
+    header = record | {name: [field.dims, field.values.shape] for name, field in fields.items()}
+    return json.dumps(header), b"".join(field.values.astype("<f8").tobytes() for field in fields.values())
+
+
+def _decode(header: str, content: bytes) -> Record:
+    record: Record = json.loads(header)
+    values, first = np.frombuffer(content, "<f8"), 0
+    for name, value in record.items():
+        if isinstance(value, list):
+            record[name] = Field(
+                tuple(value[0]), values[first : (first := first + math.prod(value[1]))].reshape(value[1])
+            )
+    return record
+
+
+class Journal:
+    """It outlives a kill at any moment. The rollback mode is used, since WAL fails on network disks."""
+
+    def __init__(self, result: Path) -> None:
+        self.path = result.with_name(f"{result.name}.journal")
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.path, timeout=60)) as connection, connection:
+                yield connection
+        except sqlite3.OperationalError as error:
+            raise OSError(f"{self.path}: {error}") from None
+        except sqlite3.DatabaseError:
+            raise StudyError(f"{self.path} is not a journal of fracreg's. Move it, or choose another output.") from None
+
+    def begin(self, plan: Plan) -> None:
+        """Note which study is in progress."""
+        with self._transaction() as connection:
+            if connection.execute("SELECT 1 FROM sqlite_master").fetchone() and not self._is_ours(connection):
+                raise sqlite3.DatabaseError
+            connection.execute("BEGIN")
+            connection.execute(f"PRAGMA application_id = {_APPLICATION}")
+            connection.execute("CREATE TABLE IF NOT EXISTS plan (id PRIMARY KEY, content)")
+            connection.execute("CREATE TABLE IF NOT EXISTS runs (key PRIMARY KEY, header, content)")
+            connection.execute("REPLACE INTO plan VALUES (0, ?)", [json.dumps(vars(plan))])
+
+    @staticmethod
+    def _is_ours(connection: sqlite3.Connection) -> bool:
+        return bool(connection.execute("PRAGMA application_id").fetchone()[0] == _APPLICATION)
+
+    def plan(self) -> Plan | None:
+        """The study in progress, if there is one."""
+        if not self.path.exists():
+            return None
+        with self._transaction() as connection:
+            row = self._is_ours(connection) and connection.execute("SELECT content FROM plan").fetchone()
+        return Plan(**json.loads(row[0])) if row else None
+
+    def add(self, records: Mapping[str, Record]) -> None:
+        """Record finished runs."""
+        with self._transaction() as connection:
+            connection.executemany(
+                "REPLACE INTO runs VALUES (?, ?, ?)", [(key, *_encode(each)) for key, each in records.items()]
+            )
+
+    def records(self, wanted: Collection[str]) -> dict[str, Record]:
+        """The recorded runs among `wanted`."""
+        with self._transaction() as connection:
+            rows = connection.execute("SELECT * FROM runs").fetchall()
+        return {key: _decode(header, content) for key, header, content in rows if key in wanted}
+
+    def end(self, saved: Collection[str]) -> None:
+        """Forget the runs that the result file now holds. Those of an unfinished, different study stay."""
+        with self._transaction() as connection:
+            if others := any(key not in saved for (key,) in connection.execute("SELECT key FROM runs").fetchall()):
+                connection.execute("DELETE FROM plan")
+                connection.executemany("DELETE FROM runs WHERE key = ?", [(key,) for key in saved])
+        if not others:
+            self.path.unlink()

@@ -1,0 +1,69 @@
+"""Results and solutions from a file, finished or in progress."""
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fracreg.components.registry import registry
+from fracreg.errors import RunError, StudyError, quote, suggest
+from fracreg.model.solution import Solution
+from fracreg.study.results.dataset import assemble, records_of, run_dims
+from fracreg.study.results.files import open_result
+from fracreg.study.results.journal import Journal
+from fracreg.study.runs.records import restore_solution
+
+
+def read_result(path: Path) -> xr.Dataset:
+    """The dataset at a path, or what a study in progress there has so far."""
+    journal = Journal(path)
+    if (plan := journal.plan()) is None:
+        return open_result(path)
+    keys = set(plan.keys)
+    records = journal.records(keys)
+    if path.is_file() and path.stat().st_size:
+        earlier = open_result(path)
+        if not (records := records_of(earlier, keys) | records):
+            return earlier
+        earlier.close()
+    return assemble(plan, {key: record for key, record in records.items() if record["grid"] == plan.grid_key})
+
+
+def _position(dataset: xr.Dataset, dim: str, selection: dict[str, Any]) -> int:
+    labels = dataset[dim].to_numpy().tolist()
+    if dim not in selection:
+        if len(labels) > 1:
+            raise StudyError(f"the file holds several runs. Choose {dim} from {quote(labels)}.")
+        return 0
+    wanted = selection[dim].item() if isinstance(selection[dim], np.generic | xr.DataArray) else selection[dim]
+    for spelling in (wanted, json.dumps(wanted, ensure_ascii=False)):
+        if spelling in labels:
+            return int(labels.index(spelling))
+    raise StudyError(f"{dim} = {quote(wanted)} is not in the file. Choose from {quote(labels)}.")
+
+
+def load(source: str | os.PathLike[str] | xr.Dataset, /, **selection: Any) -> Solution:
+    """One run's solution from a result file or dataset, chosen by its labels, as in `load("out.nc", seed=3)`.
+
+    Its `status` and `message` say how far it can be trusted.
+    """
+    if not isinstance(source, xr.Dataset):
+        with suppress(StudyError, RunError), open_result(Path(source)) as dataset:
+            return load(dataset, **selection)
+        # The run may belong to a study that is still in progress there.
+        with read_result(Path(source)) as dataset:
+            return load(dataset, **selection)
+    dims = run_dims(source)
+    for name in selection.keys() - set(dims):
+        raise StudyError(f"{name} is not an axis of the file. {suggest(name, dims)}")
+    run = source.isel({dim: _position(source, dim, selection) for dim in dims})
+    if not run["layout"].item():
+        raise RunError(f"this run has no solution: {run['message'].item()}", run["status"].item())
+    (record,) = records_of(run, {run["run_key"].item()}).values()
+    settings = json.loads(run["settings"].item())
+    kind = "basis" if "basis" in settings else "solver"
+    return restore_solution(record, *(registry().build(key, settings[key], key) for key in ("equation", kind)))

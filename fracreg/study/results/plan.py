@@ -1,0 +1,99 @@
+"""The shape of a study's result: its axes, and the key that identifies each run."""
+
+import hashlib
+import json
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+from fracreg.components.registry import registry
+from fracreg.model.measurements import Measurements
+from fracreg.study.results.fingerprint import fingerprint
+from fracreg.study.study import Study
+
+FORMAT_VERSION = 1
+_LIBRARIES = ("numpy", "scipy", "xarray", "dask")
+
+
+def digest(value: Any) -> str:
+    """A short hash of JSON values."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def _data_digest(measurements: Measurements) -> str:
+    total = hashlib.sha256()
+    for name, (points, values, uncertainties) in measurements.items():
+        total.update(name.encode())
+        for array in (*points, values, *([] if uncertainties is None else [uncertainties])):
+            total.update(array.tobytes())
+    return total.hexdigest()
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All JSON values, so that a journal can hold it. Lists by cell have the last axis running fastest."""
+
+    axes: dict[str, list[Any]]
+    """The labels of each axis. The seed comes last."""
+    grid: dict[str, list[float]]
+    unknowns: list[str]
+    parameters: list[str]
+    cell_keys: list[str]
+    settings: list[str]
+    reference_keys: list[str]
+    """Equal for cells that share their reference. Empty for a fit, whose reference is its own."""
+    data_keys: list[str]
+    attributes: dict[str, Any]
+
+    @property
+    def keys(self) -> list[str]:
+        """The key of each run."""
+        return [f"{key}-{seed}" for key in self.cell_keys for seed in self.axes["seed"]]
+
+    @property
+    def grid_key(self) -> str:
+        """Identifies the output grid."""
+        return digest(self.grid)
+
+
+def classes_of(study: Study) -> list[type]:
+    """A class of the package, and those of the plugins that a study uses."""
+    return list(dict.fromkeys([Plan, *(type(part) for _, run in study.cells for part in run.components.values())]))
+
+
+def make_plan(study: Study) -> Plan:
+    """A run's key covers its settings, its data, the range that judges it, and the code that it runs."""
+    code, data_digests = {each: fingerprint(each) for each in classes_of(study)}, {id(None): ""}
+    keys, settings, references, data = [], [], [], []
+    for _, run in study.cells:
+        table = run.settings()
+        if id(run.measurements) not in data_digests:
+            data_digests[id(run.measurements)] = _data_digest(run.measurements or {})
+        data.append(data_digests[id(run.measurements)])
+        used = [code[Plan], *(code[type(part)] for part in run.components.values())]
+        settings.append(json.dumps(table, ensure_ascii=False))
+        keys.append(
+            digest([table | {"timeout": None}, data[-1], study.ranges, used, study.devices if run.trains else None])
+        )
+        references.append(
+            "" if run.fit else digest([table["equation"], table["reference"]]) if run.reference else "none"
+        )
+    entries = [entry for entry in registry().entries if entry.component in code]
+    libraries = (*_LIBRARIES, *["torch"] * any(run.trains for _, run in study.cells))
+    attributes = {
+        "format_version": FORMAT_VERSION,
+        "title": study.title,
+        "unknowns": json.dumps(list(study.unknowns), ensure_ascii=False),
+        "coordinates_order": json.dumps(list(study.grid), ensure_ascii=False),
+        "study": json.dumps(study.resolved, ensure_ascii=False),
+        "fracreg_version": version("fracreg"),
+        "plugins": json.dumps(
+            dict(sorted((f"{e.kind} {e.component.name}", f"{e.package} {e.version}".strip()) for e in entries))
+        ),
+        "libraries": json.dumps({"python": platform.python_version()} | {name: version(name) for name in libraries}),
+    }
+    axes = {dimension.name: dimension.labels for dimension in study.dimensions} | {"seed": study.seeds}
+    grid = {name: points.tolist() for name, points in study.grid.items()}
+    parameters = list({name: None for _, run in study.cells for name in run.fit})
+    return Plan(axes, grid, list(study.unknowns), parameters, keys, settings, references, data, attributes)

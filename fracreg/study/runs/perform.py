@@ -1,0 +1,148 @@
+"""Carry out a run for one or more seeds."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from fracreg.components.contracts import Context, Solver
+from fracreg.components.registry import registry
+from fracreg.errors import RunError, StudyError
+from fracreg.learning.settings import Training
+from fracreg.model.measurements import Measurements
+from fracreg.model.problem import Problem
+from fracreg.model.solution import Solution
+from fracreg.study.run import Run
+from fracreg.study.runs.judge import Grids, Reference, judge, solve_reference
+from fracreg.study.runs.records import Field, Record, record_solution, restore_solution
+
+if TYPE_CHECKING:
+    from fracreg.inference.uncertainty import Estimate
+
+
+class Outcome(NamedTuple):
+    """A solution, with its uncertainty if it was fitted."""
+
+    solution: Solution
+    estimate: "Estimate | None" = None
+
+
+def _fit(run: Run, context: Context) -> Outcome:
+    from fracreg.inference.over_solver import SolverModel, fit_over_solver, sample_formulas
+
+    if isinstance(run.method, Solver):
+        measurements = run.measurements or {}
+        outcome = Outcome(
+            *fit_over_solver(SolverModel(run.equation, run.method, run.fit, measurements, context), context)
+        )
+        if run.method.adaptive or run.method.name == "exact":
+            return outcome
+    else:
+        from fracreg.inference.joint import JointObjective, train_jointly
+
+        outcome = Outcome(train_jointly(JointObjective(run.equation, run.method, run.fit, run.measurements, context)))
+        measurements = run.measurements or sample_formulas(outcome.solution.problem, run.method.targets)
+    # How the measured values respond to the parameters belongs to the equation, so the accurate solver tells it.
+    accurate = registry().build("solver", {"name": "fracreg:collocation"}, "solver")
+    with suppress(RunError, StudyError):
+        accurate.check(outcome.solution.problem)
+        model = SolverModel(run.equation, accurate, run.fit, measurements, context)
+        return Outcome(outcome.solution, model.audit(outcome.solution, run.tolerance))
+    return outcome
+
+
+def solve_run(
+    run: Run, seeds: Sequence[int], context: Context, problem: Problem | None = None
+) -> list[Outcome | RunError]:
+    """The outcome for each seed. Only a stack of trained seeds may have more than one."""
+    tolerance = run.tolerance if np.isfinite(run.tolerance) else 1e-8
+    context = replace(context, tolerance=tolerance, seed=seeds[0], dtype=run.general.dtype)
+    try:
+        if run.fit:
+            return [_fit(run, context)]
+        problem = problem or run.equation.problem()
+        if isinstance(run.method, Solver):
+            return [Outcome(run.method.solve(problem, context))]
+        from fracreg.learning.train import train
+
+        found = train(problem, run.method, run.measurements, seeds, context)
+        return [each if isinstance(each, RunError) else Outcome(each) for each in found]
+    except RunError as error:
+        return [error] * len(seeds)
+
+
+def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids) -> Reference | None:
+    """Give a solution its status. Returns the reference, which is solved here if none came."""
+    solution, estimate = outcome
+    if reference is None and run.reference is not None:
+        reference = solve_reference(solution.problem, run.reference, grids)
+    solution.status, solution.message = judge(solution, reference, run.tolerance, grids)
+    if estimate is not None:
+        solution.scalars |= {f"fit_{name}_stderr": error for name, error in zip(run.fit, estimate.errors, strict=True)}
+        if estimate.fault and solution.status in ("ok", "unverified"):
+            solution.status = "inaccurate"
+        elif estimate.doubt and solution.status == "ok":
+            solution.status = "unverified"
+        solution.message = " ".join(filter(None, [solution.message, estimate.fault, estimate.doubt, estimate.note]))
+    return reference
+
+
+def _fit_variables(run: Run, measurements: Measurements, outcome: Outcome, grids: Grids) -> Record:
+    series, along = measurements.values(), ("measurement",)
+    names = outcome.solution.problem.outputs
+    fitted = np.concatenate([outcome.solution[name](*each.points) for name, each in measurements.items()])
+    columns = {
+        "measured": [each.values for each in series],
+        "measured_unknown": [
+            np.full(len(each.values), float(names.index(name))) for name, each in measurements.items()
+        ],
+        **{f"measured_{name}": [each.points[axis] for each in series] for axis, name in enumerate(grids.output)},
+        "measured_uncertainty": [each.uncertainties for each in series if each.uncertainties is not None],
+    }
+    record: Record = {name: Field(along, np.concatenate(parts)) for name, parts in columns.items() if parts}
+    record["fit_residuals"] = Field(along, record["measured"].values - fitted)
+    if outcome.estimate is not None:
+        record["fit_correlation"] = Field(("parameter", "other_parameter"), outcome.estimate.correlation)
+    return record
+
+
+class Job(NamedTuple):
+    """A run for some seeds. With `earlier` records, their solutions are only sampled on a new grid."""
+
+    label: str
+    run: Run
+    seeds: Sequence[int]
+    earlier: Record | None = None
+
+
+def run_name(label: str, seed: int) -> str:
+    """A run, in words."""
+    return f"{label}{', ' * bool(label)}seed = {seed}"
+
+
+def perform(
+    job: Job, reference: Reference | None, grids: Grids, device: str, progress: Callable[[int, float], None]
+) -> list[Record]:
+    """A record for each seed."""
+    run = job.run
+    method = run.method.basis if isinstance(run.method, Training) else run.method
+    if job.earlier is not None:
+        with suppress(Exception):  # A plugin that cannot restore its solution solves again.
+            solution = restore_solution(job.earlier, run.equation, method)
+            reference = reference or (run.reference and solve_reference(solution.problem, run.reference, grids))
+            return [job.earlier | record_solution(solution, method, reference, grids)]
+    start = time.perf_counter()
+    outcomes = solve_run(run, job.seeds, Context(device=device, progress=progress))
+    shared, records = {"seconds": (time.perf_counter() - start) / len(outcomes), "device_used": device}, []
+    for outcome in outcomes:
+        if isinstance(outcome, RunError):
+            records.append(shared | {"status": outcome.status, "message": str(outcome)})
+            continue
+        reference = settle(run, outcome, reference, grids)
+        record = shared | record_solution(outcome.solution, method, reference, grids)
+        record |= _fit_variables(run, run.measurements, outcome, grids) if run.measurements else {}
+        records.append(record | {"status": outcome.solution.status, "message": outcome.solution.message})
+    return records

@@ -1,0 +1,96 @@
+"""A run's record: the variables that it puts in the result file, and the way back to its solution."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.components.bases import Basis
+from fracreg.components.contracts import Equation, Solver
+from fracreg.errors import StudyError
+from fracreg.language.program import evaluate
+from fracreg.learning.charts import Chart
+from fracreg.learning.solution import TrainedSolution
+from fracreg.learning.trial import Trial
+from fracreg.model.solution import Solution
+from fracreg.study.runs.judge import Grids, Reference
+
+MAX_HISTORY = 10_000
+
+
+class Field(NamedTuple):
+    """An array with named dimensions."""
+
+    dims: tuple[str, ...]
+    values: Array
+
+
+Record = dict[str, Any]
+"""Text, numbers and fields, by the name of their variable."""
+
+
+def record_solution(solution: Solution, method: Basis | Solver, reference: Reference | None, grids: Grids) -> Record:
+    """The variables of a run that has a solution."""
+    problem, state = solution.problem, solution.state()
+    dims, points = tuple(grids.output), list(grids.output.values())
+    record: Record = {name: Field(dims, solution.on_grid(name, points)) for name in problem.outputs}
+    record |= {name: float(value) for name, value in solution.scalars.items()}
+    record |= {f"fit_{name}": value for name, value in solution.parameters.items()}
+    if solution.error_estimate is not None:
+        record["error_estimate"] = solution.error_estimate
+    if (spread := solution.standard_error) is not None:
+        record |= {f"{name}_standard_error": Field(dims, spread.on_grid(name, points)) for name in problem.outputs}
+    if reference is not None:
+        record |= {f"{name}_reference": Field(dims, values) for name, values in reference.output.items()}
+        record |= {} if reference.error_estimate is None else {"reference_error_estimate": reference.error_estimate}
+    for name, unknown in problem.integrals.items():
+        time = problem.time
+        record[name] = (
+            float(solution.integral(unknown))
+            if time is None
+            else Field((dims[time],), solution.integral(unknown, points[time]))
+        )
+    varying = dict.fromkeys(each.order for term in problem.terms for each in term.operators if each.order.names)
+    for index, order in enumerate(varying, 1):
+        record[f"order_{index}"] = Field(dims, evaluate(order, dict(zip(dims, np.ix_(*points), strict=True))))
+    if len(solution.loss_history):
+        stride = math.ceil(len(solution.loss_history) / MAX_HISTORY)
+        record |= {"loss_history": Field(("iteration",), solution.loss_history[::stride]), "loss_stride": float(stride)}
+    if state:
+        record["weights"] = Field(("weight",), np.concatenate([values.ravel() for values in state.values()]))
+    shapes = {name: values.shape for name, values in state.items()}
+    layout = {
+        "version": method.layout_version,
+        "shapes": shapes,
+        "resolved": solution.resolved,
+        "parameters": solution.parameters,
+    }
+    return record | {"layout": json.dumps(layout | {"relative_estimate": solution.relative_estimate})}
+
+
+def restore_solution(record: Mapping[str, Any], equation: Equation, method: Basis | Solver) -> Solution:
+    """The solution that a record holds."""
+    layout = json.loads(record["layout"])
+    if layout["version"] != method.layout_version:
+        raise StudyError(
+            f"this run was saved in layout {layout['version']} of {method.name}, and the installed plugin reads "
+            f"layout {method.layout_version}. Install the version that the file names, or run the study again."
+        )
+    problem, state, first = equation.with_parameters(layout["parameters"]).problem(), {}, 0
+    for name, shape in layout["shapes"].items():
+        state[name] = record["weights"].values[first : (first := first + math.prod(shape))].reshape(shape)
+    solution: Solution
+    if isinstance(method, Solver):
+        solution = method.restore(problem, state)
+    else:
+        charts = [Chart(**each) for each in layout["resolved"]["charts"]]
+        solution = TrainedSolution(Trial(problem, method, {}, charts), state["weights"])
+    solution.resolved, solution.parameters = layout["resolved"], layout["parameters"]
+    solution.error_estimate, solution.relative_estimate = record.get("error_estimate"), layout["relative_estimate"]
+    solution.status, solution.message = record["status"], record.get("message", "")
+    solution.scalars = {name: value for name, value in record.items() if isinstance(value, float)}
+    solution.loss_history = record["loss_history"].values if "loss_history" in record else np.empty(0)
+    return solution

@@ -1,0 +1,142 @@
+import random
+import resource
+import signal
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import xarray as xr
+
+import fracreg
+from fracreg.study.results.loading import read_result
+from support import COMMAND, EXAMPLE_3, RELAXATION, wait_for, write
+
+
+def puppets(seeds, **options):
+    return {
+        "seeds": seeds,
+        "equation": RELAXATION,
+        "reference": "none",
+        "solver": {"name": "puppet", "log": "log.txt", **options},
+    }
+
+
+def begun():
+    return (
+        [int(line.split()[0]) for line in Path("log.txt").read_text().splitlines()] if Path("log.txt").exists() else []
+    )
+
+
+def finished():
+    with read_result(Path("study.nc")) as dataset:
+        return dataset["seed"][dataset["status"] != "missing"].to_numpy().tolist()
+
+
+def same(first, second):
+    xr.testing.assert_identical(first.drop_vars("seconds"), second.drop_vars("seconds"))
+
+
+def test_the_numbers_do_not_depend_on_the_workers_or_on_a_resume():
+    methods = {
+        "stacked": {
+            "basis": {"name": "laguerre", "degree": 15, "scale": 1},
+            "trainer": {"name": "adam", "epochs": 200},
+        },
+        "whitened": {"basis": {"name": "legendre"}, "trainer": {"name": "adam", "epochs": 200}},
+        "network": {"basis": {"name": "mlp"}, "trainer": {"iterations": 10}},
+        "solver": {},
+    }
+    study = {"seeds": 5, "equation": EXAMPLE_3, "variants": {"method": methods}}
+    fracreg.run(study | {"seeds": [1, 3]}, "out.nc", workers=0)
+    same(fracreg.run(study, "out.nc", workers=0), fracreg.run(study, workers=2))
+
+
+def test_only_new_seeds_and_values_are_run_even_on_a_wider_grid(puppet):
+    def study(seeds, ends):
+        return puppets(seeds) | {"sweep": {"equation.domain.t": [[0, end] for end in ends]}}
+
+    fracreg.run(study(2, [1]), "study.nc", workers=0)
+    resumed = fracreg.run(study(3, [1, 2]), "study.nc", workers=0)
+    assert sorted(begun()) == [0, 0, 1, 1, 2, 2]
+    assert not Path("study.1.nc").exists()
+    same(resumed, fracreg.run(study(3, [1, 2]), workers=0))
+
+
+def test_a_change_to_a_plugins_code_is_noticed(puppet, start):
+    write(puppets(1))
+    for edit, count in (("", 1), ("", 1), ("# edited\n", 2)):
+        with Path(puppet, "fracreg_puppet.py").open("a") as source:
+            source.write(edit)
+        assert start(COMMAND, "run", "study.toml").wait() == 0
+        assert len(begun()) == count
+
+
+@pytest.mark.parametrize(("sign", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+def test_an_interrupt_loses_nothing(puppet, start, command, sign, status):
+    write(puppets(20, pause=0.1))
+    process = start(COMMAND, "run", "study.toml", "--workers", 2, "--dashboard", 0)
+    wait_for(lambda: len(begun()) > 6)
+    assert "another command is writing" in command("run", "study.toml")[1]
+    process.send_signal(sign)
+    assert "Traceback" not in process.communicate(timeout=20)[0]
+    assert process.returncode == status
+    done = finished()
+    assert 3 <= len(done) < 20
+    assert f"{20 - len(done)} missing" in command("show", "study.nc")[1]
+    Path("log.txt").unlink()
+    assert command("run", "study.toml", "--workers", 0)[0] == 0
+    assert sorted(begun() + done) == list(range(20))
+
+
+def test_twenty_kills_change_nothing(puppet, start):
+    study, chance, process = puppets(120, pause=0.03), random.Random(0), None
+    write(study)
+    for kill in range(20):
+        process = process or start(COMMAND, "run", "study.toml", "--workers", 2, "--dashboard", 0)
+        if kill % 4 == 3:
+            time.sleep(chance.uniform(0, 0.3))
+            process.kill()
+            process = process.wait() and None
+        else:
+            count = len(begun())
+            wait_for(lambda count=count, process=process: len(begun()) > count or process.poll() is not None)
+            time.sleep(chance.uniform(0, 0.05))
+            chance.choice(psutil.Process(process.pid).children()).kill()
+    assert len(finished()) < 120
+    same(fracreg.run("study.toml", "study.nc", workers=2), fracreg.run(study, workers=2))
+
+
+def test_a_full_disk_loses_nothing(puppet, start):
+    write(puppets(60))
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    process = start(COMMAND, "run", "study.toml", "--workers", 0, preexec_fn=limit)
+    said = process.communicate()[0]
+    assert (process.returncode, "Traceback" in said, "the same command" in said) == (1, False, True)
+    done = finished()
+    assert 0 < len(done) < 60
+    fracreg.run("study.toml", "study.nc", workers=0)
+    assert len(begun()) == 61
+
+
+def test_a_slow_run_does_not_hold_back_the_rest_of_its_batch(puppet, start):
+    write(puppets(1000, faults={"3": "hang"}))
+    start(COMMAND, "run", "study.toml", "--workers", 1, "--dashboard", 0)
+    wait_for(lambda: 3 in begun())
+    wait_for(lambda: {0, 1, 2} <= set(finished()), 10)
+
+
+def test_failures_are_kept_until_a_retry_is_asked_for(puppet, command):
+    write(puppets(2, faults={"1": "raise"}))
+    for flags in ([], [], ["--retry"]):
+        assert command("run", "study.toml", "--workers", 0, *flags)[0] == 1
+    assert sorted(begun()) == [0, 1, 1]
+
+
+def test_a_longer_timeout_redoes_only_the_runs_that_timed_out(puppet):
+    for timeout in (0.3, 0.3, 0.4):
+        fracreg.run(puppets(2, faults={"1": "hang"}) | {"timeout": timeout}, "study.nc", workers=0)
+    assert sorted(begun()) == [0, 1, 1]
