@@ -1,7 +1,7 @@
 """Print options.md from the option models."""
 
-from fracreg.components.registry import KINDS, Registry
 from fracreg.learning.settings import Loss, Operators, Points
+from fracreg.registry import registry
 from fracreg.study.schema import option_rows, summary
 from fracreg.study.settings import Data, Fitted, General, Range, Whole
 
@@ -38,8 +38,8 @@ print(
 )
 for heading, model in TABLES.items():
     section(f"## {heading}", model)
-for kind in KINDS:
+for kind in HEADINGS:
     print(f"\n## {HEADINGS[kind]}")
-    for entry in sorted(Registry().entries, key=lambda entry: entry.component.name):
+    for entry in sorted(registry().entries, key=lambda entry: entry.component.name):
         if entry.kind == kind and entry.package == "fracreg":
             section(f"### `{entry.component.name}`", entry.component)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from fracreg.errors import RunError, StudyError
 
 if TYPE_CHECKING:
-    from fracreg.components.hooks import hookimpl
-    from fracreg.components.registry import register
+    from fracreg.hooks import hookimpl
     from fracreg.model.solution import Solution
+    from fracreg.registry import register
     from fracreg.study.execution.session import run
     from fracreg.study.results.loading import load
     from fracreg.study.runs.single import solve
@@ -18,9 +18,9 @@ __all__ = ["RunError", "Solution", "StudyError", "hookimpl", "load", "register",
 
 _HOMES = {
     "Solution": "model.solution",
-    "hookimpl": "components.hooks",
+    "hookimpl": "hooks",
     "load": "study.results.loading",
-    "register": "components.registry",
+    "register": "registry",
     "run": "study.execution.session",
     "solve": "study.runs.single",
 }

@@ -1,79 +1,61 @@
-"""Everything that a plugin needs. The built-in plugins import nothing else from fracreg."""
+"""What a plugin needs. Each name is explained in the manual's pages on plugins and components."""
 
 from fracreg.arrays import Array
-from fracreg.components.bases import Basis, Interval, LinearBasis, Network, NetworkBasis, Orders
-from fracreg.components.contracts import Batch, Context, Equation, Objective, Solver, Trained, Trainer
-from fracreg.components.hooks import hookimpl
-from fracreg.components.options import Formula, Texts
-from fracreg.errors import RunError, StudyError, blame, quote
-from fracreg.language.calculus import differentiate
-from fracreg.language.domain import Axis, survey
+from fracreg.components.bases import Basis, Interval, LinearBasis, Network, NetworkBasis
+from fracreg.components.contracts import Context, Equation, Solver
+from fracreg.components.options import Formula
+from fracreg.components.trainers import Objective, Trained, Trainer
+from fracreg.errors import RunError, StudyError
+from fracreg.hooks import hookimpl
+from fracreg.language.domain import Axis
+from fracreg.language.functions import Abbreviation, Function
+from fracreg.language.operators import Derivative, Fractional, Integral, Laplacian, Memory, MemoryOperator
 from fracreg.language.program import Program, evaluate
-from fracreg.language.scope import Scope, read_axis
-from fracreg.language.switches import narrow_peaks
-from fracreg.language.tree import ZERO, Expr, Operator, Term, apply, number, substitute, symbol, terms_of
-from fracreg.model.checks import check_decay, require_real
+from fracreg.language.scope import Scope
+from fracreg.language.tree import Expr, Term
 from fracreg.model.conditions import Condition
+from fracreg.model.output import Output
 from fracreg.model.piecewise import PiecewiseSolution
 from fracreg.model.problem import Problem
-from fracreg.model.residuals import Residuals
-from fracreg.model.rules import operator_matrices
-from fracreg.model.solution import ExactSolution, Solution
-from fracreg.numerics import legendre
-from fracreg.numerics.laplacian import centred_difference_weights, laplacian_matrix
-from fracreg.numerics.mesh import Mesh, graded
+from fracreg.model.solution import Solution
+from fracreg.numerics.kernels import Exponentials, Kernel
 
 __all__ = [
-    "ZERO",
+    "Abbreviation",
     "Array",
     "Axis",
     "Basis",
-    "Batch",
     "Condition",
     "Context",
+    "Derivative",
     "Equation",
-    "ExactSolution",
+    "Exponentials",
     "Expr",
     "Formula",
+    "Fractional",
+    "Function",
+    "Integral",
     "Interval",
+    "Kernel",
+    "Laplacian",
     "LinearBasis",
-    "Mesh",
+    "Memory",
+    "MemoryOperator",
     "Network",
     "NetworkBasis",
     "Objective",
-    "Operator",
-    "Orders",
+    "Output",
     "PiecewiseSolution",
     "Problem",
     "Program",
-    "Residuals",
     "RunError",
     "Scope",
     "Solution",
     "Solver",
     "StudyError",
     "Term",
-    "Texts",
     "Trained",
     "Trainer",
-    "apply",
-    "blame",
-    "centred_difference_weights",
-    "check_decay",
-    "differentiate",
     "evaluate",
-    "graded",
     "hookimpl",
-    "laplacian_matrix",
-    "legendre",
-    "narrow_peaks",
-    "number",
-    "operator_matrices",
-    "quote",
-    "read_axis",
-    "require_real",
-    "substitute",
-    "survey",
-    "symbol",
-    "terms_of",
 ]

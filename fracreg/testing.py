@@ -4,6 +4,7 @@ Each function raises AssertionError, or the component's own error, at the first 
 registered, by its package or with `fracreg.register`.
 """
 
+import math
 import pickle
 from collections.abc import Mapping
 from typing import Any
@@ -12,21 +13,33 @@ import cloudpickle
 import numpy as np
 
 from fracreg.components.bases import Basis, Interval, LinearBasis, NetworkBasis
-from fracreg.components.contracts import Component, Equation, Solver, Trainer
-from fracreg.components.registry import kind_of, registry
+from fracreg.components.building import build, default_name
+from fracreg.components.contracts import Component, Equation, Solver
+from fracreg.components.trainers import Trainer
 from fracreg.errors import StudyError
+from fracreg.language.calculus import partial
+from fracreg.language.functions import Abbreviation, Function
+from fracreg.language.intervals import enclose
+from fracreg.language.operators import Memory, NamedOperator
+from fracreg.language.precision import precise_value
+from fracreg.language.program import evaluate
+from fracreg.language.tree import number, symbol, walk
+from fracreg.language.vocabulary import call
 from fracreg.model.checks import check_problem
+from fracreg.registry import kind_of, registry
 from fracreg.study.execution.session import run
 from fracreg.study.results.loading import load
 from fracreg.study.runs.single import solve
 from fracreg.study.study import Study
 
 
-def _custom(domain: dict[str, list[float]], equation: str, conditions: list[str], exact: str) -> dict[str, Any]:
+def _stated(
+    domain: dict[str, list[float]], equation: str, conditions: list[str], exact: str, unknown: str = "u"
+) -> dict[str, Any]:
     return {
-        "name": "custom",
+        "name": default_name("equation"),
         "domain": domain,
-        "unknowns": ["u"],
+        "unknowns": [unknown],
         "equations": [equation],
         "conditions": conditions,
         "exact": exact,
@@ -34,42 +47,42 @@ def _custom(domain: dict[str, list[float]], equation: str, conditions: list[str]
 
 
 PROBLEMS = {
-    "initial-value": _custom(
+    "initial-value": _stated(
         {"t": [0, 1]}, "caputo(u, 0.5) + u = 1 + t^2 + 2*t^1.5/gamma(2.5)", ["u(0) = 1"], "1 + t^2"
     ),
-    "variable-order": {"name": "lane-emden", "alpha": "2 - 0.3*x", "exact": "x^3 - x^2"},
-    "two-point": _custom({"x": [0, 1]}, "u'' = u", ["u(0) = 1", "u'(1) + u(1) = 2*e"], "exp(x)"),
-    "space-time": _custom(
+    "variable-order": _stated(
+        {"x": [0, 1]},
+        "caputo(y, 2 - 0.3*x) + 2*y'/x + exp(y) = caputo(x^3 - x^2, 2 - 0.3*x) + 6*x - 4 + exp(x^3 - x^2)",
+        ["y(0) = 0", "y'(0) = 0"],
+        "x^3 - x^2",
+        unknown="y",
+    ),
+    "two-point": _stated({"x": [0, 1]}, "u'' = u", ["u(0) = 1", "u'(1) + u(1) = 2*e"], "exp(x)"),
+    "space-time": _stated(
         {"x": [0, 1], "t": [0, 0.2]},
         "diff(u, t) = diff(u, x, 2)",
         ["u(x, 0) = sin(pi*x)", "u(0, t) = 0", "u(1, t) = 0"],
         "exp(-pi^2*t)*sin(pi*x)",
     ),
-    "whole-line": {
-        "name": "ffpl",
-        "alpha": 1,
-        "sigma": 1,
-        "diffusion": 0,
-        "drift": 0,
-        "t_max": 0.5,
-        "initial": "1/(1 + x^2)",
-        "exact": "(1 + t)/((1 + t)^2 + x^2)",
-    },
+    "whole-line": _stated(
+        {"x": [-math.inf, math.inf], "t": [0, 0.5]},
+        "diff(u, t) = -fractional_laplacian(u, 1)",
+        ["u(x, 0) = 1/(1 + x^2)"],
+        "(1 + t)/((1 + t)^2 + x^2)",
+    ),
 }
 """Small problems of each kind, with their solutions."""
 
 
 def _build(component: type[Component], options: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
     kind, table = kind_of(component), {"name": component.name, **options}
-    built = registry().build(kind, table, kind)
+    built = build(kind, table)
     assert type(built) is component, f"another {kind} is registered as {component.name}"
     assert component.__doc__, "it needs a docstring, which `fracreg plugins` shows"
     assert pickle.loads(cloudpickle.dumps(built)).model_dump() == built.model_dump(), (
         "it must survive the trip to a worker"
     )
-    assert registry().build(kind, table | built.model_dump(exclude_none=True), kind) == built, (
-        "its dumped options must rebuild it"
-    )
+    assert build(kind, table | built.model_dump(exclude_none=True)) == built, "its dumped options must rebuild it"
     component.model_json_schema()
     return table, built
 
@@ -126,7 +139,7 @@ def check_trainer(component: type[Trainer], **options: Any) -> None:
     for name in ("initial-value", "variable-order"):
         study = {
             "equation": PROBLEMS[name],
-            "basis": {"name": "legendre", "degree": 4, "precondition": True},
+            "basis": {"name": default_name("basis"), "degree": 4, "precondition": True},
             "trainer": table,
         }
         _check_study(study)
@@ -154,4 +167,65 @@ def check_equation(component: type[Equation], **options: Any) -> None:
     table, equation = _build(component, options)
     check_problem(equation.problem())
     _check_study({"equation": table})
-    _check_study({"equation": table, "basis": {"name": "legendre"}, "reference": {"name": "collocation"}})
+    _check_study(
+        {"equation": table, "basis": {"name": default_name("basis")}, "reference": {"name": default_name("solver")}}
+    )
+
+
+_CELL_EDGES = np.linspace(-3, 3, 26) + 0.0137
+"""Where a function is tried. The shift keeps every sample off its poles and jumps."""
+_BOUND_SLACK = 0.1
+"""Bounds need only show a feature, so a turn that is left out may cost this share of the function's range."""
+
+
+def check_function(function: Function | Abbreviation, *arguments: float) -> None:
+    """Its slopes, its turns and its precise form agree with its values, as each argument varies from those given."""
+    assert registry().entry_of(function), f"{function.name} is not registered"
+    slopes = function.slopes if isinstance(function, Function) else ["any"] * function.arguments
+    given = [*arguments, *[1.0] * len(slopes)][: len(slopes)]
+    x, step = symbol("x"), 1e-6
+    points = np.linspace(_CELL_EDGES[:-1], _CELL_EDGES[1:], 9)
+    for position in (position for position, slope in enumerate(slopes) if slope is not None):
+        node = call(function.name, *given[:position], x, *given[position + 1 :])
+        values, below, above = (evaluate(node, {"x": points + shift}) for shift in (0, -step, step))
+        real = np.isfinite(below) & np.isfinite(above)
+        assert real.any(), "it has no finite value from -3 to 3"
+        slope, difference = evaluate(partial(node, x), {"x": points[real]}), (above[real] - below[real]) / (2 * step)
+        message = f"slope {position + 1} is wrong"
+        np.testing.assert_allclose(slope, difference, rtol=1e-4, atol=1e-7, err_msg=message)
+
+        low, high = enclose(walk(node), {x: points[[0, -1]]})[node]
+        slack = _BOUND_SLACK * np.ptp(values[real])
+        assert not ((values < low - slack) | (values > high + slack)).any(), "its turns lack a peak, a dip or a pole"
+        if isinstance(function, Function) and function.precise:
+            precise = precise_value(node, {"x": (float(points[real][-1]),)})
+            assert math.isclose(precise, values[real][-1], rel_tol=1e-10), "its precise form has other values"
+
+
+def check_operator(definition: type[NamedOperator], *arguments: float) -> None:
+    """Its exponentials add up to its kernel, and the default solver and basis agree with a quadrature of that."""
+    from scipy.integrate import quad
+
+    assert registry().entry_of(definition), f"{definition.name} is not registered"
+    assert definition.__doc__, "it needs a docstring, which `fracreg plugins` shows"
+    operator = definition().operator(*map(number, arguments))
+    assert isinstance(operator, Memory), "with these arguments it has no memory"
+    level = max(int(operator.levels({})), 0)
+    kernel, lags = operator.kernel(level, {}), np.geomspace(1e-6, 1, 25)
+    if (found := kernel.exponentials(1, lags[0])) is not None:
+        total = (np.exp(-np.outer(lags, found.rates)) @ found.weights).real
+        np.testing.assert_allclose(total, kernel.values(lags), 1e-9, 1e-12, err_msg="its exponentials are not it")
+
+    # The operator acts on a power whose derivative at that level is t².
+    true = quad(lambda lag: float(kernel.values(np.array([lag]))[0]) * (1 - lag) ** 2, 0, 1, epsabs=1e-11)[0]
+    applied = f"{definition.name}({', '.join(['y', *map(str, arguments)])})"
+    equation = {
+        "name": default_name("equation"),
+        "domain": {"t": [0, 1]},
+        "unknowns": ["y", "z"],
+        "equations": [f"diff(y, t, {level + 1}) = 2*t", f"z = {applied}"],
+        "conditions": [f"diff(y, t, {times})(0) = 0" for times in range(level + 1)],
+    }
+    for method, error in (({}, 1e-7), ({"basis": {"name": default_name("basis")}}, 1e-3)):
+        found_value = solve({"equation": equation} | method)["z"](1.0)
+        assert math.isclose(found_value, true, rel_tol=error), f"it gives {found_value}, and its kernel {true}"

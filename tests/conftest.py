@@ -11,7 +11,7 @@ settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     """Every test works in a folder of its own, and leaves the registry as it found it."""
-    from fracreg.components.registry import registry
+    from fracreg.registry import registry
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry(), "entries", list(registry().entries))

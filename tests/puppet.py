@@ -15,7 +15,7 @@ class Puppet(Solver):
 
     name = "puppet"
     trains = False
-    faults: dict[str, str] = {}  # noqa: RUF012
+    faults: dict[str, str] = {}
     pause: float = 0
     log: str = os.devnull
 
@@ -40,7 +40,7 @@ class Puppet(Solver):
                     hoard.append(np.ones(2_000_000))
                     time.sleep(0.01)
         return PiecewiseSolution.interpolate(
-            problem, [np.array(problem.window[0])], {"y": np.array([1.0, context.seed])}
+            problem, [np.array(problem.axes[0][1:])], {"y": np.array([1.0, context.seed])}
         )
 
 

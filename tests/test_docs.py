@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 import fracreg
+from fracreg import api
 from fracreg.study.execution.cluster import local_client
 from support import COMMAND, RELAXATION, ROOT, write
 
@@ -21,7 +22,7 @@ BLOCKS = [
     for number, block in enumerate(
         re.findall(r"(?:<!-- (\S+) -->\n)?```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     )
-    if block[1] in ("toml", "python", "sh")
+    if block[1] in ("toml", "python", "sh") and not block[0].startswith("tutorial/")
 ]
 
 
@@ -70,3 +71,9 @@ def test_links(page):
 def test_the_options_page_is_current():
     made = subprocess.check_output([sys.executable, ROOT / "docs" / "options.py"], encoding="utf-8")
     assert made == (ROOT / "docs" / "options.md").read_text("utf-8"), "run: make docs"
+
+
+def test_every_name_of_the_api_is_in_the_manual():
+    prose = " ".join(re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")) for page in PAGES)
+    named = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", prose))))
+    assert set(api.__all__) - named == set()

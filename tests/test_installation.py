@@ -1,6 +1,7 @@
 """Install the wheel and the example plugin outside the checkout, and use them as a stranger would."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -72,8 +73,20 @@ def test_the_wheel_with_the_example_plugin(programs):
         in json.loads(call(programs / "fracreg", "schema"))["properties"]["trainer"]["properties"]["name"]["enum"]
     )
     shutil.copytree(EXAMPLE / "tests", "tests")
-    assert "4 passed" in call(programs / "python", "-m", "pytest", "tests")
-    assert len((EXAMPLE / "fracreg_hermite" / "basis.py").read_text().splitlines()) < 40
+    assert "6 passed" in call(programs / "python", "-m", "pytest", "tests")
+    for name in ("basis", "function", "operator"):
+        assert len((EXAMPLE / "fracreg_hermite" / f"{name}.py").read_text().splitlines()) < 40
+
+
+def test_the_tutorials_files_as_printed(programs):
+    page = (ROOT / "docs" / "plugins.md").read_text("utf-8")
+    for name, text in re.findall(r"(?s)<!-- (tutorial/\S+) -->\n```\w+\n(.*?)```", page):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, "utf-8")
+    install(programs, ROOT)
+    install(programs, "./tutorial")
+    assert "1 ok" in call(programs / "fracreg", "run", "tutorial/study.toml")
+    assert "1 passed" in call(programs / "python", "-m", "pytest", "tutorial/tests")
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git checkout")

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from fracreg.arrays import Array
 from fracreg.components.contracts import Component
+from fracreg.model.solution import CHUNK
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
 
 Orders = tuple[int, ...]
 """A mixed derivative: its order along each coordinate."""
+Sampler = Callable[[Orders, Sequence[Array]], Array]
+"""Gives a derivative of a function at coordinates that broadcast together."""
 
 
 class Interval(NamedTuple):
@@ -37,10 +41,22 @@ class Interval(NamedTuple):
     """Whether such a map is in use."""
     role: Literal["alone", "space", "time"] = "alone"
     """Whether it is the only axis, or which of two."""
+    resolved: Mapping[str, Any] = {}
+    """This axis's entry of each list that `Basis.resolved` gave. It is saved, so trust it over any rule."""
 
 
 class Basis(Component):
-    """A family of trial functions. Subclass `LinearBasis` or `NetworkBasis`."""
+    """A family of trial functions. Subclass `LinearBasis` or `NetworkBasis`, which give these capabilities."""
+
+    kind = "basis"
+    linear: ClassVar[bool]
+    """Whether its functions are fixed and only their weights are trained, so that operators become matrices."""
+    smooth: ClassVar[bool]
+    """Whether it is one smooth function with no elements, which a few samples pin down and a corner defeats."""
+    resolution: ClassVar[float]
+    """About the least relative error that training reaches, which says how closely to follow a singular point."""
+    advice: ClassVar[str] = "Try a larger basis, more points, or longer training."
+    """What to try if a solution proves inaccurate."""
 
     conditions: Literal["built-in", "loss"] = Field(
         "built-in", description="Meet linear conditions exactly, or through a term in the loss."
@@ -53,14 +69,39 @@ class Basis(Component):
         """The ends of the pieces on which its functions are smooth."""
         return np.array([interval.start, interval.stop])
 
-    def resolved(self, intervals: Sequence[Interval]) -> dict[str, object]:
-        """What each `auto` comes to."""
+    def resolved(self, intervals: Sequence[Interval]) -> dict[str, list[Any]]:
+        """What each `auto` comes to, as a list of JSON values with one for each axis."""
         return {}
+
+    def wants_preconditioning(self) -> bool:
+        """Whether trainers that see only gradients should work in well-scaled combinations of the weights."""
+        return False
+
+    @abstractmethod
+    def weight_shape(self, intervals: Sequence[Interval]) -> tuple[int, ...]:
+        """The shape of one unknown's weights."""
+
+    @abstractmethod
+    def piece_size(self, interval: Interval) -> int | None:
+        """How many functions there are on each piece, or None if they cannot be counted."""
+
+    @abstractmethod
+    def point_count(self, interval: Interval, pieces: int, wide: bool) -> int:
+        """How many training points an axis needs. A `wide` one has memory or is infinite."""
+
+    @abstractmethod
+    def sampler(self, intervals: Sequence[Interval], weights: Array) -> Sampler:
+        """One unknown's trained function."""
+
+
+_OVERSAMPLING = {"alone": 2, "space": 1.25, "time": 1.25}
+"""Points for each function. Least squares needs a few more than one, and in two variables each costs their product."""
 
 
 class LinearBasis(Basis):
     """A weighted sum of fixed functions. In two variables, the core takes their tensor product."""
 
+    linear, smooth, resolution = True, False, 1e-11
     precondition: bool | None = Field(
         None,
         description="Whether `adam` and `lbfgs` work in well-scaled combinations of the weights. By default they do "
@@ -78,6 +119,37 @@ class LinearBasis(Basis):
     def combine(self, interval: Interval, points: Array, weights: Array) -> Array:
         """The weighted sum at the points. Override it if there is a quicker way."""
         return np.asarray(self.functions(interval, points, 0) @ weights)
+
+    def wants_preconditioning(self) -> bool:
+        """As its option says."""
+        return "auto" in self.model_dump().values() if self.precondition is None else self.precondition
+
+    def weight_shape(self, intervals: Sequence[Interval]) -> tuple[int, ...]:
+        """An axis for each coordinate."""
+        return tuple(self.size(interval) for interval in intervals)
+
+    def piece_size(self, interval: Interval) -> int:
+        """On average."""
+        return math.ceil(self.size(interval) / (len(self.edges(interval)) - 1))
+
+    def point_count(self, interval: Interval, pieces: int, wide: bool) -> int:
+        """Somewhat more on each piece than it has functions."""
+        per_element = self.size(interval) / (len(self.edges(interval)) - 1)
+        return pieces * (math.ceil(_OVERSAMPLING[interval.role] * per_element) + 2)
+
+    def sampler(self, intervals: Sequence[Interval], weights: Array) -> Sampler:
+        """On a tensor grid, each axis's functions are evaluated once."""
+
+        def sample(order: Orders, coordinates: Sequence[Array]) -> Array:
+            if order == (0,):
+                return self.combine(intervals[0], coordinates[0], weights)
+            first, *rest = (
+                self.functions(interval, points.ravel(), times).reshape(*points.shape, -1)
+                for interval, points, times in zip(intervals, coordinates, order, strict=True)
+            )
+            return np.asarray(np.einsum("...i,...i->...", first @ weights, rest[0]) if rest else first @ weights)
+
+        return sample
 
 
 class Network(ABC):
@@ -117,8 +189,18 @@ class Network(ABC):
         return rows
 
 
+_LEAST_POINTS, _USUAL_MOST_POINTS = 80, 400
+_POINTS_PER_PIECE, _LEAST_PER_PIECE = 40, 12
+_AXIS_POINTS = {("space", False): 32, ("space", True): 56, ("time", False): 16, ("time", True): 28}
+_MORE_PER_PIECE = 8
+"""With these counts a default network has about as many residuals as weights, beyond which its error stops falling."""
+
+
 class NetworkBasis(Basis):
     """A basis that is not linear in its weights. Each unknown gets a network of its own."""
+
+    linear, smooth, resolution = False, True, 1e-6
+    advice = "Try a wider network, more points, or longer training."
 
     @abstractmethod
     def network(self, intervals: Sequence[Interval]) -> Network:
@@ -127,3 +209,30 @@ class NetworkBasis(Basis):
     @abstractmethod
     def weight_count(self, intervals: Sequence[Interval]) -> int:
         """How many weights the network has, without importing torch."""
+
+    def weight_shape(self, intervals: Sequence[Interval]) -> tuple[int, ...]:
+        """One flat vector."""
+        return (self.weight_count(intervals),)
+
+    def piece_size(self, interval: Interval) -> None:
+        """A network has no such count."""
+
+    def point_count(self, interval: Interval, pieces: int, wide: bool) -> int:
+        """Enough for a small network, and more for each piece between breakpoints."""
+        if interval.role == "alone":
+            return max(_LEAST_POINTS, min(_POINTS_PER_PIECE * pieces, _USUAL_MOST_POINTS), _LEAST_PER_PIECE * pieces)
+        return _AXIS_POINTS[interval.role, wide] + _MORE_PER_PIECE * max(pieces - 2, 0)
+
+    def sampler(self, intervals: Sequence[Interval], weights: Array) -> Sampler:
+        """On the CPU, in float64."""
+        import torch
+
+        network, flat_weights = self.network(intervals), torch.from_numpy(weights)
+
+        def sample(order: Orders, coordinates: Sequence[Array]) -> Array:
+            points = np.stack(np.broadcast_arrays(*coordinates), -1)
+            chunks = torch.from_numpy(points.reshape(-1, len(order))).split(CHUNK)
+            values = [network.derivatives(flat_weights, chunk, [order])[0] for chunk in chunks]
+            return torch.cat(values).detach().numpy().reshape(points.shape[:-1])
+
+        return sample

@@ -1,31 +1,53 @@
-"""What an equation, a reference solver and a trainer must do. Bases are in `bases`."""
+"""What every component is, and what an equation and a solver must do."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
-import numpy as np
 from pydantic import Field
 
 from fracreg.arrays import Array
 from fracreg.components.options import Formula, Options
+from fracreg.errors import StudyError
+from fracreg.language.operators import Derivative, Fractional, Integral, Laplacian, Operator
+from fracreg.language.tree import terms_of
+from fracreg.model.output import Output
 from fracreg.model.piecewise import PiecewiseSolution
 from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
-
-if TYPE_CHECKING:
-    from torch import Generator, Tensor
 
 
 class Component(Options):
     """A plugin's options. Keep heavy imports inside methods, so that checking a study stays quick."""
 
+    kind: ClassVar[str]
     name: ClassVar[str]
+    is_default: ClassVar[bool] = False
+    """Whether it serves when a study names none of its kind. Only a built-in one can."""
     layout_version: ClassVar[int] = 1
     """Raise it when saved weights or states change their meaning."""
+    older_layouts: ClassVar[tuple[int, ...]] = ()
+    """Earlier values of `layout_version` that it still restores rightly."""
+
+    @classmethod
+    def finish_definition(cls) -> None:
+        """Make a class from a script ready to travel to workers, without its caller's local variables."""
+        cls.model_rebuild()
+        cls.__pydantic_parent_namespace__ = None
+
+
+def require_known(problem: Problem, operators: tuple[type[Operator], ...], jumps: bool) -> None:
+    """Refuse a problem with an operator of another class than these, or unless `jumps`, the derivative of a jump."""
+    for term in terms_of([*problem.residuals, *(condition.residual for condition in problem.conditions)]):
+        for operator in term.operators:
+            if not isinstance(operator, operators):
+                raise StudyError(f"it does not know the operator {operator.word}.")
+    for index, axis in enumerate(problem.axes):
+        if not jumps and problem.analysis.differentiates_jumps(index):
+            raise StudyError(f"it cannot differentiate a formula that jumps along {axis.name}.")
 
 
 def _ignore(step: int, loss: float) -> None:
@@ -51,16 +73,21 @@ class Context:
 class Equation(Component):
     """States the mathematics."""
 
+    kind = "equation"
     parameters: dict[str, Formula] = Field({}, description="Named numbers or formulas, for use in the other keys.")
 
     @abstractmethod
     def problem(self) -> Problem:
         """Build the problem, or raise StudyError."""
 
+    def output(self) -> Output:
+        """What results should hold beyond the usual."""
+        return Output()
+
     def with_parameters(self, values: Mapping[str, float]) -> Self:
         """A copy with new values for some of its keys or parameters, as a fit needs."""
-        keys = {name: value for name, value in values.items() if name in type(self).fittable()}
-        keys = {name: value for name, value in keys.items() if name not in self.parameters}
+        own = set(self.fittable()) - self.parameters.keys()
+        keys = {name: value for name, value in values.items() if name in own}
         named = {name: value for name, value in values.items() if name not in keys}
         return self.model_copy(update={**keys, "parameters": self.parameters | named})
 
@@ -74,13 +101,25 @@ class Equation(Component):
 class Solver(Component):
     """Solves a problem without training a basis."""
 
+    kind = "solver"
+    operators: ClassVar[tuple[type[Operator], ...]] = (Derivative, Fractional, Laplacian, Integral)
+    """The classes of operators that it knows. A problem with any other is refused before `check` sees it."""
+    jumps: ClassVar[bool] = False
+    """Whether it can differentiate a formula that jumps. If not, such a problem is refused likewise."""
     adaptive: ClassVar[bool] = False
     """Whether it works to the tolerance, and sets the solution's error estimates."""
+    closed_form: ClassVar[bool] = False
+    """Whether it evaluates a formula, which has no error unless it is the wrong one."""
     trains: ClassVar[bool] = False
     """Whether it runs on torch, on the run's device."""
 
     def check(self, problem: Problem) -> None:
         """Raise StudyError if it cannot solve the problem, saying why."""
+
+    def require_able(self, problem: Problem) -> None:
+        """Raise StudyError if its capabilities or its `check` rule the problem out."""
+        require_known(problem, self.operators, self.jumps)
+        self.check(problem)
 
     @abstractmethod
     def solve(self, problem: Problem, context: Context) -> Solution:
@@ -89,73 +128,3 @@ class Solver(Component):
     def restore(self, problem: Problem, state: Mapping[str, Array]) -> Solution:
         """Rebuild a solution from its `state()`."""
         return PiecewiseSolution.restore(problem, state)
-
-
-class Batch(NamedTuple):
-    """Some training points: an index into each axis's points, taken in pairs or as their tensor product."""
-
-    indices: Sequence[Array]
-    tensor: bool
-
-
-class Objective(ABC):
-    """A sum of squares in a vector of weights. It is all that a trainer sees."""
-
-    point_count: int
-    """How many training points a mini-batch can be drawn from."""
-    is_linear: bool
-    """Whether the residual is affine in the weights."""
-    linear_basis: bool
-    """Whether the unknowns are, so that the Jacobian is tall and may be badly conditioned."""
-
-    def without_steep_slopes(self) -> Objective | None:
-        """If the residual holds a root, a copy whose derivatives leave it out: near 0 they would block every step."""
-        return None
-
-    @abstractmethod
-    def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
-        """A mini-batch of at most `size` training points."""
-
-    @abstractmethod
-    def residual(self, weights: Tensor) -> Tensor:
-        """The vector whose sum of squares is the loss."""
-
-    @abstractmethod
-    def linearise(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The residual and its Jacobian."""
-
-    @abstractmethod
-    def loss_and_gradient(self, weights: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
-        """Both, for each row of a stack of weights, on all points or on a batch."""
-
-
-class Trained(NamedTuple):
-    """The outcome for one seed."""
-
-    weights: Tensor
-    losses: Array
-    """The loss at each step."""
-
-
-class Trainer(Component):
-    """Minimises an objective."""
-
-    scale_free: ClassVar[bool] = False
-    """Whether it copes with badly scaled weights by itself, as Newton's method does."""
-
-    def check(self, rows: int, weights: int) -> None:
-        """Raise StudyError if an objective of about this size is beyond it."""
-
-    def step_rows(self, rows: int) -> int:
-        """How many of so many residuals one step looks at."""
-        return rows
-
-    def stacks(self) -> bool:
-        """Whether it gains from training many seeds of a linear basis in one call."""
-        return False
-
-    @abstractmethod
-    def train(
-        self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context
-    ) -> list[Trained]:
-        """Train each row of `weights` on its own, with random numbers from that row's generator."""

@@ -40,7 +40,8 @@ def _explain(error: Mapping[str, Any], model: type[BaseModel], table: Mapping[st
     if error["type"] == "missing":
         return f"{prefix}{'.'.join([*path, str(error['loc'][-1])])} is missing. Add it."
     if error["type"] == "extra_forbidden":
-        return f"{key} is not an option." + (f" {suggest(path[0], model.model_fields)}" if len(path) == 1 else "")
+        hint = suggest(path[0], model.model_fields) if len(path) == 1 else ""
+        return f"{key} is not an option. {hint}".strip()
     reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     return f"{key} = {quote(inner)} is not allowed: {reason[0].lower()}{reason[1:]}." if path else f"{prefix}{reason}"
 
@@ -49,12 +50,13 @@ def validate(model: type[Model], table: Any, key: str = "") -> Model:
     """Read a table of a study as `model`, or refuse it by name."""
     if not isinstance(table, Mapping):
         raise StudyError(f"{key} = {quote(table)} must be a table. Write [{key}] with its keys below.")
+    prefix = f"{key}." if key else ""
     for name, value in table.items():
         field = model.model_fields.get(name)
         if isinstance(value, bool) and field is not None and field.annotation not in (bool, bool | None):
-            raise StudyError(f"{key}{'.' * bool(key)}{name} = {quote(value)} is not allowed: it is not a switch.")
+            raise StudyError(f"{prefix}{name} = {quote(value)} is not allowed: it is not a switch.")
     try:
         return model.model_validate(table)
     except ValidationError as failure:
         errors = sorted(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        raise StudyError(_explain(errors[0], model, table, f"{key}." if key else "")) from None
+        raise StudyError(_explain(errors[0], model, table, prefix)) from None

@@ -1,4 +1,9 @@
-"""Train a basis and the parameters together, as physics-informed networks do."""
+"""Train a basis and the parameters together, as physics-informed networks do.
+
+Method: the parameters join the weights as variables of one objective, mapped so that they cannot leave their bounds.
+Cost: each step builds the operators once more for each parameter.
+Source: Raissi, Perdikaris and Karniadakis, J. Comput. Phys. 378, 2019.
+"""
 
 import math
 from collections.abc import Mapping
@@ -9,19 +14,28 @@ import torch
 from torch import Tensor
 
 from fracreg.arrays import Array
-from fracreg.components.contracts import Batch, Context, Equation, Objective, Trained
+from fracreg.components.contracts import Context, Equation
+from fracreg.components.trainers import Batch, Objective, Trained
 from fracreg.errors import RunError, StudyError
 from fracreg.inference.parameters import Parameter
 from fracreg.inference.starts import starting_point
+from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.objective import PhysicsObjective
 from fracreg.learning.settings import Training
 from fracreg.learning.train import conclude, initial_weights, minimise
-from fracreg.learning.trial import Trial
 from fracreg.model.measurements import Measurements
 from fracreg.model.solution import Solution
 
 _DRIFT = 3e-3
 """How far a gradient trainer's parameters may move before the operators are built again."""
+_MARGIN = 1e-7
+"""The share of their range by which values stay off the bounds, where a problem may change its form."""
+_OFF_BOUND, _LEAST_DISTANCE = 0.999, 1e-3
+"""A start on a bound is moved in this far, since the map is flat there and training could not leave it."""
+_FASTEST_TURN = 2
+_STEPS = {"float64": 1e-7, "float32": 1e-3}
+"""Of the differences by the variables: about the root of the rounding."""
+_LARGEST_VARIABLE = 1e100
 
 
 class JointObjective(Objective):
@@ -40,15 +54,10 @@ class JointObjective(Objective):
         measurements: Measurements | None,
         context: Context,
     ) -> None:
-        self.equation, self.training, self.fit, self.measurements, self.context = (
-            equation,
-            training,
-            fit,
-            measurements,
-            context,
-        )
+        self.equation, self.training, self.fit = equation, training, fit
+        self.measurements, self.context = measurements, context
         self.count = len(fit)
-        self.first: Trial | None = None
+        self.first: Ansatz | None = None
         self.at = lru_cache(maxsize=self.count + 3)(self._build)
         self.start = starting_point(fit, context.seed, lambda values: self.at(tuple(values.tolist())))
         objective = self.at(tuple(self.start.tolist()))[1]
@@ -56,32 +65,24 @@ class JointObjective(Objective):
         self._draw = objective.draw_batch
         self._anchor: Array | None = None
 
-    def _build(self, values: tuple[float, ...]) -> tuple[Trial, PhysicsObjective]:
+    def _build(self, values: tuple[float, ...]) -> tuple[Ansatz, PhysicsObjective]:
         problem = self.equation.with_parameters(dict(zip(self.fit, values, strict=True))).problem()
-        trial = Trial(problem, self.training.basis, self.training.points.ranges)
-        if self.first is not None:
-            # The charts follow the parameters smoothly, but the weights must keep their number and their meaning.
-            pairs = zip(self.first.charts, trial.charts, strict=True)
-            charts = [
-                new if new.kind == old.kind and new.powers.keys() == old.powers.keys() else old for old, new in pairs
-            ]
-            trial = Trial(problem, self.training.basis, self.training.points.ranges, charts)
-            trial.intervals = self.first.intervals
-        objective = PhysicsObjective(trial, self.training, self.measurements, self.context)
-        self.first = self.first or trial
-        return trial, objective
+        ansatz = Ansatz.choose(problem, self.training.basis, self.training.points.ranges, like=self.first)
+        objective = PhysicsObjective(ansatz, self.training, self.measurements, self.context)
+        self.first = self.first or ansatz
+        return ansatz, objective
 
     def values(self, variables: Array) -> tuple[float, ...]:
         """The parameters: each variable is 0 at its start, and turns back smoothly at a bound."""
         found = []
         for variable, start, each in zip(variables.tolist(), self.start.tolist(), self.fit.values(), strict=True):
-            low, high = each.inside(each.low, 1e-7), each.inside(each.high, 1e-7)
+            low, high = each.inside(each.low, _MARGIN), each.inside(each.high, _MARGIN)
             unit = abs(start) or 1
             if math.isfinite(half := (high - low) / 2):
-                angle = math.asin(min(max((start - low) / half - 1, -0.999), 0.999))
-                found.append(low + half * (1 + math.sin(angle + variable * min(unit / half, 2))))
+                angle = math.asin(min(max((start - low) / half - 1, -_OFF_BOUND), _OFF_BOUND))
+                found.append(low + half * (1 + math.sin(angle + variable * min(unit / half, _FASTEST_TURN))))
             elif math.isfinite(bound := low if math.isfinite(low) else high):
-                root = math.sqrt(max(abs(start - bound) / unit, 1e-3)) + variable / 2
+                root = math.sqrt(max(abs(start - bound) / unit, _LEAST_DISTANCE)) + variable / 2
                 found.append(bound + (unit if bound == low else -unit) * root * root)
             else:
                 found.append(start + unit * variable)
@@ -89,10 +90,11 @@ class JointObjective(Objective):
 
     def split(self, weights: Tensor) -> tuple[Tensor, Array]:
         """The basis's weights, and the parameters' variables."""
-        return weights[: -self.count], np.nan_to_num(weights[-self.count :].double().cpu().numpy()).clip(-1e100, 1e100)
+        variables = np.nan_to_num(weights[-self.count :].double().cpu().numpy())
+        return weights[: -self.count], variables.clip(-_LARGEST_VARIABLE, _LARGEST_VARIABLE)
 
     def _neighbours(self, variables: Array) -> list[tuple[float, PhysicsObjective]]:
-        step = 1e-7 if self.context.dtype == "float64" else 1e-3
+        step = _STEPS[self.context.dtype]
         found = []
         for shift in step * np.eye(self.count):
             try:
@@ -144,11 +146,9 @@ class JointObjective(Objective):
 def train_jointly(objective: JointObjective) -> Solution:
     """The trained solution, with the learnt values in its `parameters`."""
     training, context = objective.training, objective.context
-    (trial, fixed), generator = (
-        objective.at(tuple(objective.start.tolist())),
-        torch.Generator().manual_seed(context.seed),
-    )
-    weights = initial_weights(trial, generator, context)
+    ansatz, fixed = objective.at(tuple(objective.start.tolist()))
+    generator = torch.Generator().manual_seed(context.seed)
+    (weights,) = initial_weights(ansatz, [generator], context)
     if objective.linear_basis:  # Undamped steps from random weights would throw the parameters far off.
         weights = minimise(training, fixed, weights[None], [generator], context)[0].weights
     weights = torch.cat([weights, weights.new_zeros(objective.count)])

@@ -14,7 +14,6 @@ from fracreg.inference.starts import difference_step, starting_point
 from fracreg.inference.uncertainty import Estimate, assess, residuals, spreads
 from fracreg.language.program import evaluate
 from fracreg.model.measurements import Measurements, Series
-from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
 
 _EXPLORING = 1e-4
@@ -131,9 +130,12 @@ class SolverModel:
         return True
 
 
-def sample_formulas(problem: Problem, formulas: Mapping[str, float | str]) -> Measurements:
+def sample_formulas(solution: Solution, formulas: Mapping[str, float | str]) -> Measurements:
     """The formulas of `[data]` as measurements, on a grid over the output range."""
-    axes = [np.linspace(*ends, 42 if len(problem.axes) == 1 else 12)[1:-1] for ends in problem.window]
+    problem = solution.problem
+    axes = [
+        np.linspace(*ends, 42 if len(problem.axes) == 1 else 12)[1:-1] for ends in solution.output.ranges(problem.axes)
+    ]
     points = [each.ravel() for each in np.meshgrid(*axes)]
     where = dict(zip(problem.names, points, strict=True))
     return {

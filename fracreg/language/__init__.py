@@ -1,1 +1,1 @@
-"""The maths language: text, expression trees, their derivatives and their values."""
+"""The maths language: text to expression trees, their derivatives, their values, and bounds on them."""

@@ -1,61 +1,80 @@
-"""Symbolic derivatives: along a coordinate, and by the terms of an equation."""
+"""Symbolic derivatives: along a coordinate, by the terms of an equation, and by a fitted parameter.
+
+Method: the chain rule, from the leaves up, with each function's slopes read from its own formulas.
+Cost: linear in the number of distinct nodes for each derivative.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from fracreg.errors import StudyError
-from fracreg.language.functions import FUNCTIONS
-from fracreg.language.parser import parse
-from fracreg.language.tree import ONE, ZERO, Expr, Term, apply, substitute, symbol, terms_of, walk
-from fracreg.language.vocabulary import Pointwise
-
-MAX_ORDER = 12
-_ARGUMENTS = tuple(symbol(name) for name in "abc")
+from fracreg.language.functions import ADD, COMPARISONS, DIVIDE, POWERS, SUBTRACT, WHERE
+from fracreg.language.operators import MAX_ORDER, Derivative
+from fracreg.language.tree import ONE, ZERO, Expr, Term, apply, rewrite, terms_of, walk
+from fracreg.language.vocabulary import fill_in
 
 
 @lru_cache(maxsize=4096)
 def _slope(node: Expr, position: int) -> Expr:
-    formula = FUNCTIONS[node.op].slopes[position]
+    """The derivative of a call by one of its arguments."""
+    formula = node.content.slopes[position]
     if formula is None:
-        raise StudyError(f"{node.op} cannot be differentiated by its argument {position + 1}. Make that a constant.")
-    return substitute(_template(formula), dict(zip(_ARGUMENTS, node.args, strict=False)))
+        raise StudyError(
+            f"{node.content.name} cannot be differentiated by its argument {position + 1}. Make that a constant."
+        )
+    return fill_in(formula, node.args)
 
 
-@lru_cache
-def _template(formula: str) -> Expr:
-    return parse(formula, Pointwise({argument.value: argument for argument in _ARGUMENTS}))
+def _power_rule(node: Expr, slope: Expr) -> Expr:
+    """The derivative of a power with a constant exponent, whose base has the given slope."""
+    base, exponent = node.args
+    if exponent.value < 0:  # A lower power still would underflow long before this one does.
+        return exponent * node * (slope / base)
+    change = _slope(node, 0) * slope
+    if exponent.value < 1 and any(part.kind == "call" and part.content.switch for part in walk(base)):
+        # The root of max(t - 1, 0) is flat before 1, where the chain rule gives infinity times 0.
+        return apply(WHERE, apply(COMPARISONS["=="], slope, 0), 0, change)
+    return change
 
 
-def _chain(root: Expr, leaf: Callable[[Expr], Expr]) -> Expr:
+def _chain_rule(node: Expr, inner: Sequence[Expr]) -> Expr:
+    """The derivative of a call, from those of its arguments."""
+    function = node.content
+    if all(slope is ZERO for slope in inner):
+        return ZERO
+    if function is WHERE:
+        return apply(WHERE, node.args[0], *inner[1:])
+    if function is ADD or function is SUBTRACT:
+        return apply(function, *inner)
+    if function is DIVIDE:  # This form never squares the denominator, which would overflow first.
+        return (inner[0] - node * inner[1]) / node.args[1]
+    if function in POWERS and node.args[1].is_number and inner[1] is ZERO:
+        return _power_rule(node, inner[0])
+    return sum((_slope(node, position) * slope for position, slope in enumerate(inner) if slope is not ZERO), ZERO)
+
+
+def derivative(root: Expr, of_leaf: Callable[[Expr], Expr]) -> Expr:
+    """The derivative of a tree with no fluxes, given that of each leaf."""
     slopes: dict[Expr, Expr] = {}
     for node in walk(root):
-        inner = [slopes[arg] for arg in node.args]
-        if not inner:
-            slopes[node] = leaf(node)
-        elif node.op == "where":
-            slopes[node] = apply("where", node.args[0], *inner[1:])
-        elif node.op in "+-":
-            slopes[node] = apply(node.op, *inner)
-        else:
-            slopes[node] = sum((_slope(node, i) * slope for i, slope in enumerate(inner) if slope is not ZERO), ZERO)
+        slopes[node] = _chain_rule(node, [slopes[arg] for arg in node.args]) if node.args else of_leaf(node)
     return slopes[root]
 
 
-def partial(root: Expr, term: Term) -> Expr:
-    """The derivative by one term, with the others held."""
-    wanted = term.expr
-    return _chain(root, lambda leaf: ONE if leaf is wanted else ZERO)
+def partial(root: Expr, leaf: Expr) -> Expr:
+    """The derivative by one leaf, with the others held."""
+    return derivative(root, lambda other: ONE if other is leaf else ZERO)
 
 
 @lru_cache(maxsize=256)
 def partials(root: Expr) -> Mapping[Term, Expr]:
     """The derivative by each term that appears."""
-    return {term: partial(root, term) for term in terms_of([root])}
+    return {term: partial(root, term.expr) for term in terms_of([root])}
 
 
 def _raise_order(term: Term, coordinate: str, axis: int) -> Expr:
     operator = term.operators[axis]
-    if operator.at is not None or operator.kind == "integral":
+    if operator.removes_coordinate:
         return ZERO
     if operator.local_order is None or any(coordinate in other.order.names for other in term.operators):
         raise StudyError(
@@ -64,19 +83,33 @@ def _raise_order(term: Term, coordinate: str, axis: int) -> Expr:
         )
     if operator.local_order >= MAX_ORDER:
         raise StudyError(f"derivatives go up to order {MAX_ORDER}.")
-    return term.along(axis, operator._replace(order=operator.order + 1)).expr
+    return term.along(axis, Derivative(operator.local_order + 1)).expr
 
 
 def differentiate(root: Expr, coordinate: str, coordinates: Sequence[str] = (), times: int = 1) -> Expr:
-    """The total derivative along `coordinate`. Terms have one operator for each of `coordinates`."""
+    """The derivative along `coordinate`, away from any jumps. Terms have one operator for each of `coordinates`."""
 
-    def leaf(node: Expr) -> Expr:
-        if node.op == "term":
-            return _raise_order(node.value, coordinate, coordinates.index(coordinate))
-        if node.op == "known" and coordinate in node.names:
+    def of_leaf(node: Expr) -> Expr:
+        if node.kind == "term":
+            return _raise_order(node.content, coordinate, coordinates.index(coordinate))
+        if node.kind == "known" and coordinate in node.names:
             raise StudyError("a fractional operator on a formula cannot be differentiated. Write out its closed form.")
         return ONE if coordinate in node.names else ZERO
 
+    root = expand(root)
     for _ in range(times):
-        root = _chain(root, leaf)
+        root = derivative(root, of_leaf)
     return root
+
+
+def expand(root: Expr) -> Expr:
+    """An expression with the derivative of every flux carried out, which holds away from any jumps."""
+    return rewrite(root, _expand_flux) if root.has_flux else root
+
+
+@lru_cache(maxsize=256)
+def _expand_flux(node: Expr) -> Expr | None:
+    if node.kind != "flux":
+        return None
+    axis, coordinates, _ = node.content
+    return differentiate(node.args[0], coordinates[axis], coordinates)

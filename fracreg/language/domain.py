@@ -1,4 +1,4 @@
-"""The coordinates of a problem."""
+"""The coordinates of a problem: an optional time, and a region of space."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.program import evaluate
-from fracreg.language.tree import Expr
+
+FARTHEST = 1e30
+"""How far along an infinite axis formulas are searched."""
+_NEAREST = 2.0**-10
+"""The first cell of that search. Cells double from there, so each is as long as its distance from the origin."""
+_SCANNED = 10.0
+"""A scan of an infinite axis is even in asinh x up to this, and so reaches x = 11,000."""
 
 
 class Axis(NamedTuple):
@@ -23,35 +28,61 @@ class Axis(NamedTuple):
         """Whether both ends are finite."""
         return math.isfinite(self.stop - self.start)
 
+    @property
+    def finite_ends(self) -> list[float]:
+        """Those of its two ends that are finite."""
+        return [end for end in (self.start, self.stop) if math.isfinite(end)]
+
+    @property
+    def origin(self) -> float:
+        """Its first finite end, or 0."""
+        return self.finite_ends[0] if self.finite_ends else 0.0
+
     def scan(self, count: int) -> Array:
-        """Points that cover the axis: even if it is bounded, else spreading out to 1e4."""
+        """Points that sample the axis: even if it is bounded, else spreading outward."""
         if self.bounded:
             return np.linspace(self.start, self.stop, count)
-        origin = next((end for end in (self.start, self.stop) if math.isfinite(end)), 0.0)
-        reach = np.linspace(-10.0 * math.isinf(self.start), 10.0 * math.isinf(self.stop), count)
-        return np.asarray(origin + np.sinh(reach))
+        first = -_SCANNED if math.isinf(self.start) else 0.0
+        last = _SCANNED if math.isinf(self.stop) else 0.0
+        return np.asarray(self.origin + np.sinh(np.linspace(first, last, count)))
+
+    def cells(self, count: int) -> Array:
+        """The edges of cells that cover the axis: so many even ones, or ones that double out to `FARTHEST`."""
+        if self.bounded:
+            return np.linspace(self.start, self.stop, count + 1)
+        distances = 2.0 ** np.arange(math.log2(_NEAREST), math.log2(FARTHEST))
+        edges = np.unique(self.origin + np.concatenate([-distances, [0], distances]))
+        return edges[(edges >= self.start) & (edges <= self.stop)]
+
+
+class Region(NamedTuple):
+    """The axes of space, by their places among a domain's axes. Together they make a box, which may be infinite."""
+
+    indices: tuple[int, ...]
+    axes: tuple[Axis, ...]
+
+
+class Domain(NamedTuple):
+    """The axes in the order that the user gave, and which of them is time."""
+
+    axes: tuple[Axis, ...]
+    time: int | None
+    """The axis along which the solution evolves from initial values."""
+
+    @property
+    def region(self) -> Region | None:
+        """All the other axes, if there are any. Conditions hold at their ends."""
+        indices = tuple(index for index in range(len(self.axes)) if index != self.time)
+        return Region(indices, tuple(self.axes[index] for index in indices)) if indices else None
+
+    @property
+    def line(self) -> int:
+        """The one axis of space, for code that has made sure that there is exactly one."""
+        assert self.region is not None
+        (index,) = self.region.indices
+        return index
 
 
 def grid(names: Sequence[str], points: Sequence[Array]) -> dict[str, Array]:
     """Coordinates that broadcast to the tensor product of `points`."""
     return dict(zip(names, np.ix_(*points), strict=True))
-
-
-def survey(expression: Expr, axes: Sequence[Axis]) -> tuple[Array, dict[str, Array]]:
-    """A formula's values across the axes that it mentions, and where they were taken."""
-    if expression.is_number:
-        return np.array(expression.value), {}
-    used = [axis for axis in axes if axis.name in expression.names]
-    points = grid([axis.name for axis in used], [axis.scan(1025 if len(used) == 1 else 65) for axis in used])
-    return evaluate(expression, points), points
-
-
-def describe_point(points: dict[str, Array], shape: tuple[int, ...], index: int) -> str:
-    """Text such as ' at x = 0.5', for one entry of a survey."""
-    parts = [f"{name} = {np.broadcast_to(values, shape).flat[index]:.6g}" for name, values in points.items()]
-    return f" at {', '.join(parts)}" if parts else ""
-
-
-def highest_value(expression: Expr, axes: Sequence[Axis]) -> float:
-    """The largest value of a formula on the domain."""
-    return float(expression.value if expression.is_number else survey(expression, axes)[0].max())

@@ -1,116 +1,153 @@
-"""The one table of functions, for NumPy and torch, with their derivatives as formulas."""
+"""Pointwise functions: what one must say of itself, and the arithmetic that the grammar builds in.
+
+All functions that a formula calls by name come from plugins, through `fracreg_functions`.
+"""
 
 import operator
-from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
 
 import numpy as np
 
+from fracreg.registry import LOCAL, registry
 
-class Function(NamedTuple):
-    """A pointwise function of the arguments a, b, c."""
-
-    numpy: Callable[..., Any]
-    slopes: tuple[str | None, ...]
-    """The partial derivative by each argument, or None where there is no formula for it."""
-    torch: str | None = None
-    """Its name in torch, if that differs from its key; empty if torch lacks it."""
+ARGUMENTS = "abcd"
+"""What a function's formulas call its arguments."""
+TINY = 1e-300
+"""Stands for a point just beside a pole at 0."""
 
 
-def _special(name: str) -> Callable[..., Any]:
-    def call(*arguments: Any) -> Any:
-        import scipy.special
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A function that formulas may call. Its `values` take NumPy arrays, and broadcast them."""
 
-        return getattr(scipy.special, name)(*arguments)
+    kind: ClassVar[str] = "function"
+    name: str
+    values: Callable[..., Any]
+    slopes: Sequence[str | None]
+    """For each argument, the partial derivative as a formula in a, b, c and d. None if it must be a constant."""
+    _: KW_ONLY
+    description: str = ""
+    turns: Sequence[float] = (0.0,)
+    """Where it peaks, dips, has a pole or begins to be real. Between these it is bounded by its values at the ends."""
+    period: float | None = None
+    """With which the turns repeat."""
+    tame: bool = False
+    """Whether it is never flat next to a spike, so that its samples cannot miss a feature."""
+    costly: bool = False
+    """Whether it is too slow to evaluate at a thousand points just to check a study."""
+    switch: str | None = None
+    """A formula at whose zeros it has a corner or a jump."""
+    jumps: bool = False
+    """Whether it jumps there."""
+    defaults: Sequence[float] = ()
+    """The values of its last arguments, if a call leaves them out."""
+    associative: bool = False
+    """Whether it takes any number of arguments, two at a time."""
+    check: Callable[..., None] | None = None
+    """Raises StudyError for arguments that it cannot take. It gets each as a number, or as None if it varies."""
+    precise: str | Callable[..., Any] | None = None
+    """Its name in mpmath, or a function of mpmath's numbers. It is used where floats overflow or cancel."""
+    torch: str | Callable[..., Any] | None = None
+    """Its name in torch, or a function of tensors. Without one, tensors make a round trip through NumPy."""
 
-    return call
+    @cached_property
+    def on_tensors(self) -> Callable[..., Any]:
+        """The same function for torch."""
+        import torch
+
+        if self.torch is not None:
+            found: Callable[..., Any] = getattr(torch, self.torch) if isinstance(self.torch, str) else self.torch
+            return found
+
+        def through_numpy(*arguments: Any) -> Any:
+            values = self.values(*(argument.detach().cpu().numpy() for argument in arguments))
+            return arguments[0].new_tensor(values)
+
+        return through_numpy
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """An installed function travels by its name, so that equal trees stay one object."""
+        entry = registry().entry_of(self)
+        if self in _ARITHMETIC.values() or (entry and entry.package != LOCAL):
+            return _installed, (self.name,)
+        return super().__reduce_ex__(protocol)
 
 
-def _mittag_leffler(z: Any, a: Any, b: Any) -> Any:
-    from pymittagleffler import mittag_leffler
+@dataclass(frozen=True, eq=False)
+class Abbreviation:
+    """A function that stands for a formula in a, b, c and d, and so needs to say nothing else."""
 
-    if np.ndim(a) or np.ndim(b):
-        return np.vectorize(_mittag_leffler, otypes=[float])(z, a, b)
-    z = np.asarray(z, dtype=float)
-    values, valid = np.full(z.shape, np.nan), np.isfinite(z) & (0 < a < 100) & (abs(b) < 100)
-    if valid.any():
-        values[valid] = np.real(mittag_leffler(z[valid].astype(complex), float(a), float(b)))
-    return values
+    kind: ClassVar[str] = "function"
+    name: str
+    formula: str
+    arguments: int = 1
+    description: str = ""
 
 
-def _root(base: Any, exponent: Any) -> Any:
+def _installed(name: str) -> Any:
+    entry = registry().word(name)
+    return entry.component if entry else _ARITHMETIC[name]
+
+
+def _arithmetic(name: str, values: Callable[..., Any], slopes: Sequence[str | None], **more: Any) -> Function:
+    """A function whose one implementation serves NumPy, torch and mpmath alike."""
+    return replace(Function(name, values, slopes, turns=(), tame=True, precise=values, torch=values), **more)
+
+
+def _comparison(name: str, values: Callable[..., Any], switch: str | None = "a - b") -> Function:
+    return _arithmetic(name, values, ["0", "0"], switch=switch, jumps=True)
+
+
+ROUNDED_BASE = 1e-13
+"""A base this far below 0 is taken for a zero that rounding has moved, as in sqrt(1 - x^2) at the end of its range."""
+
+
+def _real_power(base: Any, exponent: Any) -> Any:
+    return np.where((base < 0) & (base > -ROUNDED_BASE), 0.0, base) ** exponent
+
+
+def _clipped_power(base: Any, exponent: Any) -> Any:
     return np.maximum(base, 0.0) ** exponent
 
 
-def _power(base: Any, exponent: Any) -> Any:
-    """A real power, with a base that is negative only by rounding taken at 0."""
-    return np.where((base < 0) & (base > -1e-13), 0.0, base) ** exponent
+def _clipped_tensor_power(base: Any, exponent: Any) -> Any:
+    return base.clamp(min=0) ** exponent
 
 
-_POWER_SLOPES = ("b*a^(b - 1)", "a^b*log(a)")
-_MITTAG_LEFFLER_SLOPE = (
-    "where(abs(a) < 1e-8, rgamma(b + c), (mittag_leffler(a, b, c - 1) - (c - 1)*mittag_leffler(a, b, c))/(a*b))"
-)
+def _choose(condition: Any, first: Any, second: Any) -> Any:
+    return first if condition else second
 
-FUNCTIONS: dict[str, Function] = {
-    "+": Function(operator.add, ("1", "1")),
-    "-": Function(operator.sub, ("1", "-1")),
-    "*": Function(operator.mul, ("b", "a")),
-    "/": Function(operator.truediv, ("1/b", "-a/b^2")),
-    "<": Function(operator.lt, ("0", "0")),
-    "<=": Function(operator.le, ("0", "0")),
-    "==": Function(operator.eq, ("0", "0")),
-    "!=": Function(operator.ne, ("0", "0")),
-    "^": Function(operator.pow, _POWER_SLOPES),  # a whole exponent
-    "^real": Function(_power, _POWER_SLOPES),  # a known base
-    "^clipped": Function(_root, _POWER_SLOPES),  # a base that holds unknowns; solvers check its sign afterwards
-    "where": Function(np.where, ("0", None, None)),
-    "min": Function(np.minimum, ("where(a <= b, 1, 0)", "where(a <= b, 0, 1)"), "minimum"),
-    "max": Function(np.maximum, ("where(b < a, 1, 0)", "where(b < a, 0, 1)"), "maximum"),
-    "abs": Function(np.abs, ("sign(a)",)),
-    "sign": Function(np.sign, ("0",)),
-    "exp": Function(np.exp, ("exp(a)",)),
-    "log": Function(np.log, ("1/a",)),
-    "sin": Function(np.sin, ("cos(a)",)),
-    "cos": Function(np.cos, ("-sin(a)",)),
-    "tan": Function(np.tan, ("1 + tan(a)^2",)),
-    "asin": Function(np.arcsin, ("(1 - a^2)^-0.5",)),
-    "acos": Function(np.arccos, ("-(1 - a^2)^-0.5",)),
-    "atan": Function(np.arctan, ("1/(1 + a^2)",)),
-    "sinh": Function(np.sinh, ("cosh(a)",)),
-    "cosh": Function(np.cosh, ("sinh(a)",)),
-    "tanh": Function(np.tanh, ("1 - tanh(a)^2",)),
-    "asinh": Function(np.arcsinh, ("(a^2 + 1)^-0.5",)),
-    "acosh": Function(np.arccosh, ("(a^2 - 1)^-0.5",)),
-    "atanh": Function(np.arctanh, ("1/(1 - a^2)",)),
-    "gamma": Function(_special("gamma"), ("gamma(a)*polygamma(0, a)",), ""),
-    "rgamma": Function(_special("rgamma"), ("-rgamma(a)*polygamma(0, a)",), ""),
-    "polygamma": Function(_special("polygamma"), (None, "polygamma(a + 1, b)"), ""),
-    "erf": Function(_special("erf"), ("2/sqrt(pi)*exp(-a^2)",)),
-    "erfc": Function(_special("erfc"), ("-2/sqrt(pi)*exp(-a^2)",)),
-    "erfcx": Function(_special("erfcx"), ("2*a*erfcx(a) - 2/sqrt(pi)",), ""),
-    "mittag_leffler": Function(_mittag_leffler, (_MITTAG_LEFFLER_SLOPE, None, None), ""),
+
+def _power(name: str, values: Callable[..., Any], **more: Any) -> Function:
+    slopes = ["b*a^(b - 1)", "a^b*log(a)"]
+    power = Function(name, values, slopes, turns=(-TINY, 0.0, TINY), precise=operator.pow, torch=operator.pow)
+    return replace(power, **more)
+
+
+ADD = _arithmetic("+", operator.add, ["1", "1"])
+SUBTRACT = _arithmetic("-", operator.sub, ["1", "-1"])
+MULTIPLY = _arithmetic("*", operator.mul, ["b", "a"])
+DIVIDE = _arithmetic("/", operator.truediv, ["1/b", "-(a/b)/b"], turns=(-TINY, TINY), tame=False)
+WHOLE_POWER = _power("^", operator.pow)
+REAL_POWER = _power("^real", _real_power)
+"""With a base that holds no unknowns."""
+CLIPPED_POWER = _power("^clipped", _clipped_power, torch=_clipped_tensor_power)
+"""With a base that holds unknowns, which iterations may carry below 0. Solvers check its sign afterwards."""
+POWERS = (WHOLE_POWER, REAL_POWER, CLIPPED_POWER)
+WHERE = _arithmetic("where", np.where, ["0", None, None], precise=_choose, torch="where")
+COMPARISONS = {
+    "<": _comparison("<", operator.lt),
+    "<=": _comparison("<=", operator.le),
+    "==": _comparison("==", operator.eq, None),
+    "!=": _comparison("!=", operator.ne, None),
 }
-COMPARISONS = ("<", "<=", "==", "!=")
+SIDE = Function("_side", np.sign, ["0"], tame=True, switch="a", jumps=True, precise="sign", torch="sign")
+"""The sign, in the slope of a function with a corner. Unlike a user's sign, its value at 0 means nothing."""
 
-
-@cache
-def torch_function(name: str) -> Callable[..., Any]:
-    """The same function on tensors. Those that torch lacks make a round trip through NumPy."""
-    import torch
-
-    function = FUNCTIONS[name]
-    if name == "^clipped":
-        return lambda base, exponent: base.clamp(min=0) ** exponent
-    if not name[0].isalpha():
-        return torch.pow if name == "^real" else function.numpy
-    if function.torch != "":
-        found: Callable[..., Any] = getattr(torch, function.torch or name)
-        return found
-
-    def through_numpy(*arguments: Any) -> Any:
-        values = function.numpy(*(argument.detach().cpu().numpy() for argument in arguments))
-        return arguments[0].new_tensor(values)
-
-    return through_numpy
+_ARITHMETIC = {
+    function.name: function
+    for function in (ADD, SUBTRACT, MULTIPLY, DIVIDE, *POWERS, WHERE, SIDE, *COMPARISONS.values())
+}

@@ -1,13 +1,16 @@
-"""The grammar. It builds trees through a vocabulary and never runs the text."""
+"""The grammar. It builds trees through a vocabulary and never runs the text.
+
+Method: recursive descent, with one method of `_Parser` for each level of precedence, the loosest first.
+"""
 
 import math
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import NamedTuple, Protocol
 
 from fracreg.errors import StudyError, quote
-from fracreg.language.functions import COMPARISONS
+from fracreg.language.functions import COMPARISONS, WHERE
 from fracreg.language.tree import Expr, apply, number
 
 MAX_LENGTH = 20_000
@@ -54,15 +57,20 @@ def _tokens(text: str) -> tuple[_Token, ...]:
     return (*(_Token(found.lastgroup, found[0]) for found in _TOKEN.finditer(text)), _Token("end", ""))
 
 
+def _is_comparison(node: Expr) -> bool:
+    return node.function in COMPARISONS.values()
+
+
 def _value(node: Expr) -> Expr:
-    if node.op in COMPARISONS:
+    if _is_comparison(node):
         raise StudyError("a comparison belongs in where(condition, a, b).")
     return node
 
 
 class _Parser:
     def __init__(self, text: str, vocabulary: Vocabulary) -> None:
-        self.tokens, self.position, self.depth, self.vocabulary = _tokens(text), 0, 0, vocabulary
+        self.tokens, self.vocabulary = _tokens(text), vocabulary
+        self.position = self.depth = 0
 
     def take(self, *wanted: str) -> str | None:
         text = self.tokens[self.position].text
@@ -74,7 +82,7 @@ class _Parser:
     def unexpected(self, wanted: str) -> StudyError:
         token = self.tokens[self.position]
         found = "the end" if token.kind == "end" else quote(token.text)
-        after = f" after {quote(self.tokens[self.position - 1].text)}" if self.position else ""
+        after = f" after {quote(self.tokens[self.position - 1].text)}" if self.position > 0 else ""
         hints = {"name": " Write * to multiply.", "number": " Write * to multiply.", ",": " Write decimals as 1.5."}
         return StudyError(f"expected {wanted}{after}, but found {found}.{hints.get(token.kind or token.text, '')}")
 
@@ -91,25 +99,27 @@ class _Parser:
         return node
 
     def comparison(self) -> Expr:
-        left, verdict = self.sum(), None
+        left = self.sum()
+        tests = []
         while sign := self.take("<", "<=", ">", ">=", "==", "!="):
-            right = _value(self.sum())
-            pair = (right, _value(left)) if sign[0] == ">" else (_value(left), right)
-            test = apply(sign.replace(">", "<"), *pair)
-            # A chain such as 1 < t < 2 holds where both parts do.
-            left, verdict = right, test if verdict is None else apply("<", 0, apply("where", verdict, _flag(test), 0))
-        return left if verdict is None else verdict
+            right = self.sum()
+            smaller, larger = (right, left) if sign[0] == ">" else (left, right)
+            tests.append(apply(COMPARISONS[sign.replace(">", "<")], _value(smaller), _value(larger)))
+            left = right
+        return reduce(_both, tests) if tests else left
 
     def sum(self) -> Expr:
         node = self.product()
         while sign := self.take("+", "-"):
-            node = apply(sign, _value(node), _value(self.product()))
+            left, right = _value(node), _value(self.product())
+            node = left + right if sign == "+" else left - right
         return node
 
     def product(self) -> Expr:
         node = self.signed()
         while sign := self.take("*", "/"):
-            node = apply(sign, _value(node), _value(self.signed()))
+            left, right = _value(node), _value(self.signed())
+            node = left * right if sign == "*" else left / right
         return node
 
     def signed(self) -> Expr:
@@ -132,9 +142,11 @@ class _Parser:
             found.append(self.nested(self.comparison))
         if not self.take(")"):
             raise self.unexpected('")"')
-        if condition_first and not (found[0].op in COMPARISONS or found[0].is_number):
+        if not condition_first:
+            return [_value(node) for node in found]
+        if not (_is_comparison(found[0]) or found[0].is_number):
             raise StudyError("where(condition, a, b) starts with a comparison, such as t < 1.")
-        return found[: int(condition_first)] + [_value(node) for node in found[int(condition_first) :]]
+        return [found[0], *(_value(node) for node in found[1:])]
 
     def atom(self) -> Expr:
         kind, text = self.tokens[self.position]
@@ -147,15 +159,18 @@ class _Parser:
             raise self.unexpected("a number, a name or a bracket")
         self.position += 1
         if kind == "name":
-            called = self.take("(")
-            return self.vocabulary.call(text, self.arguments(text == "where")) if called else self.vocabulary.name(text)
+            if self.take("("):
+                return self.vocabulary.call(text, self.arguments(condition_first=text == WHERE.name))
+            return self.vocabulary.name(text)
         if not math.isfinite(float(text)):
             raise StudyError(f"{quote(text)} is too large a number.")
         return number(float(text))
 
 
-def _flag(test: Expr) -> Expr:
-    return apply("where", test, 1, 0)
+def _both(first: Expr, second: Expr) -> Expr:
+    """The comparison that holds where two others do, as for the chain 1 < t < 2."""
+    flag = apply(WHERE, first, apply(WHERE, second, 1, 0), 0)
+    return apply(COMPARISONS["!="], flag, 0)
 
 
 def parse(text: str, vocabulary: Vocabulary, equation: bool = False) -> Expr:

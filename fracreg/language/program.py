@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.errors import RunError
-from fracreg.language.functions import FUNCTIONS, torch_function
-from fracreg.language.tree import Expr, Known, Term, walk
-from fracreg.numerics.formulas import fractional_rule
+from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, POWERS, SUBTRACT
+from fracreg.language.precision import can_repair, repair
+from fracreg.language.tree import Expr, Term, walk
 
 _Step = tuple[int, Callable[..., Any], list[int]]
+"""The slot that gets the result, the function, and the slots of its arguments."""
+Anchors = Mapping[str, tuple[float, Array]]
+_CANCELLED = 1e-2
+"""A sum this much smaller than its first part has lost digits, which a division may bring to light."""
 
 
 def _run(steps: list[_Step], slots: list[Any]) -> None:
@@ -21,6 +24,37 @@ def _run(steps: list[_Step], slots: list[Any]) -> None:
             slots[target] = function(slots[sources[0]], slots[sources[1]])
         else:
             slots[target] = function(*[slots[source] for source in sources])
+
+
+def _divides(node: Expr) -> bool:
+    """Whether a node divides by something that varies."""
+    if node.content is DIVIDE:
+        return not node.args[1].is_number
+    return node.function in POWERS and not node.args[1].value >= 0
+
+
+class _Formula:
+    """A part of a program that holds only coordinates, and so can be evaluated again with more digits."""
+
+    def __init__(self, root: Expr, slot: Mapping[Expr, int]) -> None:
+        calls = [node for node in walk(root) if node.args and not node.is_number]
+        self.root, self.slot = root, slot[root]
+        self.parts = [slot[node] for node in calls]
+        self.sums = [(slot[node], slot[node.args[0]]) for node in calls if node.content in (ADD, SUBTRACT)]
+        self.divides = any(map(_divides, calls))
+        self.fragile = self.divides or any(node.content is MULTIPLY and not node.args[0].is_number for node in calls)
+        """Whether it can be 0/0 or infinity times 0."""
+
+    def suspects(self, slots: list[Any], overflowed: bool, relative: bool) -> Any:
+        """The points at which floats may have spoilt it."""
+        found = np.isnan(slots[self.slot])
+        if overflowed:
+            for part in self.parts:
+                found = found | np.isinf(slots[part])
+        if self.divides or relative:
+            for total, first in self.sums:
+                found = found | (np.abs(slots[total]) < _CANCELLED * np.abs(slots[first]))
+        return found
 
 
 class Program:
@@ -35,28 +69,69 @@ class Program:
         slot = {node: index for index, node in enumerate(nodes)}
         self._outputs = [slot[output] for output in outputs]
         self._term_count = len(terms)
-        self._blank = [np.float64(node.value) if node.is_number else None for node in nodes]
-        self._inputs = [(slot[node], node) for node in nodes if node.op in ("symbol", "known")]
+        self._constants = [np.float64(node.value) if node.is_number else None for node in nodes]
+        self._symbols = [(slot[node], node.content) for node in nodes if node.kind == "symbol"]
+        self._known = [(slot[node], node.content) for node in nodes if node.kind == "known"]
+
+        # The steps that mpmath could repeat come first, so that their results are mended before others read them.
+        self._repairable: list[_Step] = []
         self._fixed: list[_Step] = []
         self._varying: list[_Step] = []
+        repairable: set[Expr] = set()
+        read = set(outputs)
         for node in nodes:
-            if node.args:
-                function = torch_function(node.op) if torch and node.has_terms else FUNCTIONS[node.op].numpy
+            if can_repair(node) and repairable.issuperset(node.args):
+                repairable.add(node)
+                steps = self._repairable
+            else:
+                read.update(node.args)
                 steps = self._varying if node.has_terms else self._fixed
+            if node.args and not node.is_number:
+                function = node.content.on_tensors if torch and node.has_terms else node.content.values
                 steps.append((slot[node], function, [slot[arg] for arg in node.args]))
+        self._formulas = [
+            _Formula(node, slot) for node in nodes if node in repairable and node in read and node.args and node.names
+        ]
+        self._fragile = [formula for formula in self._formulas if formula.fragile]
         self._kept = {source for _, _, sources in self._varying for source in sources} | set(self._outputs)
 
-    def bind(self, coordinates: Mapping[str, Any], convert: Callable[[Any], Any] | None = None) -> list[Any]:
-        """The first stage. `convert` is applied to each value that the second stage reads."""
-        slots: list[Any] = list(self._blank)
-        for index, node in self._inputs:
-            slots[index] = coordinates[node.value] if node.op == "symbol" else _known(node.value, coordinates)
+    def bind(
+        self,
+        coordinates: Mapping[str, Any],
+        convert: Callable[[Any], Any] | None = None,
+        anchors: Anchors | None = None,
+    ) -> list[Any]:
+        """The first stage. `convert` is applied to each value that the second stage reads.
+
+        Next to a singular point, `anchors` gives a coordinate as that point and the distances from it. Formulas that
+        cancel there are then right relative to their own size.
+        """
+        slots: list[Any] = list(self._constants)
+        for index, name in self._symbols:
+            slots[index] = coordinates[name]
+        if formulas := self._formulas if anchors else self._fragile:
+            self._run_with_care(formulas, slots, coordinates, anchors or {})
+        else:
+            _run(self._repairable, slots)
+        for index, known in self._known:
+            slots[index] = known.values(coordinates)
         _run(self._fixed, slots)
         if convert is None:
             return slots
         return [convert(value) if value is not None and i in self._kept else None for i, value in enumerate(slots)]
 
-    def __call__(self, bound: list[Any], terms: Sequence[Any] = ()) -> list[Any]:
+    def _run_with_care(
+        self, formulas: list[_Formula], slots: list[Any], coordinates: Mapping[str, Any], anchors: Anchors
+    ) -> None:
+        overflows: list[str] = []
+        with np.errstate(all="ignore", over="call", call=lambda kind, _: overflows.append(kind)):
+            _run(self._repairable, slots)
+            for formula in formulas:
+                suspect = formula.suspects(slots, bool(overflows), bool(anchors))
+                if suspect.any():
+                    slots[formula.slot] = repair(formula.root, slots[formula.slot], suspect, coordinates, anchors)
+
+    def __call__(self, bound: list[Any], terms: Sequence[Any] | Array = ()) -> list[Any]:
         """The second stage."""
         slots = [*terms, *bound[self._term_count :]]
         _run(self._varying, slots)
@@ -76,37 +151,3 @@ def evaluate(expression: Expr, coordinates: Mapping[str, Any]) -> Array:
         values = np.asarray(program(program.bind(arrays))[0], dtype=float)
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
     return values if values.shape == shape else np.broadcast_to(values, shape).copy()
-
-
-def _known(known: Known, coordinates: Mapping[str, Any], panels: int = 0) -> Array:
-    points = dict(zip(known.names, np.broadcast_arrays(*(coordinates[name] for name in known.names)), strict=True))
-    order, panels = evaluate(known.order, points).ravel(), panels or _panels(known)
-    level = np.clip(np.ceil(order - 1e-13), 0, len(known.derivatives) - 1)
-    result = np.zeros(order.shape)
-    for k in np.unique(level):
-        every = np.flatnonzero(level == k)
-        for chosen in np.array_split(every, len(every) * panels // 100_000 + 1):
-            here = {name: values.ravel()[chosen, None] for name, values in points.items()}
-            reach = here[known.coordinate] - known.start
-            mu = np.maximum(k - (known.order.value if known.order.is_number else order[chosen, None]), 0)
-            nodes, weights = fractional_rule(np.reshape(mu, (-1, 1)), panels)
-            samples = evaluate(known.derivatives[int(k)], here | {known.coordinate: known.start + reach * nodes})
-            # A node that rounds onto a singular start has a negligible weight.
-            samples[np.isinf(samples) & (nodes < 1e-12)] = 0
-            result[chosen] = (reach**mu * weights * samples).sum(axis=1)
-    return result.reshape(points[known.coordinate].shape)
-
-
-@lru_cache(maxsize=256)
-def _panels(known: Known) -> int:
-    """The fewest panels that agree with very many."""
-    where = dict.fromkeys(known.names, np.array([0.37, 0.81]))
-    where[known.coordinate] = known.start + (known.stop - known.start) * np.array([0.713, 1.0])
-    truth = np.nan_to_num(_known(known, where, 1536))
-    for panels in (6, 24, 96, 384):
-        if np.abs(np.nan_to_num(_known(known, where, panels)) - truth).max() <= 1e-11 * np.abs(truth).max() + 1e-300:
-            return panels
-    raise RunError(
-        f"a fractional operator acts on a formula that varies too fast along {known.coordinate} to integrate. "
-        "Add an unknown that equals the formula, and apply the operator to that."
-    )

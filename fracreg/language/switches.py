@@ -1,104 +1,193 @@
-"""Where formulas jump, have corners, or peak."""
+"""Where formulas jump or have corners.
+
+Method: the zeros of each switch are isolated by interval arithmetic. A box is dropped once its bounds exclude 0, or
+once the bounds on the slope show that it holds one zero at most. Each zero is then bisected to neighbouring floats.
+Cost: for each switch that is not linear, a few passes over some hundred boxes, and 60 evaluations.
+"""
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.errors import RunError
-from fracreg.language.calculus import differentiate
+from fracreg.errors import StudyError
+from fracreg.language.calculus import differentiate, expand
 from fracreg.language.domain import Axis
+from fracreg.language.functions import SIDE
+from fracreg.language.intervals import enclose
 from fracreg.language.program import evaluate
-from fracreg.language.tree import Expr, walk
+from fracreg.language.survey import extremes
+from fracreg.language.tree import Expr, number, substitute, symbol, walk
+from fracreg.language.vocabulary import switch_of
 
+MAX_BREAKPOINTS = 200_000
+_FIRST_CELLS, _PARTS = 64, 8
+_MOST_ROUNDS = 110
+"""Each divides by 8, so these find a zero at 1e-100 of the range from its start."""
 _SCAN = 8193
-MAX_BREAKPOINTS = 2000
+"""The points at which a switch is sampled if it holds a fractional operator on a formula, which has no bounds."""
+_SAME_POINT = 1e-14
+"""Zeros that are closer than this share of their size differ only by rounding."""
 
 
-def _depends_only_on(node: Expr, axis: Axis) -> bool:
-    return not node.has_terms and node.names == {axis.name}
+def _slope(switch: Expr, name: str) -> Expr | None:
+    try:
+        return differentiate(switch, name)
+    except StudyError:  # It has no formula for its slope, and is then searched without one.
+        return None
 
 
-def _zeros(switch: Expr, name: str, scan: Array) -> Array:
-    """The points where the sign changes, by bisection down to neighbouring floats."""
-    signs = np.sign(evaluate(switch, {name: scan}))
-    scan, signs = scan[np.abs(signs) == 1], signs[np.abs(signs) == 1]
+def _bounds(formula: Expr, name: str, boxes: Array) -> Array:
+    if formula.is_number:
+        return np.full(boxes.shape, formula.value)
+    return enclose(walk(formula), {symbol(name): boxes})[formula]
+
+
+def _separating_points(switch: Expr, slope: Expr | None, axis: Axis, edges: Array) -> Array:
+    """Points with at most one zero of the switch between neighbours. It must be continuous between `edges`."""
+    points, boxes = [edges], np.array([edges[:-1], edges[1:]])
+    for _ in range(_MOST_ROUNDS):
+        inner = np.array([np.nextafter(boxes[0], np.inf), np.nextafter(boxes[1], -np.inf)])
+        low, high = _bounds(switch, axis.name, inner)
+        unsettled = (low < 0) & (high > 0) & (inner[0] < inner[1])
+        if slope is not None:
+            least, most = _bounds(slope, axis.name, inner)
+            unsettled &= ~(((least >= 0) | (most <= 0)) & np.isfinite(high - low))
+        if not unsettled.any():
+            break
+        if unsettled.sum() > 2 * MAX_BREAKPOINTS:
+            raise _too_many(axis)
+        parts = np.linspace(boxes[0, unsettled], boxes[1, unsettled], _PARTS + 1, axis=1)
+        points.append(parts.ravel())
+        boxes = np.array([parts[:, :-1].ravel(), parts[:, 1:].ravel()])
+    return np.unique(np.concatenate(points))
+
+
+def _too_many(axis: Axis) -> StudyError:
+    return StudyError(
+        f"a formula switches over {MAX_BREAKPOINTS:,} times along {axis.name}, or stays within rounding of "
+        "switching. Shorten the range, or simplify the comparison."
+    )
+
+
+def _bisect(switch: Expr, name: str, points: Array) -> Array:
+    """Where the sign changes between neighbouring points, down to neighbouring floats."""
+    signs = np.sign(evaluate(switch, {name: points}))
+    points, signs = points[np.abs(signs) == 1], signs[np.abs(signs) == 1]
     changes = np.flatnonzero(signs[:-1] != signs[1:])
-    low, high = scan[changes], scan[changes + 1]
-    for _ in range(64 if len(changes) else 0):
+    low, high = points[changes], points[changes + 1]
+    while (np.nextafter(low, high) < high).any():
         middle = np.where((low < 0) & (high > 0), 0.0, (low + high) / 2)
         side = np.sign(evaluate(switch, {name: middle})) * signs[changes]
-        low, high = np.where(side >= 0, middle, low), np.where(side > 0, high, middle)
+        low, high = np.where(side < 0, low, middle), np.where(side > 0, high, middle)
     return np.asarray(low)
 
 
-def _turns(formula: Expr, axis: Axis) -> Array:
-    """Where a formula turns. A peak between two points of a scan still changes the sign of its slope."""
-    if _is_plain(formula):
-        return np.empty(0)
-    return _zeros(differentiate(formula, axis.name), axis.name, axis.scan(_SCAN))
+def linear_zero(formula: Expr, name: str) -> tuple[float, float] | None:
+    """The zero and the slope of a formula that is a straight line in one coordinate, or else None."""
+    if formula.has_terms or formula.names != {name} or any(switch_of(node) for node in walk(formula)):
+        return None
+    slope = _slope(formula, name)
+    if slope is None or not (slope.is_number and slope.value):
+        return None
+    return -substitute(formula, {symbol(name): number(0)}).value / slope.value + 0.0, slope.value
+
+
+def _zeros(switch: Expr, axis: Axis, known: Array) -> Array:
+    """The zeros of a switch, given those of the switches inside it."""
+    if (line := linear_zero(switch, axis.name)) is not None:
+        return np.array(line[:1])
+    beside = np.concatenate([np.nextafter(known, -np.inf), known, np.nextafter(known, np.inf)])
+    if any(node.kind == "known" for node in walk(switch)):
+        return _bisect(switch, axis.name, np.union1d(axis.scan(_SCAN), beside))
+    edges = np.union1d(axis.cells(_FIRST_CELLS), beside)
+    return _bisect(switch, axis.name, _separating_points(switch, _slope(switch, axis.name), axis, edges))
 
 
 def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Array:
     """The inner points of an axis where a switch among `nodes` flips, or an order crosses an integer."""
-    switches = [node.switch for node in nodes if node.switch is not None and _depends_only_on(node.switch, axis)]
+    switches = [switch for node in nodes if (switch := switch_of(node))]
     for order in orders:
-        if _depends_only_on(order, axis):
-            values = evaluate(order, {axis.name: axis.scan(_SCAN)})
-            switches += [order - k for k in range(math.ceil(values.min()), math.floor(values.max()) + 1)]
+        if order.names == {axis.name}:
+            least, most = extremes(order, [axis])
+            switches += [order - whole for whole in range(math.ceil(least), math.floor(most) + 1)]
     found = np.empty(0)
-    for switch in switches:
-        # Inner switches come first, and their zeros are where a narrow window such as abs(t - 5) < 0.001 lies.
-        scan = np.unique(np.concatenate([axis.scan(_SCAN), found, _turns(switch, axis)]))
-        found = np.union1d(found, _zeros(switch, axis.name, scan))
+    for switch in dict.fromkeys(switches):
+        if switch.names == {axis.name} and not switch.has_terms:
+            found = np.union1d(found, _zeros(switch, axis, found))
+            found = found[(found > axis.start) & (found < axis.stop)]
         if len(found) > MAX_BREAKPOINTS:
-            raise RunError(f"the formulas switch over {MAX_BREAKPOINTS:,} times along {axis.name}. Shorten the range.")
-    margin = 1e-13 * np.abs(found)
+            raise _too_many(axis)
+    margin = _SAME_POINT * np.abs(found)
     distinct = np.diff(found, prepend=-np.inf) > margin
     return np.asarray(found[distinct & (found > axis.start + margin) & (found < axis.stop - margin)])
 
 
-def first_jump(expression: Expr, axes: Sequence[Axis], index: int) -> float | None:
-    """Where along one axis a known factor or summand of an expression is discontinuous, if anywhere."""
-    axis, nodes = axes[index], walk(expression)
-    if not any(node.op in ("where", "sign") for node in nodes):
-        return None
-    places = breakpoints(nodes, [], axis)
-    others = {each.name: each.scan(9)[:, None] for each in axes}
+class Jumps(NamedTuple):
+    """How the formulas in an expression jump along an axis."""
+
+    inside: Array
+    """The inner points at which they do."""
+    after_start: bool
+    """Whether the value at the start differs from those just after it, as that of t > 0 does."""
+    at_start: bool
+    """Whether it differs from those just before, as that of t >= 0 does. Then nothing says if that is a step."""
+
+    def __bool__(self) -> bool:
+        return bool(len(self.inside)) or self.after_start
+
+
+_OTHER_POINTS = 9
+"""Along each other axis, at which a formula is tested for a jump."""
+_FURTHER, _STAYS = 1000, 0.9
+"""A difference across a gap is a jump if it keeps this share of its size across a gap so many times wider."""
+_ROUNDING = 1e-13
+
+
+def _gap(axis: Axis, places: Array) -> Array:
+    """A distance that is far below any feature of a formula, and yet takes a point past a few floats."""
+    length = axis.stop - axis.start if axis.bounded else 1.0
+    return np.asarray(np.maximum(4 * np.spacing(np.abs(places)), 1e-60 * length))
+
+
+def _differs(formula: Expr, axes: Sequence[Axis], index: int, places: Array, left: int, right: int) -> Array:
+    """For each place, whether a formula jumps between so many small gaps to its left and to its right."""
+    axis = axes[index]
+    others = {each.name: each.scan(_OTHER_POINTS)[:, None] for each in axes}
+    differences = []
+    for gap in (_gap(axis, places), _FURTHER * _gap(axis, places)):
+        before = evaluate(formula, others | {axis.name: places - left * gap})
+        after = evaluate(formula, others | {axis.name: places + right * gap})
+        differences.append(np.abs(after - before))
+    near, far = differences
+    jumps = (near > _STAYS * far) & (near > _ROUNDING * (np.abs(before) + np.abs(after)))
+    return np.asarray(np.atleast_2d(jumps).any(axis=0))
+
+
+def from_the_right(formula: Expr, axis: Axis) -> Expr:
+    """A formula as it is at the start of an axis, where a corner's slope is the one that follows it."""
+    just_after = {axis.name: axis.start + _FURTHER * _gap(axis, np.array(axis.start))}
+    sides = [
+        node for node in walk(formula) if node.content is SIDE and node.names == {axis.name} and not node.has_terms
+    ]
+    return substitute(formula, {side: number(float(evaluate(side, just_after))) for side in sides})
+
+
+def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:
+    """Where along one axis a formula, or a known factor or summand of an expression, is discontinuous."""
+    axis, expression = axes[index], expand(expression)
+    nodes = walk(expression)
+    if not any(node.kind == "call" and node.content.jumps and axis.name in node.names for node in nodes):
+        return Jumps(np.empty(0), False, False)
     parts = {arg for node in nodes if node.has_terms for arg in node.args if not arg.has_terms}
-    for part in parts if expression.has_terms else [expression]:
-        near, far = (
-            np.abs(
-                evaluate(part, others | {axis.name: places + gap}) - evaluate(part, others | {axis.name: places - gap})
-            )
-            for gap in np.outer([1e-12, 1e-9], 1 + np.abs(places))
-        )
-        if (jumps := np.atleast_2d((near > 0.9 * far) & (near > 1e-13)).any(axis=0)).any():
-            return float(places[jumps][0])
-    return None
-
-
-def narrow_peaks(nodes: Sequence[Expr], axis: Axis) -> Array:
-    """The tops of bumps in the formulas that a coarse mesh could step over."""
-    parts = [node for node in nodes if node.op in ("exp", "/", "^", "^real", "tanh", "erf", "erfc", "atan")]
-    parts = [node for node in parts if _depends_only_on(node, axis) and not _is_plain(node)]
-    scan = axis.scan(_SCAN if parts else 2)
-    found: list[float] = []
-    for part in parts:
-        values = np.nan_to_num(evaluate(part, {axis.name: scan}), nan=0.0, posinf=0.0, neginf=0.0)
-        slopes = np.abs(np.diff(values))
-        top = 1 + np.flatnonzero((slopes[1:-1] > slopes[:-2]) & (slopes[1:-1] >= slopes[2:]))
-        steep = top[(slopes[top] > 0.01 * np.ptp(values)) & (top > 4) & (top < _SCAN - 5)]
-        found += scan[steep].tolist() if len(steep) <= 200 else []
-        for turn in _turns(part.args[0], axis)[:200] if part.op == "exp" else ():
-            curvature = -float(evaluate(differentiate(part.args[0], axis.name, times=2), {axis.name: turn}))
-            spacing = np.diff(scan)[min(int(np.searchsorted(scan, turn)), len(scan) - 2)]
-            if curvature * spacing**2 > 1:  # Too narrow for the scan itself.
-                found += (turn + np.array([-9, -3, 0, 3, 9]) / math.sqrt(curvature)).tolist()
-    return np.unique([point for point in found if axis.start < point < axis.stop])
-
-
-def _is_plain(node: Expr) -> bool:
-    """Whether a node is too simple to hold a bump, or too costly to scan."""
-    return all(not arg.args for arg in node.args) or any(part.op in ("known", "mittag_leffler") for part in walk(node))
+    places, start = breakpoints(nodes, [], axis), np.array([axis.start])
+    inside, after_start, at_start = np.zeros(len(places), dtype=bool), False, False
+    with np.errstate(all="ignore"):
+        for part in parts if expression.has_terms else [expression]:
+            inside |= _differs(part, axes, index, places, 1, 1)
+            if math.isfinite(axis.start):
+                after_start |= bool(_differs(from_the_right(part, axis), axes, index, start, 0, 1))
+                at_start |= bool(_differs(from_the_right(part, axis), axes, index, start, 1, 0))
+    return Jumps(places[inside], after_start, at_start and not after_start)

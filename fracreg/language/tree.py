@@ -3,125 +3,174 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from fracreg.errors import StudyError
-from fracreg.language.functions import COMPARISONS, FUNCTIONS
+from fracreg.language.functions import (
+    ADD,
+    CLIPPED_POWER,
+    DIVIDE,
+    MULTIPLY,
+    POWERS,
+    REAL_POWER,
+    SUBTRACT,
+    WHERE,
+    WHOLE_POWER,
+    Function,
+)
+
+if TYPE_CHECKING:
+    from fracreg.language.operators import Operator
 
 MAX_NODES = 200_000
+Kind = Literal["number", "parameter", "symbol", "term", "known", "call", "flux"]
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
+_NONE: frozenset[str] = frozenset()
 
 
 class Expr:
-    """A node: a `number`, `symbol`, `term` or `known` leaf with a `value`, or a function of `args`.
+    """A node of a formula. Build them with `number`, `symbol`, `apply` and Python's arithmetic operators.
 
-    Build them with `number`, `symbol`, `apply` and Python's arithmetic operators.
+    | `kind` | is | and its `content` is |
+    |---|---|---|
+    | number | a constant | the float |
+    | parameter | a constant that a fit varies | its name and its value |
+    | symbol | a coordinate | its name |
+    | term | an unknown under linear operators | the `Term` |
+    | known | a fractional operator on a formula | the `Known` |
+    | call | a function of `args` | the `Function` |
+    | flux | the derivative of its one argument, kept whole | the `Flux` |
     """
 
-    __slots__ = ("__weakref__", "args", "has_terms", "names", "op", "value")
-    op: str
+    kind: Kind
+    content: Any
     args: tuple[Expr, ...]
-    value: Any
     names: frozenset[str]
-    """The symbols that it mentions, apart from those inside terms."""
+    """The coordinates that it mentions, apart from those inside terms."""
+    parameters: frozenset[str]
+    """The fitted parameters that it mentions, apart from those inside terms."""
     has_terms: bool
+    has_flux: bool
+    is_number: bool
+    """Whether it is a finite constant."""
+    value: float
+    """That constant, or else NaN."""
 
-    def __new__(cls, op: str, args: tuple[Expr, ...] = (), value: Any = None) -> Expr:
+    def __new__(cls, kind: Kind, content: Any, args: tuple[Expr, ...] = ()) -> Expr:
         """Find the existing equal node, or make it."""
-        key = (op, args, value)
+        key = (kind, content, args)
         node = _INTERNED.get(key)
         if node is None:
             node = object.__new__(cls)
-            node.op, node.args, node.value = key
-            node.has_terms = op == "term"
-            node.names = frozenset([value] if op == "symbol" else value.names if op == "known" else ())
-            for arg in args:
-                node.has_terms |= arg.has_terms
-                node.names |= arg.names
+            node.kind, node.content, node.args = key
+            node._summarise()
             _INTERNED[key] = node
         return node
 
+    def _summarise(self) -> None:
+        kind, content = self.kind, self.content
+        self.has_terms, self.has_flux = kind == "term", kind == "flux"
+        self.names = self.parameters = _NONE
+        self.value = math.nan
+        if kind == "number":
+            self.value = content
+        elif kind == "parameter":
+            self.parameters, self.value = frozenset([content[0]]), content[1]
+        elif kind == "symbol":
+            self.names = frozenset([content])
+        elif kind == "known":
+            self.names, self.parameters = content.names, content.parameters
+        for arg in self.args:
+            self.has_terms |= arg.has_terms
+            self.has_flux |= arg.has_flux
+            self.names |= arg.names
+            self.parameters |= arg.parameters
+        if kind == "call" and self.parameters and all(arg.is_number for arg in self.args):
+            self.value = _fold(content, self.args)
+        self.is_number = kind == "number" or math.isfinite(self.value)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Expr, (self.op, self.args, self.value)
+        return Expr, (self.kind, self.content, self.args)
 
     @property
-    def is_number(self) -> bool:
-        """Whether it is a constant, held in `value`."""
-        return self.op == "number"
+    def function(self) -> Function | None:
+        """The function of a call, and None for any other node."""
+        return self.content if self.kind == "call" else None
 
     @property
-    def switch(self) -> Expr | None:
-        """The expression at whose zeros this node jumps or has a corner, if it can."""
-        if self.op in (*COMPARISONS, "min", "max"):
-            return self.args[0] - self.args[1]
-        return self.args[0] if self.op in ("abs", "sign") else None
+    def is_whole(self) -> bool:
+        """Whether it is a whole number, and stays one during a fit."""
+        return self.kind == "number" and self.value.is_integer()
+
+    def with_args(self, args: Sequence[Expr]) -> Expr:
+        """The same call or flux, of other arguments."""
+        if self.kind == "flux":
+            return ZERO if args[0].is_number else Expr("flux", self.content, tuple(args))
+        return args[0] ** args[1] if self.content in POWERS else apply(self.content, *args)
 
     def __add__(self, other: Expr | float) -> Expr:
-        return apply("+", self, other)
+        return apply(ADD, self, other)
 
     def __radd__(self, other: float) -> Expr:
-        return apply("+", other, self)
+        return apply(ADD, other, self)
 
     def __sub__(self, other: Expr | float) -> Expr:
-        return apply("-", self, other)
+        return apply(SUBTRACT, self, other)
 
     def __rsub__(self, other: float) -> Expr:
-        return apply("-", other, self)
+        return apply(SUBTRACT, other, self)
 
     def __mul__(self, other: Expr | float) -> Expr:
-        return apply("*", self, other)
+        return apply(MULTIPLY, self, other)
 
     def __rmul__(self, other: float) -> Expr:
-        return apply("*", other, self)
+        return apply(MULTIPLY, other, self)
 
     def __truediv__(self, other: Expr | float) -> Expr:
-        return apply("/", self, other)
+        return apply(DIVIDE, self, other)
 
     def __pow__(self, other: Expr | float) -> Expr:
         exponent = other if isinstance(other, Expr) else number(other)
-        whole = exponent.is_number and float(exponent.value).is_integer()
-        return apply("^" if whole else "^clipped" if self.has_terms else "^real", self, exponent)
+        if exponent.is_whole:
+            return apply(WHOLE_POWER, self, exponent)
+        return apply(CLIPPED_POWER if self.has_terms else REAL_POWER, self, exponent)
 
     def __neg__(self) -> Expr:
-        return apply("*", -1, self)
+        return apply(MULTIPLY, -1, self)
+
+
+class FreeValue(float):
+    """The value of a parameter that a fit varies. It becomes a leaf of its own, so that solvers can differentiate."""
+
+    name: str
+
+    def __new__(cls, value: float, name: str) -> FreeValue:
+        """A float that knows its name."""
+        free = super().__new__(cls, value)
+        free.name = name
+        return free
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FreeValue, (float(self), self.name)
 
 
 def number(value: float) -> Expr:
     """A constant."""
-    return Expr("number", value=float(value) + 0.0)
+    if isinstance(value, FreeValue):
+        return Expr("parameter", (value.name, float(value)))
+    return Expr("number", float(value) + 0.0)  # Adding 0 makes -0 the same as 0.
 
 
 def symbol(name: str) -> Expr:
     """A coordinate."""
-    return Expr("symbol", value=name)
+    return Expr("symbol", name)
 
 
 ZERO, ONE = number(0), number(1)
-
-
-class Operator(NamedTuple):
-    """A linear operator along one axis.
-
-    A `derivative` has any real order: Caputo's if fractional, a Riemann-Liouville integral if negative. With `at`
-    it is taken at that point alone. An `integral` runs over the whole axis.
-    """
-
-    kind: Literal["derivative", "laplacian", "integral"] = "derivative"
-    order: Expr = ZERO
-    at: float | None = None
-
-    @property
-    def local_order(self) -> int | None:
-        """Its order if it is an ordinary derivative, else None."""
-        whole = self.kind == "derivative" and self.order.is_number and self.order.value.is_integer()
-        return int(self.order.value) if whole and self.order.value >= 0 else None
-
-
-IDENTITY = Operator()
 
 
 class Term(NamedTuple):
@@ -133,60 +182,62 @@ class Term(NamedTuple):
     @property
     def expr(self) -> Expr:
         """The term as a leaf of a tree."""
-        return Expr("term", value=self)
+        return Expr("term", self)
 
     def along(self, axis: int, operator: Operator) -> Term:
         """The same term with another operator on one axis."""
         return Term(self.unknown, (*self.operators[:axis], operator, *self.operators[axis + 1 :]))
 
 
-class Known(NamedTuple):
-    """A fractional derivative or integral of a formula, from `start`."""
+class Flux(NamedTuple):
+    """Says along which axis a `flux` node differentiates, and whether its argument holds a formula that jumps."""
 
-    derivatives: tuple[Expr, ...]
-    """The formula and its derivatives, up to the order's ceiling."""
-    order: Expr
-    coordinate: str
-    start: float
-    stop: float
-
-    @property
-    def names(self) -> frozenset[str]:
-        """The coordinates that it depends on."""
-        return self.derivatives[0].names | self.order.names | {self.coordinate}
+    axis: int
+    coordinates: tuple[str, ...]
+    jumps: bool
 
 
-def _simplify(op: str, left: Expr, right: Expr) -> Expr | None:
-    if (right is ZERO and op in "+-") or (right is ONE and op in "*/^"):
-        return left
-    if (left is ZERO and op == "+") or (left is ONE and op == "*"):
-        return right
-    if (left is ZERO and op in "*/") or (right is ZERO and op == "*") or (left is right and op == "-"):
-        return ZERO
-    if right is ZERO and op == "^":
-        return ONE
-    if op == "*" and right.is_number:
-        return apply("*", right, left)
-    if op == "*" and left.is_number and right.op == "*" and right.args[0].is_number:
-        return apply("*", left.value * right.args[0].value, right.args[1])
-    return None
+def _fold(function: Function, args: Sequence[Expr]) -> float:
+    if function in (ADD, SUBTRACT, MULTIPLY):  # These cannot warn, and are most of the calls.
+        return float(function.values(args[0].value, args[1].value))
+    with np.errstate(all="ignore"):
+        return float(function.values(*[np.float64(arg.value) for arg in args]))
 
 
-def apply(op: str, *arguments: Expr | float) -> Expr:
-    """A function from the table, with constants folded."""
+def _simplify(function: Function, left: Expr, right: Expr) -> Expr | None:
+    """What arithmetic with 0 or 1 comes to. A product's constants are gathered in front."""
+    if function is ADD:
+        return left if right is ZERO else right if left is ZERO else None
+    if function is SUBTRACT:
+        return left if right is ZERO else ZERO if left is right else None
+    if function is DIVIDE:
+        return left if right is ONE or (left is ZERO and right is not ZERO) else None
+    if function is WHOLE_POWER:
+        return left if right is ONE else ONE if right is ZERO else None
+    if function is not MULTIPLY:
+        return None
+    if right.kind == "number":
+        left, right = right, left
+    if left is ZERO or left is ONE:
+        return right if left is ONE else ZERO
+    if left.kind != "number":
+        return None
+    if right.content is MULTIPLY and right.args[0].kind == "number":
+        return apply(MULTIPLY, left.value * right.args[0].value, right.args[1])
+    return Expr("call", MULTIPLY, (left, right))
+
+
+def apply(function: Function, *arguments: Expr | float) -> Expr:
+    """A call of a function, with constants folded."""
     args = tuple([argument if isinstance(argument, Expr) else number(argument) for argument in arguments])
-    if op == "where" and (args[0].is_number or args[1] is args[2]):
+    if function is WHERE and (args[0].kind == "number" or args[1] is args[2]):
         return args[1] if args[0].value else args[2]
-    if all(arg.op == "number" for arg in args):
-        if op in ("+", "-", "*") and math.isfinite(value := FUNCTIONS[op].numpy(args[0].value, args[1].value)):
+    if all(arg.kind == "number" for arg in args):
+        if math.isfinite(value := _fold(function, args)):
             return number(value)
-        with np.errstate(all="ignore"):
-            value = float(FUNCTIONS[op].numpy(*[np.float64(arg.value) for arg in args]))
-        if math.isfinite(value) or op in COMPARISONS:
-            return number(value)
-    elif len(op) == 1 and (simpler := _simplify(op, *args)) is not None:
+    elif len(args) == 2 and (simpler := _simplify(function, *args)) is not None:
         return simpler
-    return Expr(op, args)
+    return Expr("call", function, args)
 
 
 def walk(*roots: Expr) -> list[Expr]:
@@ -206,21 +257,26 @@ def walk(*roots: Expr) -> list[Expr]:
 
 def terms_of(expressions: Iterable[Expr]) -> list[Term]:
     """The distinct terms, in order of appearance."""
-    return [node.value for node in walk(*expressions) if node.op == "term"]
+    return [node.content for node in walk(*expressions) if node.kind == "term"]
 
 
-def rewrite(root: Expr, leaf: Callable[[Expr], Expr], values: Mapping[Expr, Expr] | None = None) -> Expr:
-    """Rebuild a tree with the nodes in `values` replaced, and each other leaf replaced by `leaf` of it."""
+def rewrite(root: Expr, replace: Callable[[Expr], Expr | None]) -> Expr:
+    """Rebuild a tree from the leaves up. Each node for which `replace` gives another is swapped for that."""
     new: dict[Expr, Expr] = {}
     for node in walk(root):
-        if values and node in values:
-            new[node] = values[node]
-            continue
-        args = [new[arg] for arg in node.args]
-        new[node] = leaf(node) if not args else args[0] ** args[1] if node.op[0] == "^" else apply(node.op, *args)
+        replacement = replace(node)
+        if replacement is None:
+            args = tuple([new[arg] for arg in node.args])
+            replacement = node if args == node.args else node.with_args(args)
+        new[node] = replacement
     return new[root]
 
 
 def substitute(root: Expr, values: Mapping[Expr, Expr]) -> Expr:
     """Replace some nodes."""
-    return rewrite(root, lambda leaf: leaf, values)
+    return rewrite(root, values.get)
+
+
+def without_terms(root: Expr) -> Expr:
+    """An expression with all its terms set to 0."""
+    return rewrite(root, lambda node: ZERO if node.kind == "term" else None)

@@ -1,21 +1,18 @@
-"""The names of pointwise formulas: constants, functions and the user's own."""
+"""The names of pointwise formulas: constants, the plugins' functions, and the user's own."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import reduce
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, reduce
+from typing import Any
 
 from fracreg.errors import StudyError, suggest
-from fracreg.language.functions import FUNCTIONS
-from fracreg.language.tree import ONE, Expr, apply, number
+from fracreg.language.functions import ARGUMENTS, SIDE, WHERE, Abbreviation, Function
+from fracreg.language.parser import parse
+from fracreg.language.tree import Expr, apply, number, substitute, symbol
+from fracreg.registry import WORDS, registry
 
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
-_INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-_ALIASES = {"ln": "log", "Γ": "gamma"} | {f"arc{name}": f"a{name}" for name in _INVERSES}
-_RECIPROCALS = {"sec": "cos", "csc": "sin", "cot": "tan", "sech": "cosh", "csch": "sinh", "coth": "tanh"}
-_DERIVED: dict[str, Callable[[Expr], Expr]] = {
-    "sqrt": lambda a: a**0.5,
-    "log10": lambda a: apply("log", a) / math.log(10),
-}
+_GRAMMAR = {function.name: function for function in (WHERE, SIDE)}
 
 
 class Pointwise:
@@ -23,10 +20,13 @@ class Pointwise:
 
     def __init__(self, names: Mapping[str, Expr]) -> None:
         self.names = dict(names)
+        self.called: set[Any] = set()
+        """The plugins' functions and operators that formulas have called."""
 
-    def functions(self) -> list[str]:
-        """Every name that may be called."""
-        return [*(name for name in FUNCTIONS if name[0].isalpha()), *_DERIVED, *_RECIPROCALS]
+    def callable_names(self) -> list[str]:
+        """Every name that may be called. One that starts with _ only serves in the slopes of others."""
+        names = [WHERE.name, *(name for kind in WORDS for name in registry().names(kind))]
+        return [name for name in names if not name.startswith("_")]
 
     def name(self, word: str) -> Expr:
         """A name on its own."""
@@ -34,27 +34,30 @@ class Pointwise:
             return self.names[word]
         if word in _CONSTANTS:
             return number(_CONSTANTS[word])
-        hint = f"Call it, as in {word}(...)," if word in self.functions() else suggest(word, [*self.names, "pi", "e"])
-        raise StudyError(f"{word} is not defined. {hint} Or give it a value in equation.parameters.")
+        if word in self.callable_names():
+            hint = f"Call it, as in {word}(...), or"
+        else:
+            hint = f"{suggest(word, [*self.names, 'pi', 'e'])} Or"
+        raise StudyError(f"{word} is not defined. {hint} give it a value in equation.parameters.")
+
+    def lookup(self, word: str) -> Any:
+        """The function or the operator that a name before brackets stands for, or None."""
+        entry = registry().word(word)
+        if entry is None:
+            return _GRAMMAR.get(word)
+        self.called.add(entry.component)
+        return entry.component
 
     def call(self, word: str, arguments: list[Expr]) -> Expr:
         """A name before brackets."""
-        name = _ALIASES.get(word, word)
-        if name in ("min", "max") and len(arguments) > 1:
-            return reduce(lambda left, right: apply(name, left, right), arguments)
-        if name == "mittag_leffler" and len(arguments) == 2:
-            arguments = [*arguments, ONE]
-        if name not in FUNCTIONS and name not in _DERIVED and name not in _RECIPROCALS:
-            hint = f"Write {word}*(...) to multiply." if word in self.names else suggest(word, self.functions())
-            raise StudyError(f"{word} is not a function. {hint}")
-        wanted = len(FUNCTIONS[name].slopes) if name in FUNCTIONS else 1
-        if len(arguments) != wanted:
-            raise StudyError(f"{word} takes {wanted} argument{'s' * (wanted > 1)}, not {len(arguments)}.")
-        if name == "polygamma" and not (arguments[0].is_number and arguments[0].value in range(30)):
-            raise StudyError("polygamma(n, x) needs a whole number n from 0 to 29.")
-        if name in _RECIPROCALS:
-            return ONE / apply(_RECIPROCALS[name], *arguments)
-        return _DERIVED[name](*arguments) if name in _DERIVED else apply(name, *arguments)
+        function = self.lookup(word)
+        if isinstance(function, Abbreviation):
+            _require_count(word, function.arguments, len(arguments))
+            return fill_in(function.formula, arguments)
+        if isinstance(function, Function):
+            return _call(function, arguments)
+        hint = f"Write {word}*(...) to multiply." if word in self.names else suggest(word, self.callable_names())
+        raise StudyError(f"{word} is not a function. {hint}{registry().broken()}")
 
     def prime(self, operand: Expr) -> Expr:
         """The derivative that a prime stands for."""
@@ -63,3 +66,57 @@ class Pointwise:
     def at(self, operand: Expr, point: list[Expr]) -> Expr:
         """An expression before brackets."""
         raise StudyError("brackets follow a value. Write * to multiply.")
+
+
+def _require_count(word: str, wanted: int, given: int) -> None:
+    if given != wanted:
+        raise StudyError(f"{word} takes {wanted} {'argument' if wanted == 1 else 'arguments'}, not {given}.")
+
+
+def _call(function: Function, arguments: list[Expr]) -> Expr:
+    if function.associative and len(arguments) > 2:
+        return reduce(lambda left, right: apply(function, left, right), arguments)
+    missing = len(function.slopes) - len(arguments)
+    if 0 < missing <= len(function.defaults):
+        arguments = [*arguments, *map(number, function.defaults[-missing:])]
+    _require_count(function.name, len(function.slopes), len(arguments))
+    if function.check:
+        function.check(*(argument.value if argument.is_number else None for argument in arguments))
+    return apply(function, *arguments)
+
+
+def call(word: str, *arguments: Expr | float) -> Expr:
+    """A call of a registered function, as a formula would make it."""
+    return Pointwise({}).call(word, [each if isinstance(each, Expr) else number(each) for each in arguments])
+
+
+_PLACEHOLDERS = {name: symbol(f"argument {name}") for name in ARGUMENTS}
+
+
+class _Template(Pointwise):
+    """Reads a function's own formulas, whose arguments are checked only when they are filled in."""
+
+    def call(self, word: str, arguments: list[Expr]) -> Expr:
+        function = self.lookup(word)
+        if isinstance(function, Function) and len(arguments) == len(function.slopes):
+            return apply(function, *arguments)
+        return super().call(word, arguments)
+
+
+@lru_cache(maxsize=512)
+def _template(formula: str, _newest: Any) -> Expr:
+    return parse(formula, _Template(_PLACEHOLDERS))
+
+
+def fill_in(formula: str, arguments: Sequence[Expr]) -> Expr:
+    """One of a function's formulas in a, b, c and d, with these arguments in their place."""
+    # A notebook may define a function again, and the templates that call it must then be read again.
+    newest = registry().entries[-1].component
+    return substitute(_template(formula, newest), dict(zip(_PLACEHOLDERS.values(), arguments, strict=False)))
+
+
+def switch_of(node: Expr) -> Expr | None:
+    """The expression at whose zeros a node jumps or has a corner, if it can."""
+    if node.kind == "call" and node.content.switch:
+        return fill_in(node.content.switch, node.args)
+    return None

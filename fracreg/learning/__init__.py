@@ -1,1 +1,1 @@
-"""From a problem and a basis to the objective that a trainer minimises, and back to a solution."""
+"""Training: from a problem and a basis to a sum of squares, and from trained weights to a solution."""

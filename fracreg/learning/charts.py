@@ -1,4 +1,9 @@
-"""The coordinate in which a basis works: the axis itself, or a map that tames its ends."""
+"""The coordinate in which a basis works: the axis itself, or a map that tames its ends.
+
+Method: a solution that starts like a series in t^a is smooth in t^a, and one with a power-law tail is smooth in the
+arctangent of x. The power is measured from how the residual of the initial Taylor polynomial starts.
+Source: Boyd, Chebyshev and Fourier Spectral Methods, 2nd edition, Dover, 2001, chapters 16 and 17.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -9,7 +14,8 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.language.domain import grid
 from fracreg.language.program import evaluate
-from fracreg.language.tree import Expr, apply, substitute, symbol
+from fracreg.language.tree import Expr, substitute, symbol
+from fracreg.language.vocabulary import call
 from fracreg.model.checks import taylor_start
 from fracreg.model.problem import Problem
 
@@ -41,7 +47,9 @@ class Chart:
         x = symbol(self.name)
         if self.kind == "power":
             return ((x - self.start + self.gap) / (self.stop - self.start)) ** self.exponent
-        return apply("atan", (x - self.centre) / self.width) * (2 / math.pi) if self.kind == "arctan" else x
+        if self.kind == "arctan":
+            return call("atan", (x - self.centre) / self.width) * (2 / math.pi)
+        return x
 
     def image(self, points: Array) -> Array:
         """The basis's coordinate at points of the axis."""
@@ -56,69 +64,119 @@ class Chart:
         return points.clip(self.start, self.stop)
 
 
+_NEAR, _LESS_NEAR = 1e-10, 1e-8
+"""The shares of the range at which the residual is measured: close enough that one power rules, and above rounding."""
+_SAMPLES_ACROSS = 10
+_SINGULAR_FACTOR = 10
+"""A coefficient this many times larger near the start than in the middle is singular there."""
+_VANISHED = 1e-9
+"""A residual this small near the start, beside its size in the middle, starts with too high a power to matter."""
+_DIGITS = 4
+"""Of a measured power. Higher terms and rounding spoil the rest."""
+
+
 def start_powers(problem: Problem, time: int) -> dict[str, float]:
     """The power of time with which each unknown leaves its Taylor polynomial, from how the residual starts.
 
     It is empty if the start is smooth, or if a coefficient is singular there, which hides the power.
     """
     _, start, stop = problem.axes[time]
-    offsets = min(stop - start, abs(start) or math.inf) * np.array([1e-10, 1e-8])
-    times = start + np.append(offsets, (stop - start) / 2)
-    points = [
-        times if axis == time else np.linspace(*problem.window[axis], 12)[1:-1] for axis in range(len(problem.axes))
-    ]
-    where, taylor, powers = grid(problem.names, points), taylor_start(problem, time), {}
+    offsets = min(stop - start, abs(start) or math.inf) * np.array([_NEAR, _LESS_NEAR])
+    points = [start + np.append(offsets, (stop - start) / 2)]
+    if problem.space is not None:
+        points.insert(problem.space, np.linspace(*problem.analysis.extent(), _SAMPLES_ACROSS + 2)[1:-1])
+    where, taylor = grid(problem.names, points), taylor_start(problem, time)
 
     def sizes(expression: Expr) -> Array:
+        """At the two points near the start, and in the middle."""
         values = np.abs(evaluate(substitute(expression, taylor), where))
         return np.asarray(np.moveaxis(values, time, 0).reshape(3, -1).max(axis=1))
 
+    powers = {}
     for residual, factors in zip(problem.residuals, problem.partials, strict=True):
-        if any(factor.names and not (size := sizes(factor))[0] <= 10 * size[2] for factor in factors.values()):
+        coefficients = [sizes(factor) for factor in factors.values() if factor.names]
+        if not all(near <= _SINGULAR_FACTOR * middle for near, _, middle in coefficients):
             return {}
         orders = {term: float(evaluate(term.operators[time].order, where).flat[0]) for term in factors}
-        lead, (first, second, middle) = max(orders, key=orders.__getitem__), sizes(residual)
-        if first > 1e-9 * middle and second > 0:
-            powers[lead.unknown] = orders[lead] + round(math.log(second / first) / math.log(offsets[1] / offsets[0]), 4)
+        lead = max(orders, key=orders.__getitem__)
+        near, less_near, middle = sizes(residual)
+        if near > _VANISHED * middle and less_near > 0:
+            powers[lead.unknown] = orders[lead] + round(math.log(less_near / near, _LESS_NEAR / _NEAR), _DIGITS)
         elif problem.space is not None and not middle:  # A nonlocal term in space, which the Taylor start leaves out.
             powers[lead.unknown] = orders[lead]
-    rough = any(abs(power - round(power)) > 2e-4 for power in powers.values())
-    return {name: power for name, power in powers.items() if power > 0} if rough else {}
+    if all(abs(power - round(power)) <= 2 * 10**-_DIGITS for power in powers.values()):
+        return {}
+    return {name: power for name, power in powers.items() if power > 0}
+
+
+_FAR_OUT = np.array([1e3, 1e4])
+"""A decade over which the drift's growth is measured."""
+_STEEPEST_DRIFT = 9
 
 
 def _drift_growth(problem: Problem, index: int) -> float:
     """The power, at least 1, with which the first derivative's coefficient grows far out."""
-    axis, growth = problem.axes[index], [1.0]
+    axis, growth = problem.axes[index], 1.0
     where = {each.name: np.array(each.start) for each in problem.axes}
-    where[axis.name] = np.array([1e3, 1e4]) * (1 if math.isinf(axis.stop) else -1)
+    where[axis.name] = _FAR_OUT if math.isinf(axis.stop) else -_FAR_OUT
     for term, factor in problem.partials[0].items():
         if term.operators[index].local_order == 1 and not factor.has_terms:
             near, far = np.abs(evaluate(factor, where))
-            growth.append(math.log10(far / near) if 0 < near < far < math.inf else 1.0)
-    return round(min(max(growth), 9), 2)
+            if 0 < near < far < math.inf:
+                growth = max(growth, math.log10(far / near))
+    return round(min(growth, _STEEPEST_DRIFT), 2)
+
+
+_BULK = 0.3
+"""The share of their peak down to which the data count as the bulk."""
+_LEAST_BULK = {"whole line": 2.0, "half line": 10.0}
+"""The least length of the bulk, since a solution spreads beyond narrow data, and may have no data at all."""
+_WIDTHS = {"half line": 0.3, "evolving": 1.3, "steady": 0.6}
+"""The map's width over the length of the bulk. These gave the least errors on the shipped studies, and a factor 2 from
+them costs about a digit."""
+
+
+def _infinite_chart(problem: Problem, index: int) -> Chart:
+    axis = problem.axes[index]
+    low, high = problem.analysis.extent(_BULK)
+    if axis.finite_ends:
+        centre, width = axis.origin, _WIDTHS["half line"] * max(high - low, _LEAST_BULK["half line"])
+    else:
+        share = _WIDTHS["steady" if problem.time is None else "evolving"]
+        centre, width = (low + high) / 2, share * max(high - low, _LEAST_BULK["whole line"])
+    return Chart(*axis, "arctan", _drift_growth(problem, index), centre=centre, width=width)
+
+
+_LEAST_EXPONENT = 0.2
+"""A lower one would squeeze all but the very start into a sliver of the basis's range."""
+_SQUARE_ROOT = 0.5
+_LEAST_GAP = 1e-12
+"""Of an end's size, so that points in the gap stay distinct floats."""
+_WALL_GAP_POWER = 1.5
+"""A wall's singularity is rounded off within the resolution to this power: its error is about the gap to the 2/3."""
 
 
 def choose_chart(problem: Problem, index: int, resolution: float, pinned: bool) -> Chart:
     """The chart of an axis. `pinned` says whether conditions fix the start enough for a map to leave it smooth."""
     name, start, stop = axis = problem.axes[index]
+    analysis = problem.analysis
     if not axis.bounded:
-        low, high = problem.bulk(0.3)
-        centre = next((end for end in (start, stop) if math.isfinite(end)), (low + high) / 2)
-        width = (high - low) * (0.3 if centre in (start, stop) else 1.3 if problem.time is not None else 0.6)
-        return Chart(name, start, stop, "arctan", _drift_growth(problem, index), centre=centre, width=width)
-    floor = 1e-12 * abs(start)
+        return _infinite_chart(problem, index)
+    if index != problem.time and analysis.laplacian_order():
+        gap = max(_LEAST_GAP * max(abs(start), abs(stop)), (stop - start) * resolution**_WALL_GAP_POWER)
+        return Chart(name, start, stop, gap=gap)
+
     exponent, powers = 1.0, {}
-    if index == problem.time and problem.has_memory(index):
+    if index == problem.time and analysis.has_memory(index):
         powers = start_powers(problem, index)
-        exponent = min((max(power, 0.2) if power < 1 else 0.5 for power in powers.values()), default=1.0)
+        exponents = [max(power, _LEAST_EXPONENT) if power < 1 else _SQUARE_ROOT for power in powers.values()]
+        exponent = min(exponents, default=1.0)
     elif index == problem.time:
-        # A corner in space spreads as the square root of time.
-        exponent = 0.5 if problem.space is not None and len(problem.breakpoints[problem.space]) else 1.0
-    elif problem.laplacian_order():
-        return Chart(name, start, stop, gap=max(floor, 1e-12 * abs(stop), (stop - start) * resolution**1.5))
-    elif problem.has_memory(index):
-        exponent = 0.5
+        if problem.space is not None and len(analysis.breakpoints[problem.space]):
+            exponent = _SQUARE_ROOT  # A corner in space spreads as the square root of time.
+    elif analysis.has_memory(index):
+        exponent = _SQUARE_ROOT
     if exponent == 1 or not pinned:
         return Chart(name, start, stop)
-    gap = max(floor, (stop - start) * resolution ** (1 / exponent))
+    gap = max(_LEAST_GAP * abs(start), (stop - start) * resolution ** (1 / exponent))
     return Chart(name, start, stop, "power", exponent, gap, powers=powers)

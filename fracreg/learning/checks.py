@@ -2,32 +2,42 @@
 
 import math
 
+from fracreg.components.building import other_method
+from fracreg.components.contracts import require_known
 from fracreg.errors import StudyError, blame, quote, suggest
-from fracreg.language.domain import survey
+from fracreg.language.domain import Axis
+from fracreg.language.operators import Derivative, Integral, Laplacian, Memory
+from fracreg.language.survey import survey
+from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.points import point_count
 from fracreg.learning.settings import Training
-from fracreg.learning.trial import Trial
 from fracreg.model.problem import Problem
 
 MAX_POINTS = 4_000_000
 MAX_WEIGHTS = 5_000_000
-MAX_TABLE = 400_000_000
+MAX_TABLE = 1_600_000_000
+"""Entries in the matrices of all the terms along one axis."""
+_WIDEST_TABLE = 5000
+"""A basis with more weights than this is a network, whose terms are never held as matrices."""
+OPERATORS = (Derivative, Memory, Laplacian, Integral)
+"""Training samples an operator through its matrices on a mesh, so it knows every one that has them."""
 
 
 def check_training(problem: Problem, training: Training, measured: bool) -> tuple[int, int]:
     """Raise StudyError at the first fault. Returns the numbers of residuals and of weights."""
+    try:
+        require_known(problem, OPERATORS, jumps=False)
+    except StudyError as error:
+        raise StudyError(f"[basis] cannot be trained on this problem: {error} {other_method(problem)}") from None
     _check_points(problem, training)
     _check_loss(problem, training, measured)
-    trial = Trial(problem, training.basis, training.points.ranges)
+    ansatz = Ansatz.choose(problem, training.basis, training.points.ranges)
     with blame(f'basis.name = "{training.basis.name}"'):
-        training.basis.check(trial.intervals)
-    counts = [point_count(trial, training.points, index) for index in range(len(problem.axes))]
-    rows, weights = math.prod(counts) * len(problem.residuals), math.prod(trial.shape) * len(problem.unknowns)
-    if (
-        rows > MAX_POINTS
-        or weights > MAX_WEIGHTS
-        or max(counts) * len(problem.terms) * min(weights, 5000) > MAX_TABLE * 4
-    ):
+        training.basis.check(ansatz.intervals)
+    counts = [point_count(ansatz, training.points, index) for index in range(len(problem.axes))]
+    rows, weights = math.prod(counts) * len(problem.residuals), math.prod(ansatz.shape) * len(problem.unknowns)
+    table = max(counts) * len(problem.terms) * min(weights, _WIDEST_TABLE)
+    if rows > MAX_POINTS or weights > MAX_WEIGHTS or table > MAX_TABLE:
         raise StudyError(
             f"points.count and [basis] give {rows:,} residuals and {weights:,} weights, which is too many "
             f"(at most {MAX_POINTS:,} and {MAX_WEIGHTS:,}, and fewer when both are large). Lower one of them."
@@ -39,7 +49,8 @@ def check_training(problem: Problem, training: Training, measured: bool) -> tupl
 
 def _check_points(problem: Problem, training: Training) -> None:
     points, axes = training.points, {axis.name: axis for axis in problem.axes}
-    for name in [*points.ranges, *(points.count if isinstance(points.count, dict) else ())]:
+    counted = list(points.count) if isinstance(points.count, dict) else []
+    for name in [*points.ranges, *counted]:
         if name not in axes:
             raise StudyError(f"points: {name} is not a coordinate. {suggest(name, axes)}")
     for name, (low, high) in points.ranges.items():
@@ -54,8 +65,8 @@ def _check_points(problem: Problem, training: Training) -> None:
         if not start <= points.start < points.ranges.get(name, (start, stop))[1]:
             raise StudyError(f"points.start = {points.start:g} must lie within [{start:g}, {stop:g}).")
     scheme = training.operators.fractional_laplacian
-    if scheme != "quadrature" and any(each.kind == "laplacian" for term in problem.terms for each in term.operators):
-        axis = problem.axes[problem.space or 0]
+    if scheme != "quadrature" and any(isinstance(each, Laplacian) for term in problem.terms for each in term.operators):
+        axis = problem.axes[problem.domain.line]
         if points.distribution != "uniform" or not (axis.bounded or axis.name in points.ranges):
             raise StudyError(
                 f'operators.fractional_laplacian = "{scheme}" needs an even grid. Set points.distribution = "uniform", '
@@ -66,12 +77,8 @@ def _check_points(problem: Problem, training: Training) -> None:
 def _check_loss(problem: Problem, training: Training, measured: bool) -> None:
     loss = training.loss
     weight = problem.scope.formula("loss.weight", loss.weight)
-    ranges = [
-        axis._replace(start=low, stop=high)
-        for axis in problem.axes
-        for low, high in [training.points.ranges.get(axis.name, axis[1:])]
-    ]
-    values = survey(weight, ranges)[0]
+    ranges = [Axis(name, *training.points.ranges.get(name, (start, stop))) for name, start, stop in problem.axes]
+    values = survey(weight, ranges).values
     if (values < 0).any() or not (values > 0).any():
         raise StudyError(f"loss.weight = {quote(loss.weight)} must be positive on the domain.")
     for name, text in training.targets.items():

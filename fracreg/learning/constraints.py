@@ -1,28 +1,44 @@
-"""Which conditions a trial solution meets by its form, and which are left to the loss."""
+"""Which conditions an ansatz meets by its form, and which are left to the loss."""
 
 import math
+from collections.abc import Sequence
+from itertools import count
 
+from fracreg.language.operators import IDENTITY
 from fracreg.language.program import evaluate
-from fracreg.language.tree import IDENTITY, ZERO, Expr, Term, substitute, symbol
+from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol
 from fracreg.model.conditions import Condition, point_term
 from fracreg.model.problem import Problem
 
+_COMPATIBLE = 1e-9
+"""A boundary value this close to the initial one agrees with it."""
+
 
 class Constraints:
-    """A problem's conditions, sorted. Unless `built_in`, all go to the loss."""
+    """A problem's conditions, sorted. Unless `built_in`, all go to the loss.
 
-    def __init__(self, problem: Problem, built_in: bool) -> None:
+    `ends` may give the places, among the problem's conditions, of those in space that an earlier sorting built in.
+    """
+
+    def __init__(self, problem: Problem, built_in: bool, ends: Sequence[int] | None = None) -> None:
         self.problem, self.built_in = problem, built_in
         self.taylor = dict.fromkeys(problem.unknowns, ZERO)
         """Each unknown's initial Taylor polynomial."""
         if built_in and problem.time is not None:
             elapsed = symbol(problem.names[problem.time]) - problem.axes[problem.time].start
-            for (name, k), value in problem.initial.items():
-                self.taylor[name] += value * elapsed**k / math.factorial(k)
-        self.ends = [each for each in problem.conditions_on(problem.space) if built_in and self._is_buildable(each)]
+            for (name, level), value in problem.initial.items():
+                self.taylor[name] += value * elapsed**level / math.factorial(level)
+        if ends is None:
+            in_space = problem.conditions_on(problem.space) if built_in else []
+            ends = [problem.conditions.index(each) for each in in_space if self._is_buildable(each)]
+        self.end_indices = tuple(ends)
+        self.ends = [problem.conditions[index] for index in ends]
         """The built-in conditions in space."""
-        self.loose = [c for c in problem.conditions if not built_in or (c.axis != problem.time and c not in self.ends)]
+        self.loose = [each for each in problem.conditions if not self._is_built_in(each)]
         """The conditions left to the loss."""
+
+    def _is_built_in(self, condition: Condition) -> bool:
+        return self.built_in and (condition.axis == self.problem.time or condition in self.ends)
 
     def mismatch(self, condition: Condition) -> Expr:
         """What a condition in space lacks once the initial Taylor polynomial is in."""
@@ -40,23 +56,26 @@ class Constraints:
         problem, time = self.problem, self.problem.time
         if time is None or not condition.is_linear:
             return condition.is_linear
-        if any(t.operators[time] != IDENTITY or t.operators[1 - time].local_order is None for t in condition.factors):
-            return False
+        for term in condition.factors:
+            if term.operators[time] != IDENTITY or term.operators[condition.axis].local_order is None:
+                return False
         # A boundary value that disagrees with the initial one cannot be met together with it.
         mismatch, (name, start, _) = self.mismatch(condition), problem.axes[time]
-        orders = range(max(problem.order(term.unknown, time) for term in condition.factors))
-        return not any(abs(evaluate(problem.scope.diff(mismatch, time, k), {name: start})) > 1e-9 for k in orders)
+        levels = range(max(problem.analysis.order(term.unknown, time) for term in condition.factors))
+        at_start = [evaluate(problem.scope.diff(mismatch, time, level), {name: start}) for level in levels]
+        return not any(abs(value) > _COMPATIBLE for value in at_start)
 
     def pins(self, unknown: str, index: int, end: float) -> int:
         """How many of an unknown's derivatives, from the value up, are built in at an end."""
-        if index == self.problem.time:
-            return self.problem.order(unknown, index) * (self.built_in and end == self.problem.axes[index].start)
+        problem = self.problem
+        if index == problem.time:
+            return problem.analysis.order(unknown, index) if self.built_in and end == problem.axes[index].start else 0
         given = [next(iter(each.factors)) for each in self.ends if len(each.factors) == 1]
-        return next(k for k in range(99) if point_term(unknown, self.problem.axes, index, k, end) not in given)
+        return next(level for level in count() if point_term(unknown, problem.axes, index, level, end) not in given)
 
     def is_pinned(self, term: Term) -> bool:
         """Whether a condition's term is one of the derivatives that `pins` counts."""
-        space = self.problem.space or 0
+        space = self.problem.domain.line
         operator, (_, start, stop) = term.operators[space], self.problem.axes[space]
         if operator.at is None or operator.at not in (start, stop) or operator.local_order is None:
             return False

@@ -9,9 +9,10 @@ from fracreg.components.bases import Network, Orders
 from fracreg.learning.rules import Contraction, Rule
 from fracreg.learning.stencil import Stencil
 from fracreg.learning.terms import Convert, Pullback, Terms
+from fracreg.model.solution import CHUNK
 
-CHUNK = 16_384
-"""The most points that pass through a network at once, which bounds the memory."""
+_CHECKPOINT = CHUNK // 4
+"""The points in each part of a block too large for one pass. Their gradient holds several arrays a layer."""
 
 
 class _Block:
@@ -19,7 +20,8 @@ class _Block:
 
     def __init__(self, network: Network, columns: slice, contraction: Contraction) -> None:
         points = torch.stack(torch.broadcast_tensors(*contraction.coordinates()), -1)
-        self.network, self.columns, self.shape, self.points = network, columns, points.shape[:-1], points.flatten(0, -2)
+        self.network, self.columns = network, columns
+        self.shape, self.points = points.shape[:-1], points.flatten(0, -2)
         self.orders: list[Orders] = []
 
     def sample(self, weights: Tensor) -> dict[Orders, Tensor]:
@@ -32,7 +34,7 @@ class _Block:
                 checkpoint(self._chunk, weights, part, use_reentrant=False)
                 if weights.requires_grad
                 else self._chunk(weights, part)
-                for part in self.points.split(CHUNK // 4)
+                for part in self.points.split(_CHECKPOINT)
             ]
             values = [torch.cat(parts) for parts in zip(*chunks, strict=True)]
         return {order: value.view(self.shape) for order, value in zip(self.orders, values, strict=True)}
@@ -42,6 +44,10 @@ class _Block:
 
     def jacobian(self, weights: Tensor, factors: Mapping[Orders, Tensor]) -> Tensor:
         return self.network.jacobian(weights[self.columns], self.points, factors)
+
+
+def _on_device(rule: Rule, convert: Convert) -> Rule:
+    return Rule(convert(rule.points), {order: convert(each) for order, each in rule.weights.items()}, rule.local)
 
 
 class NetworkTerms(Terms):
@@ -59,19 +65,18 @@ class NetworkTerms(Terms):
         self.contractions = [Contraction(each, tensor) for each in rules]
         self.blocks: dict[object, _Block] = {}
         for key, own, contraction in zip(keys, columns, self.contractions, strict=True):
-            block = self.blocks[key] = self.blocks.get(key) or _Block(network, own, contraction)
+            if key not in self.blocks:
+                self.blocks[key] = _Block(network, own, contraction)
+            block = self.blocks[key]
             block.orders = sorted({*block.orders, *contraction.orders})
 
     @classmethod
     def of(cls, network: Network, stencil: Stencil, convert: Convert) -> "NetworkTerms":
         """The terms of a stencil."""
         pairs = list(zip(stencil.terms, stencil.rules, strict=True))
-        rules = [
-            [Rule(convert(r.points), {k: convert(w) for k, w in r.weights.items()}, r.local) for r in each]
-            for _, each in pairs
-        ]
+        rules = [[_on_device(rule, convert) for rule in each] for each in stencil.rules]
         keys = [(term.unknown, *((rule.local, rule.points.tobytes()) for rule in each)) for term, each in pairs]
-        columns = [stencil.trial.columns(term.unknown) for term in stencil.terms]
+        columns = [stencil.ansatz.columns(term.unknown) for term in stencil.terms]
         return cls(network, rules, columns, [keys.index(key) for key in keys], stencil.targets.tensor)
 
     def values(self, weights: Tensor, gradient: bool = False) -> tuple[Sequence[Tensor], Pullback]:

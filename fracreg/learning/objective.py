@@ -1,9 +1,14 @@
-"""The loss as a sum of squares: equations at the training points, loose conditions, data, and the weights' penalty."""
+"""The loss as a sum of squares: equations at the training points, loose conditions, data, and the weights' penalty.
+
+Method: each residual is pointwise in the terms, so its gradient is the symbolic slopes times the terms' own gradients.
+Autograd runs only inside a network.
+Cost: for a linear basis, one matrix product for the terms and one for the gradient.
+"""
 
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -11,21 +16,26 @@ from torch import Tensor
 
 from fracreg.arrays import Array
 from fracreg.components.bases import LinearBasis, NetworkBasis
-from fracreg.components.contracts import Batch, Context, Objective
+from fracreg.components.contracts import Context
+from fracreg.components.trainers import Batch, Objective
 from fracreg.errors import RunError
 from fracreg.language.program import evaluate
 from fracreg.language.tree import ONE, ZERO, Expr, symbol
+from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.network_terms import NetworkTerms
 from fracreg.learning.points import axis_points, tail_weights
 from fracreg.learning.rules import Targets
 from fracreg.learning.settings import Training
 from fracreg.learning.stencil import Stencil
 from fracreg.learning.terms import Convert, Terms, linear_terms
-from fracreg.learning.trial import Trial
 from fracreg.model.measurements import Measurements
 from fracreg.model.residuals import Residuals
 
 _SUBGRID = 100
+"""A batch of so many points in two variables is a subgrid."""
+_POINTS_PER_LINE = 4
+"""A subgrid has at least so many times as many points in space as in time."""
+_MEASURED = "measured value"
 
 
 class _Group:
@@ -34,7 +44,7 @@ class _Group:
     def __init__(
         self, stencil: Stencil, shares: Sequence[Array], convert: Convert, data: Mapping[str, Array] = {}
     ) -> None:
-        self.targets, basis = stencil.targets, stencil.trial.basis
+        self.targets, basis = stencil.targets, stencil.ansatz.basis
         self.program = Residuals(stencil.expressions, stencil.terms, torch=True)
         with np.errstate(all="ignore"):
             self.bound = self.program.bind({**stencil.values, **data}, convert)
@@ -42,19 +52,19 @@ class _Group:
         self.unit = [slope is ONE for slope in self.program.slopes]
         self.keeps_steep = True
         self.terms: Terms
-        if isinstance(basis, LinearBasis):
-            self.terms = linear_terms(basis, stencil, convert)
+        if basis.linear:
+            self.terms = linear_terms(cast(LinearBasis, basis), stencil, convert)
         else:
-            assert isinstance(basis, NetworkBasis)
-            self.terms = NetworkTerms.of(basis.network(stencil.trial.intervals), stencil, convert)
+            self.terms = NetworkTerms.of(cast(NetworkBasis, basis).network(stencil.ansatz.intervals), stencil, convert)
 
     def take(self, batch: Batch) -> Self:
         """The group at some of its targets, weighted to have the same mean."""
-        part, device, shape = copy.copy(self), self.shares[0].device, [len(each) for each in self.targets.points]
-        indices = np.ix_(*batch.indices) if batch.tensor else batch.indices
-        index = torch.as_tensor(
-            np.ravel_multi_index(indices, shape).ravel() if self.targets.tensor else indices[0], device=device
-        )
+        part, device = copy.copy(self), self.shares[0].device
+        flat = batch.indices[0]
+        if self.targets.tensor:
+            indices = np.ix_(*batch.indices) if batch.tensor else batch.indices
+            flat = np.ravel_multi_index(indices, [len(each) for each in self.targets.points]).ravel()
+        index = torch.as_tensor(flat, device=device)
         part.terms = self.terms.take([torch.as_tensor(each, device=device) for each in batch.indices], batch.tensor)
         part.bound = [value[index] if value is not None and value.ndim else value for value in self.bound]
         part.shares = [share[index] * (self.targets.count / len(index)) for share in self.shares]
@@ -63,7 +73,9 @@ class _Group:
     def _outputs(self, values: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         residuals, slopes, _ = self.program.split(self.program(self.bound, values))
         for index in self.program.steep:
-            slopes[index] = slopes[index].nan_to_num(0.0, 0.0, 0.0) * self.keeps_steep
+            slopes[index] = (
+                slopes[index].nan_to_num(0.0, 0.0, 0.0) if self.keeps_steep else torch.zeros_like(slopes[index])
+            )
         return residuals, slopes
 
     def linearise(self, weights: Tensor, jacobian: Tensor | None) -> Tensor:
@@ -102,62 +114,76 @@ def converter(context: Context) -> Convert:
 class PhysicsObjective(Objective):
     """The objective of one problem with fixed parameters."""
 
-    def __init__(self, trial: Trial, training: Training, measurements: Measurements | None, context: Context) -> None:
-        problem, loss, convert = trial.problem, training.loss, converter(context)
-        points, shares = zip(*(axis_points(trial, training.points, i) for i in range(len(problem.axes))), strict=True)
-        targets, self.l2 = Targets(points, True), loss.l2
+    def __init__(self, ansatz: Ansatz, training: Training, measurements: Measurements | None, context: Context) -> None:
+        problem, loss = ansatz.problem, training.loss
+        self.ansatz, self.training, self._convert = ansatz, training, converter(context)
+        axes = [axis_points(ansatz, training.points, index) for index in range(len(problem.axes))]
+        self._points, self._shares = [points for points, _ in axes], [shares for _, shares in axes]
+        self.point_count, self.l2 = math.prod(map(len, self._points)), loss.l2
+        self.linear_basis = ansatz.basis.linear
+        self.is_linear = self.linear_basis and (problem.analysis.is_linear or not loss.physics)
+
         self.groups: list[_Group] = []
-        self.point_count, self.linear_basis = targets.count, isinstance(trial.basis, LinearBasis)
-        self.is_linear = self.linear_basis and (problem.is_linear or not loss.physics)
+        self._add_equations()
+        self._batched = bool(self.groups)
+        """Whether the first group lies on the training points, so that batches can be drawn from it."""
+        self._add_conditions()
+        if measurements and loss.data:
+            self._add_measurements(measurements)
 
-        def add(
-            expressions: Sequence[Expr],
-            at: Targets,
-            weights: Sequence[Array],
-            bare: bool = False,
-            data: Mapping[str, Array] = {},
-        ) -> None:
-            stencil = Stencil(trial, expressions, at, training.operators.fractional_laplacian, bare)
-            self.groups.append(_Group(stencil, weights, convert, data))
+    def _add(
+        self,
+        expressions: Sequence[Expr],
+        targets: Targets,
+        shares: Sequence[Array],
+        bare: bool = False,
+        data: Mapping[str, Array] = {},
+    ) -> None:
+        stencil = Stencil(self.ansatz, expressions, targets, self.training.operators.fractional_laplacian, bare)
+        self.groups.append(_Group(stencil, shares, self._convert, data))
 
-        even = math.prod(np.ix_(*shares), start=np.ones(1)).ravel() / targets.count
-        main = [
-            (residual, loss.physics * self._weighted(trial, training, targets, even)) for residual in problem.residuals
-        ]
-        for name, text in training.targets.items():
-            main.append((problem.term(name).expr - problem.scope.formula(f"data.{name}", text), loss.data * even))
-        if main := [(residual, share) for residual, share in main if share.any()]:
-            add([residual for residual, _ in main], targets, [share for _, share in main])
-        self._batched = bool(main)
+    def _add_equations(self) -> None:
+        """The equations, and any formulas of `[data]`, at the training points."""
+        problem, loss, targets = self.ansatz.problem, self.training.loss, Targets(self._points, True)
+        even = math.prod(np.ix_(*self._shares), start=np.ones(1)).ravel() / targets.count
+        weighted = loss.physics * self._weighted(self.ansatz, self.training, targets, even)
+        rows = [(residual, weighted) for residual in problem.residuals]
+        for name, text in self.training.targets.items():
+            rows.append((problem.term(name).expr - problem.scope.formula(f"data.{name}", text), loss.data * even))
+        if rows := [(residual, share) for residual, share in rows if share.any()]:
+            self._add([residual for residual, _ in rows], targets, [share for _, share in rows])
 
-        strength = loss.physics if loss.conditions is None else loss.conditions
-        # Projecting a condition out leaves one direction of a linear basis idle. Asking B(v) = 0 fixes it at no cost.
-        idle = [condition for condition, _ in trial.projected] if self.linear_basis else []
-        for condition in [*(trial.constraints.loose if strength else ()), *idle]:
-            edge = [each[:1] if axis == condition.axis else each for axis, each in enumerate(points)]
-            share = shares[1 - condition.axis] if len(points) == 2 else np.ones(1)
-            bare = condition in idle
-            residual = (
-                sum((f * term.expr for term, f in condition.factors.items()), ZERO) if bare else condition.residual
-            )
-            add([residual], Targets(edge, True), [(1 if bare else strength) * share / len(share)], bare)
-        for name, series in measurements.items() if measurements and loss.data else ():
+    def _add_conditions(self) -> None:
+        loss = self.training.loss
+        if strength := loss.physics if loss.conditions is None else loss.conditions:
+            for condition in self.ansatz.constraints.loose:
+                self._add_condition(condition.residual, condition.axis, strength, bare=False)
+        if self.linear_basis:
+            # Projecting a condition out leaves one direction of the basis idle. Asking B(v) = 0 fixes it at no cost.
+            for condition, _ in self.ansatz.projected:
+                left_side = sum((factor * term.expr for term, factor in condition.factors.items()), ZERO)
+                self._add_condition(left_side, condition.axis, 1.0, bare=True)
+
+    def _add_condition(self, residual: Expr, fixed: int, strength: float, bare: bool) -> None:
+        edge = [each[:1] if axis == fixed else each for axis, each in enumerate(self._points)]
+        others = [each for axis, each in enumerate(self._shares) if axis != fixed]
+        share = math.prod(np.ix_(*others), start=np.ones(1)).ravel()
+        self._add([residual], Targets(edge, True), [strength * share / len(share)], bare)
+
+    def _add_measurements(self, measurements: Measurements) -> None:
+        for name, series in measurements.items():
             precision = np.ones(len(series.values)) if series.uncertainties is None else series.uncertainties**-2.0
-            misfit = problem.term(name).expr - symbol("measured value")
-            add(
-                [misfit],
-                Targets(series.points, False),
-                [loss.data * precision / precision.sum()],
-                data={"measured value": series.values},
-            )
+            misfit = self.ansatz.problem.term(name).expr - symbol(_MEASURED)
+            shares = self.training.loss.data * precision / precision.sum()
+            self._add([misfit], Targets(series.points, False), [shares], data={_MEASURED: series.values})
 
     @staticmethod
-    def _weighted(trial: Trial, training: Training, targets: Targets, even: Array) -> Array:
-        formula = trial.problem.scope.formula("loss.weight", training.loss.weight)
-        weight = evaluate(formula, dict(zip(trial.problem.names, targets.flat(), strict=True))) * even
+    def _weighted(ansatz: Ansatz, training: Training, targets: Targets, even: Array) -> Array:
+        formula = ansatz.problem.scope.formula("loss.weight", training.loss.weight)
+        weight = evaluate(formula, dict(zip(ansatz.problem.names, targets.flat(), strict=True))) * even
         if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
             raise RunError("loss.weight is negative or infinite at a training point. Change it, or move points.start.")
-        return np.asarray(weight / weight.sum() * tail_weights(trial, targets.flat()))
+        return np.asarray(weight / weight.sum() * tail_weights(ansatz, targets.flat()))
 
     def without_steep_slopes(self) -> Self | None:
         """A copy whose groups leave them out, if there are any."""
@@ -185,7 +211,7 @@ class PhysicsObjective(Objective):
             return Batch([spread(size, targets.count)] * len(shape), False)
         if len(shape) == 1 or size < _SUBGRID:
             return Batch(np.unravel_index(spread(size, targets.count), shape), False)
-        lines = max(round(math.sqrt(size / 4)), size // shape[0])
+        lines = max(round(math.sqrt(size / _POINTS_PER_LINE)), size // shape[0])
         return Batch([spread(size // lines, shape[0]), spread(lines, shape[1])], True)
 
     def _stack(self, weights: Tensor, jacobian: Tensor | None) -> Tensor:
@@ -205,7 +231,7 @@ class PhysicsObjective(Objective):
 
     def linearise(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The residual and its Jacobian."""
-        rows = sum(group.rows for group in self.groups) + len(weights) * bool(self.l2)
+        rows = sum(group.rows for group in self.groups) + (len(weights) if self.l2 else 0)
         jacobian = weights.new_zeros(rows, len(weights))
         return self._stack(weights, jacobian), jacobian
 
@@ -215,9 +241,9 @@ class PhysicsObjective(Objective):
             losses, gradients = zip(*(self.loss_and_gradient(row[None], batch) for row in weights), strict=True)
             return torch.cat(losses), torch.cat(gradients)
         first, *others = self.groups
-        loss, half = (first.take(batch) if batch is not None and self._batched else first).loss_and_half_gradient(
-            weights
-        )
+        if batch is not None and self._batched:
+            first = first.take(batch)
+        loss, half = first.loss_and_half_gradient(weights)
         for group in others:
             more, gradient = group.loss_and_half_gradient(weights)
             loss, half = loss + more, half + gradient

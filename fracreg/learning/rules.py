@@ -11,8 +11,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.components.bases import Orders
-from fracreg.language.tree import Operator
-from fracreg.model.rules import operator_matrices
+from fracreg.language.operators import Laplacian, Operator
 from fracreg.numerics.laplacian import centred_difference_weights, point_sum_matrix
 from fracreg.numerics.mesh import Mesh
 
@@ -50,25 +49,29 @@ class Targets(NamedTuple):
 
 
 def axis_rule(
-    operator: Operator, name: str, where: Mapping[str, Array], mesh: Callable[[], Mesh], laplacian: str = "quadrature"
+    operator: Operator, name: str, where: Mapping[str, Array], mesh: Mesh, laplacian: str = "quadrature"
 ) -> Rule:
-    """The rule at the points `where[name]`. `mesh` is called only for a nonlocal operator."""
+    """The rule at the points `where[name]`. A nonlocal operator samples the function at the nodes of `mesh`."""
     targets, order = where[name], operator.local_order
     if order is not None and operator.at is None:
         return Rule(targets, {order: np.ones(len(targets))}, True)
     if order is not None:
         return Rule(np.array([operator.at]), {order: np.ones((len(targets), 1))}, False)
-    if operator.kind == "laplacian" and laplacian != "quadrature":
-        return _difference_rule(operator.order.value, targets, laplacian, mesh().edges)
-    on = mesh()
-    if operator.kind == "laplacian":
-        # The rule is singular at edges, so it is taken at the nodes and interpolated.
-        between = on.on_nodes(on.values(targets))
-        parts = {k: between @ rows for k, rows in operator_matrices(on, operator, {name: on.nodes}, name).items()}
-    else:
-        parts = operator_matrices(on, operator, where, name)
-    shape = len(targets), len(on.nodes)
-    return Rule(on.nodes, {k: np.broadcast_to(on.on_nodes(rows), shape) for k, rows in parts.items()}, False)
+    if not isinstance(operator, Laplacian):
+        parts = operator.matrices(mesh, where, name)
+    elif laplacian != "quadrature":
+        return _difference_rule(operator.order.value, targets, laplacian, mesh.edges)
+    else:  # The rule is singular at edges, so it is taken at the nodes and interpolated.
+        between = mesh.on_nodes(mesh.values(targets))
+        parts = {level: between @ rows for level, rows in operator.matrices(mesh, {name: mesh.nodes}, name).items()}
+    shape = len(targets), len(mesh.nodes)
+    return Rule(
+        mesh.nodes, {level: np.broadcast_to(mesh.on_nodes(rows), shape) for level, rows in parts.items()}, False
+    )
+
+
+_MARGIN = 20
+"""Centred differences take one more sample at each end for so many targets."""
 
 
 def _difference_rule(alpha: float, targets: Array, scheme: str, edges: Array) -> Rule:
@@ -79,13 +82,15 @@ def _difference_rule(alpha: float, targets: Array, scheme: str, edges: Array) ->
     if scheme == "point-sum":
         return Rule(grid, {0: point_sum_matrix(alpha, len(grid), step)[index]}, False)
     # The function is taken as 0 past the samples. Where it goes on, a few more keep that cut away from the targets.
-    beyond = step * np.arange(1, len(grid) // 20 + 2)
+    beyond = step * np.arange(1, len(grid) // _MARGIN + 2)
     before, after = grid[0] - beyond[::-1], grid[-1] + beyond
     before, after = before[before > edges[0]], after[after < edges[-1]]
     samples = np.concatenate([before, grid, after])
-    return Rule(
-        samples, {0: toeplitz(centred_difference_weights(alpha, len(samples), step))[len(before) + index]}, False
-    )
+    matrix = toeplitz(centred_difference_weights(alpha, len(samples), step))
+    return Rule(samples, {0: matrix[len(before) + index]}, False)
+
+
+_TARGET_LETTERS, _NODE_LETTERS = "abcd", "klmn"
 
 
 class Contraction:
@@ -96,12 +101,17 @@ class Contraction:
 
     def __init__(self, rules: Sequence[Rule], tensor: bool) -> None:
         self.rules = rules
-        rows = "ij"[: len(rules)] if tensor else "i" * len(rules)
-        letters = [row if rule.local else node for rule, row, node in zip(rules, rows, "kl", strict=False)]
-        self._layout = "".join(dict.fromkeys(letters))
-        self._positions = [self._layout.index(letter) for letter in letters]
-        first, *rest = (row if rule.local else row + node for rule, row, node in zip(rules, rows, "kl", strict=False))
-        self._script = f"{','.join([first, self._layout + '...', *rest])}->{''.join(dict.fromkeys(rows))}..."
+        # In einsum's script, each axis has a letter for its targets, which scattered points share, and one for the
+        # nodes of a nonlocal rule. A local rule samples at the targets themselves.
+        targets = _TARGET_LETTERS[: len(rules)] if tensor else _TARGET_LETTERS[0] * len(rules)
+        sampled, weighted = [], []
+        for rule, target, node in zip(rules, targets, _NODE_LETTERS, strict=False):
+            sampled.append(target if rule.local else node)
+            weighted.append(target if rule.local else target + node)
+        self._layout = "".join(dict.fromkeys(sampled))
+        self._positions = [self._layout.index(letter) for letter in sampled]
+        operands = [weighted[0], f"{self._layout}...", *weighted[1:]]
+        self._script = f"{','.join(operands)}->{''.join(dict.fromkeys(targets))}..."
         self.orders: list[Orders] = list(product(*(rule.weights for rule in rules)))
         self.local = all(rule.local for rule in rules)
         self._weights: dict[Orders, Any] = {}

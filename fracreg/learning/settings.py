@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import ConfigDict, Field, model_validator
 
 from fracreg.components.bases import Basis
-from fracreg.components.contracts import Trainer
 from fracreg.components.options import Formula, Options
+from fracreg.components.trainers import Trainer
 
 Count = Annotated[int, Field(ge=2, le=1_000_000)]
 

@@ -1,90 +1,87 @@
 """A trained basis as a solution."""
 
-from collections.abc import Sequence
-from dataclasses import asdict
-from functools import cached_property
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.components.bases import LinearBasis, Network, NetworkBasis, Orders
+from fracreg.components.bases import Basis, Sampler
 from fracreg.language.program import Program
 from fracreg.language.tree import ONE
+from fracreg.learning.ansatz import Ansatz
+from fracreg.learning.discretisation import Discretisation
+from fracreg.learning.migration import from_charts
 from fracreg.learning.rules import Contraction, Targets
 from fracreg.learning.stencil import Stencil, einsum
-from fracreg.learning.trial import Trial
+from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
 from fracreg.numerics.mesh import Mesh
 
 
 class TrainedSolution(Solution):
-    """A trial solution with its weights. It is evaluated on the CPU, in float64."""
+    """An ansatz with its weights. It is evaluated on the CPU, in float64."""
 
-    def __init__(self, trial: Trial, weights: Array) -> None:
-        super().__init__(trial.problem)
-        self.trial, self.weights = trial, weights.astype(float)
-        self.resolved = {"charts": [asdict(chart) for chart in trial.charts], **trial.basis.resolved(trial.intervals)}
+    def __init__(self, ansatz: Ansatz, weights: Array) -> None:
+        super().__init__(ansatz.problem)
+        self.ansatz, self.weights = ansatz, weights.astype(float)
+        self.advice = ansatz.basis.advice
+        self.resolved = {**ansatz.basis.resolved(ansatz.intervals), **ansatz.discretisation.to_json()}
         self._programs: dict[str, Program] = {}
+        self._samplers: dict[str, Sampler] = {}
+
+    @classmethod
+    def restore(cls, problem: Problem, basis: Basis, resolved: Mapping[str, Any], state: Mapping[str, Array]) -> Self:
+        """The solution with this `resolved` and this `state()`."""
+        saved = Discretisation.from_json(resolved) if "factors" in resolved else from_charts(problem, basis, resolved)
+        return cls(Ansatz(problem, basis, saved), state["weights"])
 
     def state(self) -> dict[str, Array]:
         """The weights."""
         return {"weights": self.weights}
 
-    @cached_property
-    def _network(self) -> Network:
-        assert isinstance(self.trial.basis, NetworkBasis)
-        return self.trial.basis.network(self.trial.intervals)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_programs": {}, "_samplers": {}}
 
-    def _sample(self, unknown: str, order: Orders, coordinates: Sequence[Array]) -> Array:
-        """A derivative of the bare basis, at coordinates that broadcast."""
-        trial, basis = self.trial, self.trial.basis
-        weights = self.weights[trial.columns(unknown)].reshape(trial.shape)
-        if isinstance(basis, LinearBasis):
-            if order == (0,):
-                return basis.combine(trial.intervals[0], coordinates[0], weights)
-            tables = zip(trial.intervals, coordinates, order, strict=True)
-            first, *rest = (basis.functions(each, x.ravel(), k).reshape(*x.shape, -1) for each, x, k in tables)
-            return np.asarray(np.einsum("...i,...i->...", first @ weights, rest[0]) if rest else first @ weights)
-        import torch
-
-        points = np.stack(np.broadcast_arrays(*coordinates), -1)
-        flat = torch.from_numpy(points.reshape(-1, len(order)))
-        values = [self._network.derivatives(torch.from_numpy(weights), part, [order])[0] for part in flat.split(16_384)]
-        return torch.cat(values).detach().numpy().reshape(points.shape[:-1])
+    def _sampler(self, unknown: str) -> Sampler:
+        """The bare basis, with one unknown's weights."""
+        if unknown not in self._samplers:
+            weights = self.weights[self.ansatz.columns(unknown)].reshape(self.ansatz.shape)
+            self._samplers[unknown] = self.ansatz.basis.sampler(self.ansatz.intervals, weights)
+        return self._samplers[unknown]
 
     def _combine(self, unknown: str, coordinates: Sequence[Array]) -> Array:
-        trial, names = self.trial, self.problem.names
+        """The lift plus the factor times the basis, which is all of it if no condition is projected out."""
+        ansatz, names = self.ansatz, self.problem.names
         if unknown not in self._programs:
-            factor = ONE
-            for axis in range(len(names)):
-                factor *= trial.factor(unknown, axis)
-            self._programs[unknown] = Program([trial.lift(unknown), factor, *(chart.forward for chart in trial.charts)])
+            factor = math.prod((ansatz.factor(unknown, axis) for axis in range(len(names))), start=ONE)
+            self._programs[unknown] = Program([ansatz.lift(unknown), factor, *(each.forward for each in ansatz.charts)])
         program = self._programs[unknown]
         with np.errstate(all="ignore"):
             lift, scale, *images = program(program.bind(dict(zip(names, coordinates, strict=True))))
-        return np.asarray(lift + scale * self._sample(unknown, (0,) * len(names), images))
+        return np.asarray(lift + scale * self._sampler(unknown)((0,) * len(names), images))
 
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
-        """The trial solution at the points."""
-        if not self.trial.projected:
+        """The ansatz at the points."""
+        if not self.ansatz.projected:
             return self._combine(unknown, points)
-        stencil = Stencil(self.trial, [self.problem.term(unknown).expr], Targets(points, False))
+        stencil = Stencil(self.ansatz, [self.problem.term(unknown).expr], Targets(points, False))
         terms = []
         for term, rules in zip(stencil.terms, stencil.rules, strict=True):
-            contraction = Contraction(rules, False)
+            contraction, sample = Contraction(rules, False), self._sampler(term.unknown)
             where = contraction.coordinates()
-            terms.append(
-                contraction.apply({k: self._sample(term.unknown, k, where) for k in contraction.orders}, einsum)
-            )
+            terms.append(contraction.apply({order: sample(order, where) for order in contraction.orders}, einsum))
         program = Program(stencil.expressions, stencil.terms)
         return np.asarray(program(program.bind(stencil.values), terms)[0])
 
     def quadrature(self, axis: int) -> Mesh:
         """The mesh that its operators use."""
-        return self.trial.meshes[axis] if self.problem.axes[axis].bounded else super().quadrature(axis)
+        return self.ansatz.meshes[axis] if self.problem.axes[axis].bounded else super().quadrature(axis)
 
     def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
         """On a tensor grid, each axis's functions are evaluated once."""
-        if len(points) == 1 or self.trial.projected or not all(self._inside(*pair).all() for pair in enumerate(points)):
+        all_inside = all(self._inside(axis, each).all() for axis, each in enumerate(points))
+        if len(points) == 1 or self.ansatz.projected or not all_inside:
             return super().on_grid(unknown, points)
         return self._combine(unknown, np.ix_(*points))

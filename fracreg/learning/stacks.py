@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 _ALIGNMENT = 8
+"""Floats in a cache line."""
 
 
 class RowProducts:
@@ -27,4 +28,5 @@ class RowProducts:
             matrices = self._stacks[count, transposed] = matrix.expand(count, -1, -1)
         if length % _ALIGNMENT:
             rows = pad(rows, (0, -length % _ALIGNMENT))
-        return torch.bmm(rows.unsqueeze(1), matrices)[:, 0, : self._shape[not transposed]]
+        width = self._shape[0] if transposed else self._shape[1]
+        return torch.bmm(rows.unsqueeze(1), matrices)[:, 0, :width]

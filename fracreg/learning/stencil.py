@@ -1,4 +1,4 @@
-"""Equations at a set of targets, rewritten for the trial solution, with a rule for every term."""
+"""Equations at a set of targets, rewritten for the ansatz, with a rule for every term."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -6,10 +6,11 @@ from functools import cache
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.language.operators import Operator
 from fracreg.language.program import evaluate
-from fracreg.language.tree import Expr, Operator, Term, substitute, terms_of
+from fracreg.language.tree import Expr, Term, substitute, terms_of
+from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.rules import Contraction, Rule, Targets, axis_rule
-from fracreg.learning.trial import Trial
 
 
 class Stencil:
@@ -20,43 +21,43 @@ class Stencil:
 
     def __init__(
         self,
-        trial: Trial,
+        ansatz: Ansatz,
         expressions: Sequence[Expr],
         targets: Targets,
         laplacian: str = "quadrature",
         bare: bool = False,
     ) -> None:
-        problem, terms = trial.problem, terms_of(expressions)
-        if any(
-            each.order.names - {name}
-            for term in terms
-            for name, each in zip(problem.names, term.operators, strict=True)
-        ):
+        problem, terms = ansatz.problem, terms_of(expressions)
+        along = [pair for term in terms for pair in zip(problem.names, term.operators, strict=True)]
+        if any(operator.order.names - {name} for name, operator in along):
             targets = Targets(targets.flat(), False)  # An order that depends on both coordinates is no tensor product.
-        self.trial, self.targets = trial, targets
+        self.ansatz, self.targets = ansatz, targets
         where = dict(zip(problem.names, targets.points, strict=True))
 
         @cache
         def rule(axis: int, operator: Operator) -> Rule:
             name = problem.names[axis]
             own = {name: where[name]} if targets.tensor else where
-            return axis_rule(operator, name, own, lambda: trial.meshes[axis], laplacian)
+            return axis_rule(operator, name, own, ansatz.meshes[axis], laplacian)
 
         @cache
         def pulled(unknown: str, axis: int, operator: Operator) -> Rule:
-            return trial.pull_back(rule(axis, operator), unknown, axis)
+            return ansatz.pull_back(rule(axis, operator), unknown, axis)
 
         given: dict[str, tuple[Expr, Term]] = {}
-        expanded = {} if bare else {term.expr: trial.expand(term, given) for term in terms}
+        expanded = {} if bare else {term.expr: ansatz.expand(term, given) for term in terms}
         self.expressions = [substitute(expression, expanded) for expression in expressions]
         self.terms = terms_of(self.expressions)
-        self.rules = [[pulled(term.unknown, *pair) for pair in enumerate(term.operators)] for term in self.terms]
+        self.rules = [
+            [pulled(term.unknown, axis, operator) for axis, operator in enumerate(term.operators)]
+            for term in self.terms
+        ]
         self.values = dict(zip(problem.names, targets.flat(), strict=True))
         for name, (formula, term) in given.items():
             self.values[name] = self._on_formula(formula, [rule(*pair) for pair in enumerate(term.operators)])
 
     def _on_formula(self, formula: Expr, rules: Sequence[Rule]) -> Array:
-        problem, contraction = self.trial.problem, Contraction(rules, self.targets.tensor)
+        problem, contraction = self.ansatz.problem, Contraction(rules, self.targets.tensor)
         where, samples = dict(zip(problem.names, contraction.coordinates(), strict=True)), {}
         for order in contraction.orders:
             derivative = formula

@@ -35,12 +35,12 @@ class Terms(ABC):
 
 
 def rule_matrix(basis: LinearBasis, stencil: Stencil, axis: int, rule: Rule, tables: dict[Any, Array]) -> Array:
-    """A rule applied to each function of a linear basis."""
+    """A rule applied to each function of a linear basis. `tables` keeps the functions' values for other rules."""
     total = np.zeros(1)
     for k, weights in rule.weights.items():
         key = axis, rule.local, len(rule.points), float(rule.points[0]), k
         if key not in tables:
-            tables[key] = basis.functions(stencil.trial.intervals[axis], rule.points, k)
+            tables[key] = basis.functions(stencil.ansatz.intervals[axis], rule.points, k)
         total = total + (weights[:, None] * tables[key] if rule.local else weights @ tables[key])
     return total
 
@@ -51,10 +51,10 @@ def linear_terms(basis: LinearBasis, stencil: Stencil, convert: Convert) -> Term
     matrices = [
         [convert(rule_matrix(basis, stencil, *pair, tables)) for pair in enumerate(rules)] for rules in stencil.rules
     ]
-    columns = [stencil.trial.columns(term.unknown) for term in stencil.terms]
-    if len(stencil.trial.charts) == 2:
+    columns = [stencil.ansatz.columns(term.unknown) for term in stencil.terms]
+    if len(stencil.ansatz.charts) == 2:
         return ProductTerms(matrices, columns, stencil.targets.tensor)
-    size = stencil.trial.columns(stencil.trial.problem.unknowns[-1]).stop
+    size = stencil.ansatz.columns(stencil.ansatz.problem.unknowns[-1]).stop
     stacked = matrices[0][0].new_zeros(size, len(matrices), stencil.targets.count)
     for index, ((matrix,), own) in enumerate(zip(matrices, columns, strict=True)):
         stacked[own, index] = matrix.T

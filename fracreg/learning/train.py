@@ -2,39 +2,57 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import torch
 
+from fracreg.arrays import Array
 from fracreg.components.bases import LinearBasis, NetworkBasis
-from fracreg.components.contracts import Context, Objective, Trained
+from fracreg.components.contracts import Context
+from fracreg.components.trainers import Objective, Trained
 from fracreg.errors import RunError
+from fracreg.language.program import evaluate
+from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.objective import PhysicsObjective
 from fracreg.learning.settings import Training
 from fracreg.learning.solution import TrainedSolution
-from fracreg.learning.trial import Trial
 from fracreg.learning.whitening import MAX_ENTRIES, MAX_WEIGHTS, Whitened
 from fracreg.model.measurements import Measurements
 from fracreg.model.problem import Problem
 
 _INITIAL_SPREAD = 0.01
+"""Of a linear basis's random weights: small, so that training starts near the lift."""
+_MAGNITUDE_SAMPLES = 33
+_SHRINK, _SHRINKS = 0.03, 6
+"""Weights at which the loss is not finite are scaled down, until they are 1e-9 of what they were."""
 
 
-def initial_weights(trial: Trial, generator: torch.Generator, context: Context) -> torch.Tensor:
-    """Random weights, drawn on the CPU so that a seed starts alike on every device."""
-    unknowns = trial.problem.unknowns
-    if isinstance(trial.basis, NetworkBasis):
-        network = trial.basis.network(trial.intervals)
-        weights = torch.cat([network.initial(generator) for _ in unknowns])
-    else:
-        size = len(unknowns) * math.prod(trial.shape)
-        weights = _INITIAL_SPREAD * torch.randn(size, generator=generator, dtype=torch.float64)
+def _magnitudes(ansatz: Ansatz) -> Array:
+    """The largest value of each function of a linear basis, times the factor."""
+    basis, problem, sizes = cast(LinearBasis, ansatz.basis), ansatz.problem, []
+    for index, (chart, interval) in enumerate(zip(ansatz.charts, ansatz.intervals, strict=True)):
+        images = np.linspace(interval.start, interval.stop, _MAGNITUDE_SAMPLES + 2)[1:-1]
+        factor = evaluate(ansatz.factor(problem.unknowns[0], index), {chart.name: chart.preimage(images)})
+        sizes.append(np.abs(factor[:, None] * basis.functions(interval, images, 0)).max(axis=0))
+    return np.asarray(math.prod(np.ix_(*sizes))).ravel()
+
+
+def initial_weights(ansatz: Ansatz, generators: Sequence[torch.Generator], context: Context) -> torch.Tensor:
+    """A row of random weights for each generator, drawn on the CPU so that a seed starts alike on every device."""
+    unknowns = ansatz.problem.unknowns
+    if ansatz.basis.linear:
         # Functions that are large, such as Laguerre polynomials far out, start with smaller weights.
-        weights /= torch.from_numpy(np.tile(trial.magnitudes.clip(1), len(unknowns)))
-    return weights.to(context.device, getattr(torch, context.dtype))
+        sizes = torch.from_numpy(np.tile(_magnitudes(ansatz).clip(1), len(unknowns)))
+        draws = [torch.randn(len(sizes), generator=generator, dtype=torch.float64) for generator in generators]
+        rows = [_INITIAL_SPREAD * draw / sizes for draw in draws]
+    else:
+        network = cast(NetworkBasis, ansatz.basis).network(ansatz.intervals)
+        rows = [torch.cat([network.initial(generator) for _ in unknowns]) for generator in generators]
+    return torch.stack(rows).to(context.device, getattr(torch, context.dtype))
 
 
-def conclude(trial: Trial, objective: Objective, trained: Trained) -> TrainedSolution | RunError:
+def conclude(ansatz: Ansatz, objective: Objective, trained: Trained) -> TrainedSolution | RunError:
     """The solution for trained weights, or why there is none."""
     # A copy, because the last bits of a product depend on where its operands lie in memory.
     loss = float(objective.residual(trained.weights.clone()).square().sum())
@@ -46,11 +64,8 @@ def conclude(trial: Trial, objective: Objective, trained: Trained) -> TrainedSol
             "the loss is not finite at the start. Keep the training points off singular points, with points.start.",
             "diverged",
         )
-    solution = TrainedSolution(trial, trained.weights.detach().cpu().numpy())
+    solution = TrainedSolution(ansatz, trained.weights.detach().cpu().numpy())
     solution.scalars["loss"], solution.loss_history = loss, trained.losses
-    solution.advice = 'Try a higher basis.degree with basis.elements = "auto", more points, or longer training.'
-    if isinstance(trial.basis, NetworkBasis):
-        solution.advice = "Try a wider network, more points, or longer training."
     return solution
 
 
@@ -58,16 +73,16 @@ def train(
     problem: Problem, training: Training, measurements: Measurements | None, seeds: Sequence[int], context: Context
 ) -> list[TrainedSolution | RunError]:
     """The outcome for each seed."""
-    trial = Trial(problem, training.basis, training.points.ranges)
-    objective = PhysicsObjective(trial, training, measurements, context)
+    ansatz = Ansatz.choose(problem, training.basis, training.points.ranges)
+    objective = PhysicsObjective(ansatz, training, measurements, context)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
-    weights = torch.stack([initial_weights(trial, generator, context) for generator in generators])
+    weights = initial_weights(ansatz, generators, context)
     for row in weights:  # Random weights may carry the solution out of where the equation is real.
-        for _ in range(6):
+        for _ in range(_SHRINKS):
             if objective.residual(row).isfinite().all():
                 break
-            row *= 0.03
-    return [conclude(trial, objective, each) for each in minimise(training, objective, weights, generators, context)]
+            row *= _SHRINK
+    return [conclude(ansatz, objective, each) for each in minimise(training, objective, weights, generators, context)]
 
 
 def minimise(
@@ -79,16 +94,12 @@ def minimise(
     warm: bool = False,
 ) -> list[Trained]:
     """Call the trainer, in well-scaled variables if it needs them. `warm` weights are a good start already."""
-    if not _whitens(training, objective, weights.shape[1]):
+    size = weights.shape[1]
+    affordable = size <= MAX_WEIGHTS and size * objective.point_count <= MAX_ENTRIES
+    if training.trainer.scale_free or not (training.basis.wants_preconditioning() and affordable):
         return training.trainer.train(objective, weights, generators, context)
-    whitened = Whitened(objective, weights[0] * warm)
-    found = training.trainer.train(whitened, weights * (not warm), generators, context)
-    return [Trained(whitened.weights(variables), losses) for variables, losses in found]
-
-
-def _whitens(training: Training, objective: Objective, size: int) -> bool:
-    basis = training.basis
-    if training.trainer.scale_free or not isinstance(basis, LinearBasis):
-        return False
-    wanted = "auto" in basis.model_dump().values() if basis.precondition is None else basis.precondition
-    return wanted and size <= MAX_WEIGHTS and size * objective.point_count <= MAX_ENTRIES
+    # Warm weights become the origin of the new variables. Random ones serve as random variables about 0.
+    origin, variables = (weights[0], torch.zeros_like(weights)) if warm else (torch.zeros_like(weights[0]), weights)
+    whitened = Whitened(objective, origin)
+    found = training.trainer.train(whitened, variables, generators, context)
+    return [Trained(whitened.weights(each), losses) for each, losses in found]

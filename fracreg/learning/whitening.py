@@ -1,14 +1,24 @@
-"""A change of variables that makes a linear basis well scaled for trainers that see only gradients."""
+"""A change of variables that makes a linear basis well scaled for trainers that see only gradients.
+
+Method: the Jacobian at the origin is factorised as QR, and the trainer works in R times the weights. For a linear
+problem the loss is then a round bowl.
+Cost: one QR factorisation, and a square matrix product in each step.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fracreg.components.contracts import Batch, Objective
+from fracreg.components.trainers import Batch, Objective
 from fracreg.learning.stacks import RowProducts
 
 MAX_WEIGHTS, MAX_ENTRIES = 3000, 50_000_000
+"""Beyond these the factorisation takes longer than the training that it would save."""
 _DAMPING = 1e-5
+"""Keeps combinations of the weights that barely change the residual from being magnified without bound."""
+_DAMPING_ROUNDINGS = 1e4
+"""In single precision the damping must be this many roundings."""
+_LEAST_COLUMN = 1e-30
 
 
 class Whitened(Objective):
@@ -18,14 +28,12 @@ class Whitened(Objective):
         self.objective, self.origin = objective, origin
         self.point_count, self.is_linear, self.linear_basis = objective.point_count, objective.is_linear, True
         residual, jacobian = objective.linearise(origin)
-        identity, scale = torch.eye(len(origin)).to(origin), jacobian.norm(dim=0).clamp(min=1e-30)
-        damping = max(_DAMPING, 1e4 * torch.finfo(origin.dtype).eps)
+        identity = torch.eye(len(origin)).to(origin)
+        scale = jacobian.norm(dim=0).clamp(min=_LEAST_COLUMN)
+        damping = max(_DAMPING, _DAMPING_ROUNDINGS * torch.finfo(origin.dtype).eps)
         triangle = torch.linalg.qr(torch.cat([jacobian / scale, damping * identity]), mode="r").R
-        self.matrix = (
-            torch.linalg.solve_triangular(triangle, identity, upper=True)
-            / scale[:, None]
-            * (float(residual.norm()) or 1.0)
-        )
+        inverse = torch.linalg.solve_triangular(triangle, identity, upper=True)
+        self.matrix = inverse / scale[:, None] * (float(residual.norm()) or 1.0)
         self._products = RowProducts(self.matrix)
 
     def weights(self, variables: Tensor) -> Tensor:

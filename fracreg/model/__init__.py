@@ -1,1 +1,1 @@
-"""Problems, as every method reads them, and solutions, as every method returns them."""
+"""A problem, what follows from it, and a solution of it."""

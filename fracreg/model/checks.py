@@ -1,22 +1,31 @@
 """Refuse problems that are not well posed, before any method sees them, and solutions that are not real."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import RunError, StudyError, quote
-from fracreg.language.domain import Axis, describe_point, highest_value, survey
+from fracreg.language.domain import Axis
+from fracreg.language.functions import ROUNDED_BASE, WHERE
+from fracreg.language.operators import Laplacian
 from fracreg.language.program import evaluate
+from fracreg.language.survey import highest_value, survey
 from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, walk
 from fracreg.model.conditions import point_term
+from fracreg.model.output import Output
 from fracreg.model.problem import Problem
+from fracreg.numerics.orders import ceiling
+
+_ISOLATED = 0.05
+"""A formula may be infinite at single points, but not at more than this share of a survey."""
 
 
 def check_problem(problem: Problem) -> None:
     """Raise StudyError at the first fault."""
     _check_formulas_are_real(problem)
+    _check_steps_at_start(problem)
     if problem.space is None:
         _check_start_is_regular(problem)
         return
@@ -29,64 +38,86 @@ def check_problem(problem: Problem) -> None:
 
 
 def _check_formulas_are_real(problem: Problem) -> None:
+    """Far along an infinite axis a formula may overflow harmlessly, so only the part near the origin is surveyed."""
+    near = [Axis(axis.name, *ends) for axis, ends in zip(problem.axes, Output().ranges(problem.axes), strict=True)]
     roots = [*problem.residuals, *(condition.residual for condition in problem.conditions)]
-    parts = {arg for node in walk(*roots) if node.has_terms and node.op != "where" for arg in node.args}
-    for part in [*(part for part in parts if part.args and not part.has_terms), *problem.exact.values()]:
-        if any(node.op in ("known", "mittag_leffler") for node in walk(part)):
+    # A branch of `where` need not be real outside its own range.
+    parts = {arg for node in walk(*roots) if node.has_terms and node.content is not WHERE for arg in node.args}
+    formulas = [part for part in parts if part.args and not part.has_terms]
+    for formula in [*formulas, *problem.exact.values()]:
+        if any(node.kind == "known" or (node.function and node.content.costly) for node in walk(formula)):
             continue
-        values, points = survey(part, [axis._replace(start=a, stop=b) for axis, (a, b) in _finite_ranges(problem)])
-        bad = ~np.isfinite(values)
-        if bad.mean() > 0.05:
+        found = survey(formula, near)
+        bad = ~np.isfinite(found.values)
+        if bad.mean() > _ISOLATED:
             raise StudyError(
-                f"equation: a formula is not a finite real number{describe_point(points, bad.shape, int(bad.argmax()))}"
-                ". Look for a division by zero, an overflow, or a root or logarithm of a negative number."
+                f"equation: a formula is not a finite real number{found.place(bad.argmax())}. Look for a division by "
+                "zero, an overflow, or a root or logarithm of a negative number."
             )
 
 
-def _finite_ranges(problem: Problem) -> list[tuple[Axis, tuple[float, float]]]:
-    pairs = zip(problem.axes, problem.window, strict=True)
-    return [(axis, (axis.start, axis.stop) if axis.bounded else window) for axis, window in pairs]
+def _check_steps_at_start(problem: Problem) -> None:
+    if problem.time in problem.scope.doubtful_starts:
+        name, start, _ = problem.axes[problem.time]
+        raise StudyError(
+            f"equation: a derivative acts on a formula that switches on with {name} >= {start:g}, at the very start, "
+            f"which could mean a step or a constant. For a step, write where({name} > {start:g}, 1, 0). For a value "
+            f"that was there all along, leave out the {name} >= {start:g}."
+        )
 
 
 def taylor_start(problem: Problem, time: int) -> dict[Expr, Expr]:
     """What each term would be if the unknowns were their initial Taylor polynomials."""
-    offset = symbol(problem.names[time]) - problem.axes[time].start
+    elapsed = symbol(problem.names[time]) - problem.axes[time].start
     values = {}
     for term in problem.terms:
-        known = [(k, value) for (name, k), value in problem.initial.items() if name == term.unknown]
-        value = sum((value * offset**k / math.factorial(k) for k, value in known), ZERO)
+        known = [(level, value) for (name, level), value in problem.initial.items() if name == term.unknown]
+        value = sum((value * elapsed**level / math.factorial(level) for level, value in known), ZERO)
         for axis, operator in enumerate(term.operators):
-            local = operator.local_order is not None and operator.at is None
-            value = problem.scope.diff(value, axis, operator.local_order or 0) if local else ZERO
+            is_local = operator.local_order is not None and operator.at is None
+            value = problem.scope.diff(value, axis, operator.local_order or 0) if is_local else ZERO
         values[term.expr] = value
     return values
+
+
+_NEAR_START = 1e-11
+"""Of the range: where the residual's growth toward the start is measured, and a hundred times nearer."""
+_DISTINCT = 1e-9
+"""Of a start other than 0, so that those points keep seven digits of their distance from it."""
+_VANISHING, _GROWING = 0.999, 1.1
+"""A quantity vanishes toward the start if it falls below the first share there, and is unbounded above the second."""
+_NEGLIGIBLE_JUMP = 1e-9
 
 
 def _check_start_is_regular(problem: Problem) -> None:
     """A term that is not integrable at the start would make the solution jump away from its initial values."""
     name, start, stop = problem.axes[0]
+    offsets = max(_NEAR_START * (stop - start), _DISTINCT * abs(start)) * np.array([1.0, 1e-2])
     for residual, factors in zip(problem.residuals, problem.partials, strict=True):
-        if not residual.names or any(node.op == "known" for node in walk(residual)):
+        if not residual.names or any(node.kind == "known" for node in walk(residual)):
             continue
-        offsets = max(1e-11 * (stop - start), 1e-9 * abs(start)) * np.array([1.0, 1e-2])
-        sizes = np.abs(evaluate(substitute(residual, taylor_start(problem, 0)), {name: start + offsets}))
+        if not all(problem.analysis.order(term.unknown, 0) for term in factors):
+            continue  # An unknown with no initial value may be unbounded, and take up the singular term.
         orders = {term: float(evaluate(term.operators[0].order, {name: start + offsets[0]})) for term in factors}
         lead = max(orders, key=orders.__getitem__)
         if orders[lead] <= 0 or not factors[lead].is_number:
             continue
-        jumps = sizes * offsets ** (orders[lead] - math.ceil(orders[lead]) + 1)
-        if jumps[1] > max(0.999 * jumps[0], 1e-9) and sizes[1] > 1.1 * sizes[0]:
+        far, near = np.abs(evaluate(substitute(residual, taylor_start(problem, 0)), {name: start + offsets}))
+        # What the residual would add to the highest derivative that the conditions give.
+        far_jump, near_jump = np.array([far, near]) * offsets ** (orders[lead] - ceiling(orders[lead]) + 1)
+        if near_jump > max(_VANISHING * far_jump, _NEGLIGIBLE_JUMP) and near > _GROWING * far:
             raise StudyError(
                 f"equation.conditions: with these initial values a term is too singular at {name} = {start:g} for "
-                f"{lead.unknown} to start from them. Make that term vanish there: y'(0) = 0 under y'/x, "
-                "and zero initial values under riemann_liouville."
+                f"{lead.unknown} to start from them. Under y'/x, set y'(0) = 0. Under riemann_liouville(y, a), start "
+                "from 0, or give fractional_integral(y, 1 - a)(0) for a solution that is unbounded."
             )
 
 
 def _check_boundary_count(problem: Problem, space: int) -> None:
-    given, needed, name = problem.conditions_on(space), problem.boundary_count, problem.names[space]
+    analysis, name = problem.analysis, problem.names[space]
+    given, needed = problem.conditions_on(space), analysis.boundary_count
     listed = ", ".join(quote(condition.text) for condition in given) or "none"
-    if len(given) - (problem.normalisation is not None) != needed:
+    if len(given) != needed + (1 if analysis.normalisation else 0):
         decay = "" if problem.axes[space].bounded else " Solutions decay at an infinite end by themselves."
         fault, remedy = ("missing", "Add") if len(given) < needed else ("surplus", "Remove")
         raise StudyError(
@@ -96,19 +127,19 @@ def _check_boundary_count(problem: Problem, space: int) -> None:
     if len({frozenset(condition.factors.items()) for condition in given}) < len(given):
         raise StudyError(f"equation.conditions sets one value twice among {listed}. Replace one of them.")
     for term in (term for condition in given for term in condition.factors):
-        operator = term.operators[space]
-        if operator.at is not None and operator.order.value >= max(problem.order(term.unknown, space), 1):
+        operator, order = term.operators[space], analysis.order(term.unknown, space)
+        if operator.at is not None and operator.order.value >= max(order, 1):
             raise StudyError(
-                f"equation.conditions ({listed}) may only use derivatives of {term.unknown} below "
-                f"order {problem.order(term.unknown, space)}, the equation's own."
+                f"equation.conditions ({listed}) may only use derivatives of {term.unknown} below order {order}, "
+                "the equation's own."
             )
 
 
 def _check_zero_outside(problem: Problem, space: int) -> None:
     axis, given = problem.axes[space], problem.conditions_on(space)
     zero = [next(iter(each.factors)) for each in given if len(each.factors) == 1 and each.value is ZERO]
-    for name in filter(problem.laplacian_order, problem.unknowns):
-        for end in filter(math.isfinite, (axis.start, axis.stop)):
+    for name in filter(problem.analysis.laplacian_order, problem.unknowns):
+        for end in axis.finite_ends:
             if point_term(name, problem.axes, space, 0, end) not in zero:
                 raise StudyError(
                     f"equation.conditions must set {name} = 0 at {axis.name} = {end:g}, because fractional_laplacian "
@@ -116,36 +147,59 @@ def _check_zero_outside(problem: Problem, space: int) -> None:
                 )
 
 
+def _damping_sign(problem: Problem, term: Term, space: int) -> int:
+    """The sign of the factor with which a term smooths, on the same side as the time derivative. 0 if it does not."""
+    operator = term.operators[space]
+    order = highest_value(operator.order, problem.axes)
+    if problem.analysis.order(term.unknown, space) == 4:
+        return 1 if order == 4 else 0
+    if isinstance(operator, Laplacian):
+        return 1
+    return -1 if order > 1 else 0
+
+
+_ROUNDED_RATE = 1e-12
+
+
 def _check_diffusion(problem: Problem, space: int, time: int) -> None:
+    for factors in problem.partials:
+        lead = _lead_term(problem, factors, space, time)
+        if lead is None or problem.analysis.order(lead.unknown, space) not in (2, 4):
+            continue
+        for term, factor in factors.items():
+            rate = _damping_sign(problem, term, space) * factor * factors[lead]
+            if term.unknown != lead.unknown or rate.has_terms:
+                continue
+            found = survey(rate, problem.axes)
+            if (backward := found.values < -_ROUNDED_RATE).any():
+                raise StudyError(
+                    f"equation.equations gives {term.unknown} negative diffusion{found.place(backward.argmax())}, "
+                    "which has no stable solution. Check the signs: diff(u, t) = diff(u, x, 2) - "
+                    "fractional_laplacian(u, a) diffuses."
+                )
+
+
+def _lead_term(problem: Problem, factors: Mapping[Term, Expr], space: int, time: int) -> Term | None:
+    """An equation's highest derivative in time, if it has one that is not also a derivative in space."""
+
     def order(term: Term, axis: int) -> float:
         return highest_value(term.operators[axis].order, problem.axes)
 
-    for factors in problem.partials:
-        lead = max(factors, key=lambda term: order(term, time))
-        if order(lead, time) == 0 or order(lead, space) > 0 or problem.order(lead.unknown, space) not in (2, 4):
-            continue
-        for term, factor in factors.items():
-            sign = 1 if term.operators[space].kind == "laplacian" else -1 if order(term, space) > 1 else 0
-            sign = sign if problem.order(lead.unknown, space) == 2 else int(order(term, space) == 4)
-            rate = sign * factor * factors[lead]
-            if term.unknown != lead.unknown or rate.has_terms:
-                continue
-            values, points = survey(rate, problem.axes)
-            if (backward := values < -1e-12).any():
-                place = describe_point(points, values.shape, int(backward.argmax()))
-                raise StudyError(
-                    f"equation.equations gives {term.unknown} negative diffusion{place}, which has no stable "
-                    "solution. Check the signs: diff(u, t) = diff(u, x, 2) - fractional_laplacian(u, a) diffuses."
-                )
+    lead = max(factors, key=lambda term: order(term, time))
+    return lead if order(lead, time) != 0 and order(lead, space) <= 0 else None
+
+
+_FAR_POINTS = 1e12 * np.array([1.0, 1.37, 1.91])
+"""Three that no period is likely to share, so that an oscillation is not taken for decay."""
+_DECAYED = 1e-7
 
 
 def check_decay(key: str, value: Expr, axes: Sequence[Axis]) -> None:
     """Refuse a profile that does not fall to zero toward an infinite end."""
     for axis in axes:
         for end in filter(math.isinf, (axis.start, axis.stop)):
-            far = math.copysign(1e12, end) * np.array([1.0, 1.37, 1.91])
-            sizes = np.nan_to_num(np.abs(evaluate(value, {axis.name: np.append(axis.scan(1025), far)})))
-            if sizes[-3:].max() > 1e-7 * sizes.max():
+            far = np.nan_to_num(np.abs(evaluate(value, {axis.name: math.copysign(1, end) * _FAR_POINTS}))).max()
+            if far > 0 and far > _DECAYED * np.nan_to_num(np.abs(survey(value, [axis], narrow=True).values)).max():
                 raise StudyError(
                     f"{key} does not decay as {axis.name} goes to {end:g}. Make it decay, or use a finite domain."
                 )
@@ -154,9 +208,13 @@ def check_decay(key: str, value: Expr, axes: Sequence[Axis]) -> None:
 def require_real(radicands: Array, points: Array, name: str, tolerance: float) -> None:
     """Fail if the base of a real power, in any row, is negative by more than the tolerance."""
     sizes = np.abs(radicands).max(axis=1, keepdims=True)
-    negative = np.flatnonzero((radicands < -max(tolerance, 1e-13) * sizes).any(axis=0))
-    if len(negative):
-        raise RunError(
-            f"the solution leaves the real numbers near {name} = {points[max(negative[0] - 1, 0)]:.4g}, where the base "
-            "of a power or root turns negative. End the domain there, or write the base as max(base, 0) or abs(base)."
-        )
+    negative = radicands < -max(tolerance, ROUNDED_BASE) * sizes
+    if not negative.any():
+        return
+    after = int(negative.any(axis=0).argmax())
+    around = [after, max(after - 1, 0)]
+    crossing = np.interp(0, radicands[negative[:, after].argmax(), around], points[around])
+    raise RunError(
+        f"the solution leaves the real numbers near {name} = {crossing:.4g}, where the base of a power or root turns "
+        "negative. End the domain there, or write the base as max(base, 0) or abs(base)."
+    )

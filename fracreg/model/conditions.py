@@ -7,14 +7,10 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from fracreg.errors import StudyError, quote
-from fracreg.language.calculus import partials
+from fracreg.language.calculus import expand, partials
 from fracreg.language.domain import Axis
-from fracreg.language.tree import IDENTITY, ZERO, Expr, Operator, Term, number, substitute, terms_of
-
-
-def is_fixed(operator: Operator) -> bool:
-    """Whether an operator removes its coordinate."""
-    return operator.at is not None or operator.kind == "integral"
+from fracreg.language.operators import IDENTITY, Derivative
+from fracreg.language.tree import ZERO, Expr, Term, without_terms
 
 
 @dataclass(frozen=True)
@@ -24,6 +20,9 @@ class Condition:
     text: str
     residual: Expr
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "residual", expand(self.residual))
+
     @cached_property
     def factors(self) -> Mapping[Term, Expr]:
         """The residual's derivative by each term."""
@@ -32,7 +31,7 @@ class Condition:
     @cached_property
     def axis(self) -> int:
         """The coordinate that it fixes."""
-        fixed = {tuple(i for i, each in enumerate(term.operators) if is_fixed(each)) for term in self.factors}
+        fixed = {tuple(i for i, each in enumerate(term.operators) if each.removes_coordinate) for term in self.factors}
         if len(fixed) != 1 or len(axes := fixed.pop()) != 1:
             raise StudyError(
                 f"equation.conditions {quote(self.text)} must fix one coordinate, "
@@ -60,19 +59,24 @@ class Condition:
     @cached_property
     def value(self) -> Expr:
         """The right side of a linear condition."""
-        return -substitute(self.residual, {term.expr: ZERO for term in terms_of([self.residual])})
+        return -without_terms(self.residual)
 
 
 def point_term(unknown: str, axes: Sequence[Axis], axis: int, derivative: int, position: float) -> Term:
     """A derivative of an unknown with one coordinate fixed."""
-    return Term(unknown, (IDENTITY,) * len(axes)).along(axis, Operator("derivative", number(derivative), position))
+    return Term(unknown, (IDENTITY,) * len(axes)).along(axis, Derivative(derivative, at=position))
 
 
 def _spell(unknown: str, axes: Sequence[Axis], time: int, derivative: int) -> str:
-    point = ", ".join(f"{axis.start:g}" if i == time else axis.name for i, axis in enumerate(axes))
+    """An initial value as a study would write it."""
+    point = ", ".join(f"{axis.start:g}" if index == time else axis.name for index, axis in enumerate(axes))
     if len(axes) == 1 or derivative == 0:
         return unknown + "'" * derivative + f"({point})"
-    return f"diff({unknown}, {axes[time].name}{f', {derivative}' * (derivative > 1)})({point})"
+    times = f", {derivative}" if derivative > 1 else ""
+    return f"diff({unknown}, {axes[time].name}{times})({point})"
+
+
+_MOST_LISTED = 12
 
 
 @lru_cache(maxsize=16)
@@ -80,26 +84,27 @@ def initial_values(
     conditions: tuple[Condition, ...], axes: tuple[Axis, ...], time: int, orders: tuple[tuple[str, int], ...]
 ) -> Mapping[tuple[str, int], Expr]:
     """Each unknown's derivatives at the start, below its order, from exactly enough conditions."""
-    wanted = [(name, k) for name, order in orders for k in range(order)]
-    column = {point_term(name, axes, time, k, axes[time].start): i for i, (name, k) in enumerate(wanted)}
-    spelt = [_spell(name, axes, time, k) for name, k in wanted]
-    needs = f"The orders call for {', '.join(spelt[:12]) or 'no initial value'}."
+    wanted = [(name, level) for name, order in orders for level in range(order)]
+    columns = {point_term(name, axes, time, level, axes[time].start): i for i, (name, level) in enumerate(wanted)}
+    spelt = [_spell(name, axes, time, level) for name, level in wanted]
+    needs = f"The orders call for {', '.join(spelt[:_MOST_LISTED]) or 'no initial value'}."
+
     matrix = np.zeros((len(conditions), len(wanted)))
     for row, condition in zip(matrix, conditions, strict=True):
-        if not condition.factors.keys() <= column.keys():
+        if not condition.factors.keys() <= columns.keys():
             raise StudyError(f"equation.conditions {quote(condition.text)} is surplus: remove it. {needs}")
         if not condition.is_linear:
             raise StudyError(f"equation.conditions {quote(condition.text)} must give its initial value directly.")
         for term, factor in condition.factors.items():
-            row[column[term]] = factor.value
+            row[columns[term]] = factor.value
     if missing := [name for name, entries in zip(spelt, matrix.T, strict=True) if not entries.any()]:
         raise StudyError(f"equation.conditions is missing {', '.join(missing)}: add it. {needs}")
     if len(conditions) != len(wanted) or (len(wanted) > 1 and np.linalg.matrix_rank(matrix) < len(wanted)):
-        given = ", ".join(quote(condition.text) for condition in conditions[:12])
+        given = ", ".join(quote(condition.text) for condition in conditions[:_MOST_LISTED])
         fault = "surplus" if len(conditions) > len(wanted) else "missing"
         raise StudyError(f"equation.conditions has {fault} initial values among {given}. {needs}")
-    inverse = np.linalg.inv(matrix)
-    return {
-        key: sum((row[i] * conditions[i].value for i in np.flatnonzero(row).tolist()), ZERO)
-        for key, row in zip(wanted, inverse.astype(object), strict=True)
-    }
+
+    values = {}
+    for key, row in zip(wanted, np.linalg.inv(matrix), strict=True):
+        values[key] = sum((float(row[i]) * conditions[i].value for i in np.flatnonzero(row).tolist()), ZERO)
+    return values

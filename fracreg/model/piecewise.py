@@ -20,8 +20,8 @@ class PiecewiseSolution(Solution):
 
     def __init__(self, problem: Problem, edges: Sequence[Array], coefficients: Mapping[str, Array]) -> None:
         super().__init__(problem)
-        self._parts = [each if each.ndim == 2 else np.stack([each, np.zeros_like(each)]) for each in edges]
-        self.edges = [np.where(low < 0, np.nextafter(high, -np.inf), high) for high, low in self._parts]
+        self.edge_parts = [each if each.ndim == 2 else np.stack([each, np.zeros_like(each)]) for each in edges]
+        self.edges = [np.where(low < 0, np.nextafter(high, -np.inf), high) for high, low in self.edge_parts]
         """Rounded down, so that a point finds the element that truly holds it."""
         self.coefficients = dict(coefficients)
 
@@ -56,36 +56,60 @@ class PiecewiseSolution(Solution):
 
     def state(self) -> dict[str, Array]:
         """The edges and the coefficients."""
-        edges = {f"edges/{name}": parts for name, parts in zip(self.problem.names, self._parts, strict=True)}
+        edges = {f"edges/{name}": parts for name, parts in zip(self.problem.names, self.edge_parts, strict=True)}
         return edges | {f"coefficients/{name}": self.coefficients[name] for name in self.problem.outputs}
 
-    def _polynomials(self, unknown: str, axis: int, points: Array) -> tuple[Array, Array]:
-        """The element of each point, and its polynomials there."""
-        (anchor, offset), edges = self._parts[axis], self.edges[axis]
-        element = np.searchsorted(edges[1:-1], points)
-        lengths = np.diff(anchor) + np.diff(offset)
-        place = 2 * (points - anchor[element] - offset[element]) / lengths[element] - 1
-        table = vandermonde(place.clip(-1, 1), self.coefficients[unknown].shape[2 * axis + 1])
+    def locate(self, axis: int, points: Array) -> tuple[Array, Array]:
+        """The element of each point (the left one at an edge), and the share of it that lies before the point."""
+        anchor, offset = self.edge_parts[axis]
+        element = np.searchsorted(self.edges[axis][1:-1], points)
+        lengths = (anchor[element + 1] - anchor[element]) + (offset[element + 1] - offset[element])
+        return element, ((points - anchor[element] - offset[element]) / lengths).clip(0, 1)
+
+    def functions(self, unknown: str, axis: int, points: Array) -> tuple[Array, Array]:
+        """The element of each point, and a row with the values there of the functions that the coefficients weight."""
+        element, share = self.locate(axis, points)
+        table = vandermonde(2 * share - 1, self.coefficients[unknown].shape[2 * axis + 1])
         if not self.problem.axes[axis].bounded:
-            table[(points < edges[0]) | (points > edges[-1])] = 0
+            table[(points < self.edges[axis][0]) | (points > self.edges[axis][-1])] = 0
         return element, table
 
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
         """The series at the points."""
-        (element, table), *rest = (self._polynomials(unknown, axis, each) for axis, each in enumerate(points))
-        series = self.coefficients[unknown]
-        series = np.einsum("pij,pj->pi", series[element, :, rest[0][0]], rest[0][1]) if rest else series[element]
-        return np.asarray(np.einsum("pi,pi->p", series, table))
+        elements, tables = zip(*(self.functions(unknown, axis, each) for axis, each in enumerate(points)), strict=True)
+        # Indexing by every axis's element leaves, for each point, one axis of coefficients for each coordinate.
+        series = self.coefficients[unknown][tuple(part for element in elements for part in (element, slice(None)))]
+        for table in tables:
+            series = np.einsum("pi...,pi->p...", series, table)
+        return series
 
     def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
         """The series on a tensor grid, one axis at a time."""
         series = self.coefficients[unknown]
         for axis, each in enumerate(points):
-            element, table = self._polynomials(unknown, axis, each)
+            element, table = self.functions(unknown, axis, each)
             table[~self._inside(axis, each)] = np.nan
-            series = np.einsum("pi...,pi->...p", series[element], table)
+            series = _contract(series, element, table)
         return series
 
     def quadrature(self, axis: int) -> Mesh:
         """Its own mesh."""
         return Mesh(self.edges[axis], max(series.shape[2 * axis + 1] for series in self.coefficients.values()))
+
+    def telling_points(self, axis: int) -> Array:
+        """Its edges, and points between them."""
+        edges = self.edges[axis]
+        return np.union1d(edges, Mesh(edges, 1).place(np.array([-0.5, 0, 0.5])))
+
+
+def _contract(series: Array, element: Array, table: Array) -> Array:
+    """Replace the first two axes of a series, by element and term, with a last axis of points."""
+    flat = series.reshape(*series.shape[:2], -1)
+    if flat.shape[2] == 1:
+        values = np.einsum("pi,pi->p", flat[element, :, 0], table)
+    else:  # One product for each element, since gathering the coefficients for every point would take far more memory.
+        values = np.empty((flat.shape[2], len(element)))
+        for each in np.unique(element).tolist():
+            rows = np.flatnonzero(element == each)
+            values[:, rows] = flat[each].T @ table[rows].T
+    return np.asarray(values.reshape(*series.shape[2:], len(element)))

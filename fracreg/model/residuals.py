@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from fracreg.language.calculus import partials
+from fracreg.language.functions import CLIPPED_POWER
 from fracreg.language.program import Program
 from fracreg.language.tree import Expr, Term, terms_of, walk
 
 
 def _is_steep(node: Expr) -> bool:
-    return node.op == "^clipped" and not (node.args[1].is_number and node.args[1].value > 0)
+    """Whether a node is a power of the unknowns that may be infinite where they are 0."""
+    return node.content is CLIPPED_POWER and not node.args[1].value > 0
 
 
 class Residuals(Program):
@@ -24,7 +26,11 @@ class Residuals(Program):
     ) -> None:
         self.terms = terms_of(residuals) if terms is None else list(terms)
         column = {term: index for index, term in enumerate(self.terms)}
-        slopes = {(row, column[t]): slope for row, each in enumerate(residuals) for t, slope in partials(each).items()}
+        slopes = {
+            (row, column[term]): slope
+            for row, residual in enumerate(residuals)
+            for term, slope in partials(residual).items()
+        }
         self.count = len(residuals)
         self.entries = list(slopes)
         """The (equation, term) of each derivative."""

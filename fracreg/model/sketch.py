@@ -7,14 +7,16 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
+_CURVE_POINTS, _MAP_POINTS = 2001, 201
+
 
 def sketch(solution: Any, unknowns: Sequence[str]) -> Figure:
     """Curves on one pair of axes, or a heat map for each unknown."""
-    names, window = solution.problem.names, solution.problem.window
-    points = [np.linspace(low, high, 2001 if len(window) == 1 else 201) for low, high in window]
+    names, window = solution.problem.names, solution.output.ranges(solution.problem.axes)
+    points = [np.linspace(low, high, _CURVE_POINTS if len(window) == 1 else _MAP_POINTS) for low, high in window]
     figure, panels = plt.subplots(1, 1 if len(names) == 1 else len(unknowns), squeeze=False, layout="constrained")
     for index, unknown in enumerate(unknowns):
-        values, panel = solution.on_grid(unknown, points), panels[0, index * (len(names) - 1)]
+        values, panel = solution.on_grid(unknown, points), panels[0, 0 if len(names) == 1 else index]
         if len(names) == 1:
             panel.plot(points[0], values, label=unknown)
             panel.legend()

@@ -9,11 +9,29 @@ from numpy.typing import ArrayLike
 
 from fracreg.arrays import Array
 from fracreg.errors import suggest
+from fracreg.language.domain import Axis
+from fracreg.language.features import landmarks
 from fracreg.language.program import evaluate
+from fracreg.model.output import Output
 from fracreg.model.problem import Problem
-from fracreg.numerics.mesh import Mesh, graded
+from fracreg.numerics.grading import graded, outward
+from fracreg.numerics.mesh import Mesh
 
-_CHUNK = 16_384
+CHUNK = 16_384
+"""The most points that are evaluated at once, which bounds the memory."""
+_ROUNDED_END = 1e-14
+"""A point this share of its size outside the domain is on its end, but for rounding."""
+_QUADRATURE_CELLS, _QUADRATURE_NODES = 8, 12
+_END_SHARE = 1e-8
+"""The general quadrature grades toward each finite end down to this share, for a root singularity there."""
+_TAIL_CELLS = 40
+"""And doubles so many times toward an infinite one, which passes 1e12 times the extent."""
+
+
+def inside(axis: Axis, points: Array) -> Array:
+    """Which points lie on an axis."""
+    low, high = axis.start - _ROUNDED_END * abs(axis.start), axis.stop + _ROUNDED_END * abs(axis.stop)
+    return np.asarray((points >= low) & (points <= high) & np.isfinite(points))
 
 
 class Solution(ABC):
@@ -21,10 +39,13 @@ class Solution(ABC):
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
+        self.output = Output()
         self.error_estimate: float | None = None
         """The largest absolute error, as the method itself estimates it."""
         self.relative_estimate: float | None = None
         """The same, relative to each unknown's largest magnitude."""
+        self.trusted_until: float | None = None
+        """The last time up to which the tolerance is known to hold, for a problem that evolves."""
         self.standard_error: Solution | None = None
         """For a random method, the standard error of each unknown at each point."""
         self.parameters: dict[str, float] = {}
@@ -36,6 +57,8 @@ class Solution(ABC):
         self.loss_history: Array = np.empty(0)
         self.advice = ""
         """What to try if the solution proves inaccurate."""
+        self.unjudged = ""
+        """Why it has no estimate, if its method usually gives one."""
         self.status, self.message = "unverified", ""
 
     @abstractmethod
@@ -59,16 +82,15 @@ class Solution(ABC):
         return function
 
     def _inside(self, axis: int, points: Array) -> Array:
-        _, start, stop = self.problem.axes[axis]
-        return (points >= start - 1e-14 * abs(start)) & (points <= stop + 1e-14 * abs(stop)) & np.isfinite(points)
+        return inside(self.problem.axes[axis], points)
 
     def _anywhere(self, unknown: str, points: list[Array]) -> Array:
-        inside = np.logical_and.reduce([self._inside(axis, values) for axis, values in enumerate(points)])
-        if 0 < len(inside) <= _CHUNK and inside.all():
+        valid = np.logical_and.reduce([self._inside(axis, values) for axis, values in enumerate(points)])
+        if 0 < len(valid) <= CHUNK and valid.all():
             return self.values(unknown, points)
-        result, index = np.full(len(inside), np.nan), np.flatnonzero(inside)
-        for first in range(0, len(index), _CHUNK):
-            chunk = index[first : first + _CHUNK]
+        result, index = np.full(len(valid), np.nan), np.flatnonzero(valid)
+        for first in range(0, len(index), CHUNK):
+            chunk = index[first : first + CHUNK]
             result[chunk] = self.values(unknown, [values[chunk] for values in points])
         return result
 
@@ -78,20 +100,35 @@ class Solution(ABC):
 
     def integral(self, unknown: str, times: Array | None = None) -> Array:
         """The integral of an unknown over space, at each time if there is time."""
-        space = self.problem.space or 0
-        mesh = self.quadrature(space)
-        points = [mesh.nodes if axis == space or times is None else times for axis in range(len(self.problem.axes))]
-        return np.tensordot(mesh.weights, self.on_grid(unknown, points), (0, space))
+        along = self.problem.domain.line if len(self.problem.axes) > 1 else 0
+        mesh = self.quadrature(along)
+        points = [mesh.nodes if axis == along or times is None else times for axis in range(len(self.problem.axes))]
+        return np.tensordot(mesh.weights, self.on_grid(unknown, points), (0, along))
 
     def quadrature(self, axis: int) -> Mesh:
         """A mesh on which Gauss rules integrate the solution."""
-        _, start, stop = self.problem.axes[axis]
-        low, high = self.problem.window[axis]
-        middle, outward = (low + high) / 2, (high - low) * (2.0 ** np.arange(0, 40, 1.0) - 1) / 2
-        left = graded(start, middle, 1e-8) if np.isfinite(start) else low - outward
-        right = graded(stop, middle, 1e-8) if np.isfinite(stop) else high + outward
-        edges = [left, np.linspace(low, high, 9), self.problem.breakpoints[axis], right]
-        return Mesh(np.unique(np.concatenate(edges)), 12)
+        analysis, (_, start, stop) = self.problem.analysis, self.problem.axes[axis]
+        low, high = (start, stop) if self.problem.axes[axis].bounded else analysis.extent(_END_SHARE)
+        edges = [np.linspace(low, high, _QUADRATURE_CELLS + 1), analysis.breakpoints[axis]]
+        for end, near, direction in ((start, low, -1), (stop, high, 1)):
+            if np.isfinite(end):
+                edges.append(graded(end, (low + high) / 2, _END_SHARE))
+            else:
+                edges.append(outward(near, direction * (high - low) / 2, 2, _TAIL_CELLS))
+        return Mesh(np.unique(np.concatenate(edges)), _QUADRATURE_NODES)
+
+    def telling_points(self, axis: int) -> Array:
+        """Where along an axis the solution changes fastest or its method is weakest, so that errors show there."""
+        edges = self.quadrature(axis).edges
+        return np.union1d(edges, (edges[1:] + edges[:-1]) / 2)
+
+    def readily_known(self, axis: int, points: Array) -> Array:
+        """Those of some points at which its values cost no further solving."""
+        return points
+
+    def doubt_at(self, points: Sequence[Array]) -> str:
+        """Why some values on the tensor product of `points` may miss the estimate, if any may."""
+        return ""
 
     def plot(self, unknown: str | None = None) -> Any:
         """A matplotlib figure of one unknown, or of all."""
@@ -111,6 +148,10 @@ class ExactSolution(Solution):
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
         """The formula at the points."""
         return evaluate(self.problem.exact[unknown], dict(zip(self.problem.names, points, strict=True)))
+
+    def telling_points(self, axis: int) -> Array:
+        """Also at the formulas' own narrow features."""
+        return np.union1d(super().telling_points(axis), landmarks(self.problem.exact.values(), self.problem.axes)[axis])
 
     def state(self) -> dict[str, Array]:
         """Nothing: the problem holds it all."""

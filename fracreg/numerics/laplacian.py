@@ -1,6 +1,11 @@
 """The fractional Laplacian in one dimension, of a function that is zero outside the mesh or grid.
 
 (-Δ)^(α/2) u (x) = C p.v. ∫ (u(x) - u(s)) / |x - s|^(1+α) ds,  with  C = Γ(1+α) sin(πα/2) / π.
+
+Method: on a mesh, the element that holds the point is integrated in closed form, and the others by graded Gauss rules.
+On an even grid, fractional centred differences, which are of second order.
+Cost: dense, so points times coefficients.
+Source of the differences: Ortigueira, Int. J. Math. Math. Sci., 2006; Çelik and Duman, J. Comput. Phys. 231, 2012.
 """
 
 import math
@@ -52,12 +57,13 @@ def laplacian_matrix(mesh: Mesh, points: Array, alpha: float) -> Array:
     """The matrix on a mesh's coefficients, for 0 < alpha <= 2 and points that are not edges."""
     element, place = mesh.locate(points)
     matrix = np.zeros((len(points), len(mesh), mesh.count))
-    matrix[np.arange(len(points)), element] = mesh.half[element, None] ** -alpha * _own_element(
-        place, alpha, mesh.count
-    )
+    own = _own_element(place, alpha, mesh.count)
+    matrix[np.arange(len(points)), element] = mesh.half[element, None] ** -alpha * own
+
     row, other = np.nonzero(element[:, None] != np.arange(len(mesh)))
     gap = np.maximum(points[row] - mesh.edges[other + 1], mesh.edges[other] - points[row]) / mesh.half[other]
-    moments = exterior_moments(gap, -1 - alpha, mesh.count)
+    moments = exterior_moments(gap, lambda _, lags: np.exp((-1 - alpha) * np.log(lags)), mesh.count)
+    # An element to the right of the point is seen mirrored, which turns the odd polynomials over.
     moments[other > element[row], 1::2] *= -1
     matrix[row, other] = -_constant(alpha) * mesh.half[other, None] ** -alpha * moments
     return matrix.reshape(len(points), -1)

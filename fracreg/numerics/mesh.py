@@ -1,26 +1,18 @@
-"""Piecewise Legendre series on a mesh, and the matrices of operators on their coefficients."""
+"""Piecewise Legendre series on a mesh, and the matrices of operators on their coefficients.
+
+Method: a convolution takes the kernel's moments on the element that holds the point, and graded Gauss rules on the
+elements before it, so it is exact to rounding for the series.
+Cost: dense, so points times coefficients.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.numerics.legendre import (
-    analysis,
-    differentiation,
-    exterior_moments,
-    gauss,
-    integral_polynomials,
-    vandermonde,
-)
-
-
-def graded(start: float, stop: float, smallest: float, ratio: float = 0.25) -> Array:
-    """Edges that shrink geometrically toward `start`, until an element is at most `smallest` of the whole."""
-    levels = max(0, int(np.ceil(np.log(smallest) / np.log(ratio))))
-    return np.unique([start, *(start + (stop - start) * ratio ** np.arange(1, levels + 1)), stop])
+from fracreg.numerics.kernels import Kernel
+from fracreg.numerics.legendre import analysis, differentiation, exterior_moments, gauss, vandermonde
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +70,20 @@ class Mesh:
         """The integral over the mesh, as one row."""
         return np.outer(2 * self.half, np.eye(self.count)[0]).reshape(1, -1)
 
-    def memory(self, points: Array, order: Any) -> Array:
-        """The Riemann-Liouville integral from the first edge, of an order at least 0 that may vary by point."""
-        from scipy.special import rgamma
-
-        order = np.broadcast_to(order, points.shape)
+    def convolution(self, points: Array, kernel: Kernel) -> Array:
+        """The convolution with a kernel, from the first edge up to each point."""
         element, place = self.locate(points)
-        own = ((points - self.edges[element]) ** order)[:, None] * integral_polynomials(place, order, self.count)
+        own = kernel.moments(place, points - self.edges[element], self.count)
         matrix = self._scatter(element, own).reshape(len(points), len(self), self.count)
-        row, past = np.nonzero((element[:, None] > np.arange(len(self))) & (order[:, None] > 0))
-        half, mu = self.half[past], order[row]
-        moments = exterior_moments((points[row] - self.edges[past + 1]) / half, mu - 1, self.count)
-        matrix[row, past] = (rgamma(mu) * half**mu)[:, None] * moments
+
+        row, past = np.nonzero(element[:, None] > np.arange(len(self)))
+        half = self.half[past, None]
+        gaps = (points[row] - self.edges[past + 1]) / half[:, 0]
+
+        def weighted(pairs: Array, lags: Array) -> Array:
+            return np.asarray(half[pairs] * kernel.select(row[pairs]).values(half[pairs] * lags))
+
+        matrix[row, past] = exterior_moments(gaps, weighted, self.count)
         return matrix.reshape(len(points), -1)
 
     def on_nodes(self, matrix: Array) -> Array:

@@ -7,15 +7,18 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
-from fracreg.components.registry import canonical
+from fracreg.components.building import default_name
 from fracreg.errors import StudyError, quote
+from fracreg.registry import canonical
 from fracreg.study.reader import Table
 
 MAX_RUNS = 1_000_000
 TRAINING_TABLES = ("basis", "trainer", "points", "loss", "operators")
 WHOLE_STUDY = ("title", "seeds", "devices", "output", "sweep", "variants")
 """The keys that cannot differ between runs."""
-DEFAULT_NAMES = {"trainer": "gauss-newton", "solver": "collocation"}
+DEFAULTED = ("trainer", "solver")
+"""The tables that need no name."""
+_DEEPEST_KEY = 8
 
 
 class Dimension(NamedTuple):
@@ -29,16 +32,14 @@ class Dimension(NamedTuple):
 
 def _spelt_out(table: Table) -> Table:
     """`trainer = "adam"` is short for a table with that name."""
-    return table | {
-        key: {"name": table[key]} for key in (*DEFAULT_NAMES, "reference") if isinstance(table.get(key), str)
-    }
+    return table | {key: {"name": table[key]} for key in (*DEFAULTED, "reference") if isinstance(table.get(key), str)}
 
 
 def _merge(base: Any, change: Any, key: str = "") -> Any:
     if not (isinstance(base, dict) and isinstance(change, dict)):
         return change
     if "name" in change:
-        old = base.get("name", DEFAULT_NAMES.get(key, change["name"]))
+        old = base.get("name", default_name(key) if key in DEFAULTED else change["name"])
         if canonical(str(change["name"])) != canonical(str(old)):
             return change
     return base | {name: _merge(base.get(name), value, name) for name, value in change.items()}
@@ -48,9 +49,9 @@ def _make_room(table: Table, keys: Any) -> Table:
     """Drop the tables of the other kind of method."""
     if "solver" in keys:
         formulas = isinstance(table.get("data"), dict) and not ("fit" in table or "fit" in keys)
-        dropped = (*TRAINING_TABLES, *["data"] * formulas)
+        dropped = [*TRAINING_TABLES, "data"] if formulas else list(TRAINING_TABLES)
     else:
-        dropped = ("solver",) * ("basis" in keys)
+        dropped = ["solver"] if "basis" in keys else []
     return {key: value for key, value in table.items() if key not in dropped}
 
 
@@ -62,7 +63,7 @@ def assign(table: Table, key: str, value: Any) -> Table:
     if not rest:
         return table | {head: _merge(table.get(head), value, head)}
     inner = table.get(head, {})
-    if not isinstance(inner, dict) or key.count(".") > 8:
+    if not isinstance(inner, dict) or key.count(".") > _DEEPEST_KEY:
         raise StudyError(f"{quote(key)} cannot be set, because {head} = {quote(inner)} is not a table.")
     return table | {head: assign(inner, rest, value)}
 
@@ -115,8 +116,9 @@ class Expansion:
 
     def __init__(self, study: Table, overrides: Mapping[str, Any]) -> None:
         self.overrides = {key: value for key, value in overrides.items() if key.partition(".")[0] not in WHOLE_STUDY}
-        for key in (key for key in overrides if key not in self.overrides):
-            study = assign(study, key, overrides[key])
+        for key, value in overrides.items():
+            if key not in self.overrides:
+                study = assign(study, key, value)
         self.whole = {key: value for key, value in study.items() if key in WHOLE_STUDY}
         self.base = _spelt_out({key: value for key, value in study.items() if key not in WHOLE_STUDY})
         variants, sweep = self.whole.pop("variants", {}), _flatten(self.whole.pop("sweep", {}))
@@ -167,9 +169,8 @@ class Expansion:
                 ((each.key, value) for each, (_, value) in pairs if each.key), key=lambda pair: pair[0].count(".")
             )
             for key, value in swept:
-                table = (
-                    _spelt_out(assign(table, key, value)) if not _is_foreign(table, key.partition(".")[0]) else table
-                )
+                if not _is_foreign(table, key.partition(".")[0]):
+                    table = _spelt_out(assign(table, key, value))
             table = self._override(table)
             for key, value in swept:
                 if not _holds(table, key, value):

@@ -7,7 +7,7 @@ from fracreg.components.contracts import Equation
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.inference.parameters import Parameter
-from fracreg.language.domain import highest_value
+from fracreg.language.operators import Laplacian
 from fracreg.model.checks import check_problem
 from fracreg.model.problem import Problem
 from fracreg.study.settings import Fitted
@@ -33,9 +33,9 @@ def _ceilings(problem: Problem) -> set[tuple[str, int, int]]:
     """The ceiling of every constant order, and the highest of each unknown."""
     operators = [(term.unknown, *pair) for term in problem.terms for pair in enumerate(term.operators)]
     return {
-        (name, axis, math.ceil(highest_value(operator.order, problem.axes) - 1e-12))
+        (name, axis, operator.highest_level(problem.axes))
         for name, axis, operator in operators
-        if operator.kind == "derivative"
+        if not isinstance(operator, Laplacian)
     }
 
 
@@ -52,7 +52,10 @@ def read_fit(table: Any, equation: Equation) -> dict[str, Parameter]:
     problem = equation.with_parameters(start).problem()
     for name, parameter in fit.items():
         step = (parameter.inside(start[name] * (1 - 1e-5)) - start[name]) or 1e-7
-        if equation.with_parameters(start | {name: start[name] + step}).problem().nodes == problem.nodes:
+        if (
+            equation.with_parameters(start | {name: start[name] + step}).problem().analysis.nodes
+            == problem.analysis.nodes
+        ):
             raise StudyError(
                 f"fit.{name} appears in no equation or condition. "
                 f"{suggest(name, {*equation.parameters, *equation.fittable()} - {name})}"

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fracreg.components.building import able_solver, build, built_in, default_name, default_solver, other_method
 from fracreg.components.contracts import Component, Equation, Solver
 from fracreg.components.options import validate
-from fracreg.components.registry import canonical, registry
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.inference.parameters import Parameter
 from fracreg.learning.checks import check_training
@@ -15,7 +15,8 @@ from fracreg.learning.settings import Loss, Operators, Points, Training
 from fracreg.model.checks import check_problem
 from fracreg.model.measurements import Measurements
 from fracreg.model.problem import Problem
-from fracreg.study.expansion import DEFAULT_NAMES, TRAINING_TABLES, WHOLE_STUDY
+from fracreg.registry import canonical, registry
+from fracreg.study.expansion import TRAINING_TABLES, WHOLE_STUDY
 from fracreg.study.fit import read_fit
 from fracreg.study.reader import Table
 from fracreg.study.settings import Data, General
@@ -23,6 +24,10 @@ from fracreg.study.settings import Data, General
 TABLES = ("equation", "solver", "reference", "data", "fit", *TRAINING_TABLES)
 _FIT_WEIGHT = 100.0
 """In a fit the data must outweigh what the basis leaves of the residual, or that biases the parameters."""
+_WORKED_TO, _JUDGED_BY = 1e-8, 1e-2
+"""The default tolerance of a method that can work to one or has no error, and that of any other."""
+_REFERENCE_TOLERANCES = {"in time": 1e-12, "in space": 1e-10, "in both": 1e-8}
+"""Each is about the finest that takes well under a second."""
 ReadData = Callable[[Path, Problem, Data], Measurements]
 
 
@@ -46,6 +51,8 @@ class Run:
     measurements: Measurements | None
     work: int
     """Residuals times weights, if it trains a basis."""
+    words: tuple[Any, ...]
+    """The plugins' functions and operators that its formulas call."""
 
     @property
     def trains(self) -> bool:
@@ -55,16 +62,19 @@ class Run:
     @property
     def components(self) -> dict[str, Component]:
         """Its plugins' parts, by table."""
-        method = self.method
-        parts = (
-            {"basis": method.basis, "trainer": method.trainer} if isinstance(method, Training) else {"solver": method}
-        )
-        return {"equation": self.equation, **parts, **({"reference": self.reference.solver} if self.reference else {})}
+        parts: dict[str, Component] = {"equation": self.equation}
+        if isinstance(self.method, Training):
+            parts |= {"basis": self.method.basis, "trainer": self.method.trainer}
+        else:
+            parts["solver"] = self.method
+        if self.reference:
+            parts["reference"] = self.reference.solver
+        return parts
 
     def settings(self) -> Table:
         """Its tables with every default filled in."""
         table: Table = {
-            key: {"name": registry().spelling(part), **part.model_dump(exclude_none=True)}
+            key: {"name": registry().spelling(type(part)), **part.model_dump(exclude_none=True)}
             for key, part in self.components.items()
         }
         if isinstance(self.method, Training):
@@ -82,56 +92,60 @@ class Run:
         return table | self.general.model_dump(exclude_none=True) | {"tolerance": self.tolerance}
 
 
-def _named(table: Mapping[str, Any], key: str, default: str = "") -> Any:
-    given = table.get(key, {})
-    return {"name": default or DEFAULT_NAMES[key], **given} if isinstance(given, dict) else given
+def _named(table: Mapping[str, Any], kind: str) -> Any:
+    """A trainer's or a solver's table, with the default name if it has none."""
+    given = table.get(kind, {})
+    return {"name": default_name(kind), **given} if isinstance(given, dict) else given
 
 
 def _checked_solver(table: Any, key: str, problem: Problem) -> Solver:
-    solver: Solver = registry().build("solver", table, key)
+    solver: Solver = build("solver", table, key)
     try:
-        solver.check(problem)
+        solver.require_able(problem)
     except StudyError as error:
-        able = [name for name in registry().names("solver") if _default_solver(name, problem)]
-        remedy = (
-            f'Use {key}.name = "{"collocation" if "collocation" in able else able[0]}".'
-            if able
-            else 'Train a basis, such as basis.name = "legendre".'
-        )
+        remedy = other_method(problem, key)
         raise StudyError(f'{key}.name = "{solver.name}" cannot solve this problem: {error} {remedy}') from None
     return solver
 
 
-def _default_solver(name: str, problem: Problem) -> Solver | None:
-    try:
-        solver: Solver = registry().build("solver", {"name": name}, "solver")
-        solver.check(problem)
-    except StudyError:
+def _closed_form(problem: Problem, method: Solver | Training) -> Solver | None:
+    """The solver that evaluates a problem's closed form, if it has one. A closed form cannot vouch for itself."""
+    if isinstance(method, Solver) and method.closed_form:
         return None
-    return solver
+    solvers = [able_solver(component, problem) for component in built_in("solver") if component.closed_form]
+    return next(filter(None, solvers), None)
 
 
 def _reference(table: Table, problem: Problem, method: Solver | Training) -> Yardstick | None:
-    given = _named(table, "reference", "exact" if problem.exact else "collocation")
-    if not isinstance(given, dict):
-        raise StudyError(f'reference = {quote(given)} must be a table, as in {{ name = "collocation" }}.')
+    """By default the closed form, or else the default solver, unless that is the method itself."""
+    tolerance = _REFERENCE_TOLERANCES[
+        "in time" if problem.space is None else "in space" if problem.time is None else "in both"
+    ]
+    closed_form = _closed_form(problem, method)
+    if "reference" not in table:
+        is_default = isinstance(method, Solver) and method.is_default and type(method) in built_in("solver")
+        solver = closed_form or (None if is_default else default_solver(problem))
+        return None if solver is None else Yardstick(solver, tolerance)
+
+    if not isinstance(given := table["reference"], dict):
+        raise StudyError(f'reference = {quote(given)} must be a table, as in {{ name = "{default_name("solver")}" }}.')
+    given = {"name": closed_form.name if closed_form else default_name("solver"), **given}
     if canonical(str(given["name"])) == "none":
         return None
-    usual = 1e-8 if len(problem.axes) == 2 else 1e-12 if problem.space is None else 1e-10
-    tolerance = validate(General, {"tolerance": given.pop("tolerance", usual)}, "reference").tolerance or usual
-    if "reference" in table:
-        return Yardstick(_checked_solver(given, "reference", problem), tolerance)
-    if not problem.exact and isinstance(method, Solver) and method.name == "collocation":
+    tolerance = validate(General, {"tolerance": given.pop("tolerance", tolerance)}, "reference").tolerance or tolerance
+    solver = _checked_solver(given, "reference", problem)
+    if solver.closed_form and isinstance(method, Solver) and method.closed_form:
         return None
-    solver = _default_solver(f"fracreg:{given['name']}", problem)
-    return Yardstick(solver, tolerance) if solver else None
+    return Yardstick(solver, tolerance)
 
 
 def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
     if "basis" not in table:
-        if stray := [key for key in TRAINING_TABLES if key in table] + ["data"] * bool(data.model_extra):
+        stray = [key for key in TRAINING_TABLES if key in table]
+        if stray or data.model_extra:
             raise StudyError(
-                f'[{stray[0]}] as given applies to training. Add a [basis], such as name = "legendre", or remove it.'
+                f"[{stray[0] if stray else 'data'}] as given applies to training. Add a [basis], such as "
+                f'name = "{default_name("basis")}", or remove it.'
             )
         if data.file and "fit" not in table:
             raise StudyError("data.file is not used. Name the parameters to learn in [fit], or add a [basis] to train.")
@@ -144,13 +158,13 @@ def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
     loss = validate(Loss, table.get("loss", {}), "loss")
     if "fit" in table and not (loss.data and loss.physics):
         raise StudyError("[fit] needs both loss.data and loss.physics above 0.")
+    if "fit" in table and "data" not in loss.model_fields_set:
+        loss = loss.model_copy(update={"data": _FIT_WEIGHT})
     return Training(
-        registry().build("basis", table["basis"], "basis"),
-        registry().build("trainer", _named(table, "trainer"), "trainer"),
+        build("basis", table["basis"]),
+        build("trainer", _named(table, "trainer")),
         validate(Points, table.get("points", {}), "points"),
-        loss
-        if "fit" not in table or "data" in loss.model_fields_set
-        else loss.model_copy(update={"data": _FIT_WEIGHT}),
+        loss,
         validate(Operators, table.get("operators", {}), "operators"),
         dict(data.model_extra or {}),
     )
@@ -159,12 +173,12 @@ def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
 def read_run(table: Table, folder: Path, read_data: ReadData) -> tuple[Run, Problem]:
     """Check a cell's settings whole. `folder` is where its data file lies."""
     known = [*TABLES, *General.model_fields, *WHOLE_STUDY]
-    for key in (key for key in table if key not in known):
-        raise StudyError(f"{quote(key)} is not a key of a study. {suggest(key, known)}")
+    if strange := [key for key in table if key not in known]:
+        raise StudyError(f"{quote(strange[0])} is not a key of a study. {suggest(strange[0], known)}")
     if "equation" not in table:
         raise StudyError('[equation] is missing. Add it, or start from "fracreg examples".')
     general = validate(General, {key: value for key, value in table.items() if key not in TABLES})
-    equation: Equation = registry().build("equation", _with_starts(table), "equation")
+    equation: Equation = build("equation", _with_starts(table))
     fit = read_fit(table["fit"], equation) if "fit" in table else {}
     equation = equation.with_parameters({name: each.initial for name, each in fit.items()}) if fit else equation
     problem = equation.problem()
@@ -180,9 +194,11 @@ def read_run(table: Table, folder: Path, read_data: ReadData) -> tuple[Run, Prob
     if isinstance(method, Training):
         rows, weights = check_training(problem, method, measurements is not None)
         work = method.trainer.step_rows(rows) * weights
-    tolerance = general.tolerance or (1e-8 if isinstance(method, Solver) and method.adaptive else 1e-2)
+    precise = isinstance(method, Solver) and (method.adaptive or method.closed_form)
+    tolerance = general.tolerance or (_WORKED_TO if precise else _JUDGED_BY)
     reference = _reference(table, problem, method)
-    return Run(equation, method, reference, tolerance, general, fit, measurements, work), problem
+    words = tuple(sorted(problem.scope.called, key=lambda word: word.name))
+    return Run(equation, method, reference, tolerance, general, fit, measurements, work, words), problem
 
 
 def _with_starts(table: Table) -> Any:

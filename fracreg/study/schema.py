@@ -6,8 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from fracreg.components.registry import registry
+from fracreg.components.building import default_name
 from fracreg.learning.settings import Loss, Operators, Points
+from fracreg.registry import registry
 from fracreg.study.settings import Data, Fitted, General, Range, Whole
 
 Schema = dict[str, Any]
@@ -40,24 +41,20 @@ def _of(model: type[BaseModel], definitions: Schema) -> Schema:
 def _choice(kind: str, definitions: Schema, default: str | None, **extra: Schema) -> Schema:
     """A table whose `name` selects the rest of its keys."""
     cases, names = [], []
-    for entry in (entry for entry in registry().entries if entry.kind == kind):
-        own, spellings = (
-            _of(entry.component, definitions),
-            [entry.component.name, f"{entry.package}:{entry.component.name}"],
-        )
+    for entry in registry().of_kind(kind):
+        own = _of(entry.component, definitions)
+        spellings = [entry.component.name, f"{entry.package}:{entry.component.name}"]
         own["properties"] = {"name": {}, **own.get("properties", {}), **extra}
         own.pop("required", None)  # A sweep, a variant or a fit may give it.
         test = {
             "properties": {"name": {"enum": spellings}},
-            "required": ["name"] * (entry.component.name != default or bool(extra)),
+            "required": [] if entry.component.name == default else ["name"],
         }
         cases.append({"if": test, "then": own})
         names += spellings
-    return {
-        "type": "object",
-        "properties": {"name": {"enum": sorted({*names, *["none"] * bool(extra)})}},
-        "allOf": cases,
-    }
+    if extra:  # Only a reference has further keys, and it may be left out.
+        names.append("none")
+    return {"type": "object", "properties": {"name": {"enum": sorted(set(names))}}, "allOf": cases}
 
 
 def study_schema() -> Schema:
@@ -72,8 +69,8 @@ def study_schema() -> Schema:
     properties |= {
         "equation": _choice("equation", definitions, None),
         "basis": _choice("basis", definitions, None),
-        "trainer": _choice("trainer", definitions, "gauss-newton"),
-        "solver": _choice("solver", definitions, "collocation"),
+        "trainer": _choice("trainer", definitions, default_name("trainer")),
+        "solver": _choice("solver", definitions, default_name("solver")),
         "reference": _choice("solver", definitions, None, tolerance=general["tolerance"]),
         **{key: _of(model, definitions) for key, model in tables.items()},
         "fit": {"type": "object", "additionalProperties": {"anyOf": [_of(Fitted, definitions), {"type": "number"}]}},

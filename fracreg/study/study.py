@@ -13,6 +13,7 @@ from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.domain import Axis
 from fracreg.model.measurements import Measurements
+from fracreg.model.output import Output
 from fracreg.model.problem import Problem
 from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion
 from fracreg.study.output import output_grid
@@ -22,10 +23,12 @@ from fracreg.study.settings import DEVICE, Data, Whole
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 MAX_VALUES = 500_000_000
+_LONGEST_NAME = 100
 RESERVED = frozenset({
     "device_used", "error_estimate", "grid", "iteration", "layout", "loss", "loss_history", "loss_stride", "max_error",
     "mean_error", "measured", "measurement", "message", "other_parameter", "parameter", "reference_error_estimate",
-    "rms_error", "run_key", "seconds", "seed", "settings", "standard_error", "status", "weight", "weights",
+    "rms_error", "run_key", "seconds", "seed", "settings", "standard_error", "status", "trusted_until", "weight",
+    "weights",
 })  # fmt: skip
 """The names that a result file uses itself."""
 
@@ -59,12 +62,13 @@ class Study:
 
         self.cells: list[Cell] = []
         self.unknowns: dict[str, None] = {}
+        self._integrals: set[str] = set()
         self._files: dict[object, Measurements] = {}
         for label, table in expansion.cells():
             try:
                 with np.errstate(all="ignore"):
                     run, self.problem = read_run(table, self.folder, self._read_data)
-                self._cover(self.problem)
+                self._cover(self.problem, run.equation.output())
                 self._check_parameters(table["equation"])
             except StudyError as error:
                 raise StudyError(f"{error} (In the run with {label[:300]}.)" if label else str(error)) from None
@@ -73,6 +77,8 @@ class Study:
         given = [name for name, each in whole.output.items() if isinstance(each, list) or each.keys() - {"count"}]
         self.ranges = {name: (self.grid[name][0], self.grid[name][-1]) for name in given}
         """The ranges that `[output]` sets. Errors are measured there, and otherwise over each run's own window."""
+        self.asked = self.grid if whole.output else {}
+        """The grid, if the study asks for one itself."""
         self._check_result()
 
     @property
@@ -95,18 +101,16 @@ class Study:
         """A swept or overridden parameter that no formula mentions is a slip, and would give identical runs."""
         for key in (*(dimension.key for dimension in self.dimensions), *self.overrides):
             name = (key or "").removeprefix("equation.parameters.")
-            if (
-                key
-                and name != key
-                and name not in self.problem.scope.used
-                and not re.search(rf"\b{re.escape(name)}\b", str(equation.get("domain")))
-            ):
+            if not key or name == key:
+                continue
+            in_domain = re.search(rf"\b{re.escape(name)}\b", str(equation.get("domain")))
+            if name not in self.problem.scope.used and not in_domain:
                 known = self.problem.scope.used & equation["parameters"].keys()
                 raise StudyError(f"{key} is set, but the equation never mentions {name}. {suggest(name, known)}")
 
-    def _cover(self, problem: Problem) -> None:
+    def _cover(self, problem: Problem, output: Output) -> None:
         """Widen the study's ranges to hold a run's."""
-        windows = [Axis(name, *ends) for name, ends in zip(problem.names, problem.window, strict=True)]
+        windows = [Axis(name, *ends) for name, ends in zip(problem.names, output.ranges(problem.axes), strict=True)]
         if not self.cells:
             self._windows, self._domains = windows, list(problem.axes)
         if problem.names != [axis.name for axis in self._windows]:
@@ -116,13 +120,14 @@ class Study:
                 Axis(a.name, min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(known, new, strict=True)
             ]
         self.unknowns |= dict.fromkeys(problem.outputs)
+        self._integrals |= output.integrals.keys()
 
     def _check_result(self) -> None:
-        taken = {*RESERVED, *self.problem.integrals, *(f"{name}_reference" for name in self.unknowns)}
+        taken = {*RESERVED, *self._integrals, *(f"{name}_reference" for name in self.unknowns)}
         taken |= {f"fit_{name}{end}" for _, run in self.cells for name in run.fit for end in ("", "_stderr")}
         taken |= {"fit_residuals", "fit_correlation", *(f"{name}_standard_error" for name in self.unknowns)}
         for name in [*self.grid, *self.unknowns, *(dimension.name for dimension in self.dimensions)]:
-            if name in taken or re.match(r"measured_|order_\d", name) or len(name) > 100:
+            if name in taken or re.match(r"measured_|order_\d", name) or len(name) > _LONGEST_NAME:
                 raise StudyError(
                     f"{quote(name)} cannot name an unknown, a coordinate or an axis: the result file uses "
                     "it. Rename it."

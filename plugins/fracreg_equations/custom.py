@@ -4,7 +4,9 @@ from typing import Any
 
 from pydantic import Field
 
-from fracreg.api import Condition, Equation, Formula, Problem, Scope, StudyError, Texts, read_axis
+from fracreg.api import Condition, Equation, Formula, Problem, Scope, StudyError
+from fracreg.components.options import Texts
+from fracreg.language.scope import read_axis
 
 MAX_UNKNOWNS = 1000
 
@@ -13,6 +15,7 @@ class Custom(Equation):
     """Equations in the maths language, in one variable or in space and time."""
 
     name = "custom"
+    is_default = True
     domain: dict[str, Any] = Field(min_length=1, max_length=2, description="Each coordinate's range: `{ t = [0, 5] }`.")
     unknowns: Texts = Field(min_length=1, max_length=MAX_UNKNOWNS, description="The names of the unknown functions.")
     equations: Texts = Field(description="One equation for each unknown.")

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 
-from fracreg.api import Array, Context, ExactSolution, Problem, Solution, Solver, StudyError
+from fracreg.api import Array, Context, Derivative, Integral, Laplacian, Memory, Problem, Solution, Solver, StudyError
+from fracreg.model.solution import ExactSolution
 
 
 class Exact(Solver):
     """The formulas in `equation.exact`."""
 
     name = "exact"
+    operators = (Derivative, Memory, Laplacian, Integral)
+    jumps = closed_form = True
 
     def check(self, problem: Problem) -> None:
         """Every unknown needs a formula."""
@@ -17,7 +20,9 @@ class Exact(Solver):
 
     def solve(self, problem: Problem, context: Context) -> Solution:
         """Nothing needs solving."""
-        return ExactSolution(problem)
+        solution = ExactSolution(problem)
+        solution.advice = "The closed form does not solve the equation and its conditions. Check equation.exact."
+        return solution
 
     def restore(self, problem: Problem, state: Mapping[str, Array]) -> Solution:
         """Nor storing."""

@@ -5,19 +5,13 @@ from typing import Any
 
 from pydantic import Field
 
-from fracreg.api import (
-    Axis,
-    Condition,
-    Equation,
-    Formula,
-    Problem,
-    Scope,
-    StudyError,
-    blame,
-    check_decay,
-    quote,
-    read_axis,
-)
+from fracreg.api import Axis, Condition, Derivative, Equation, Expr, Formula, Output, Problem, Scope, StudyError
+from fracreg.errors import blame, quote
+from fracreg.language.scope import read_axis
+from fracreg.model.checks import check_decay
+
+_PAPER_RANGE = (-1.0, 1.0)
+"""Where the FDM-APINN paper shows its solution and measures its errors."""
 
 
 class FokkerPlanckLevy(Equation):
@@ -39,10 +33,15 @@ class FokkerPlanckLevy(Equation):
         """The keys that a fit may learn."""
         return ["alpha", "sigma", "diffusion", "drift"]
 
-    def problem(self) -> Problem:
-        """State the equation."""
-        line = read_axis("equation.domain", "x", self.domain, self.parameters)
-        scope = Scope([line] if self.steady else [line, Axis("t", 0, self.t_max)], ["u"], self.parameters)
+    def _line(self) -> Axis:
+        return read_axis("equation.domain", "x", self.domain, self.parameters)
+
+    def output(self) -> Output:
+        """The mass too, and on the whole line the paper's range."""
+        return Output({} if self._line().finite_ends else {"x": _PAPER_RANGE}, {"mass": "u"})
+
+    def _outflow(self, scope: Scope) -> Expr:
+        """Minus the right side."""
         u = scope.names["u"]
         alpha = scope.formula("equation.alpha", self.alpha)
         if not (alpha.is_number and 0 < alpha.value <= 2):
@@ -51,22 +50,25 @@ class FokkerPlanckLevy(Equation):
         diffusion = scope.within("equation.diffusion", self.diffusion, 0)
         drift = scope.formula("equation.drift", self.drift)
         with blame("equation.drift or equation.diffusion"):
-            loss = scope.diff(drift * u - diffusion * scope.diff(u, 0), 0) + sigma * scope.laplacian(u, alpha, 0)
+            divergence = scope.apply(Derivative(1), drift * u - diffusion * scope.diff(u, 0), 0)
+        return divergence + sigma * scope.call("fractional_laplacian", [u, alpha])
 
-        ends = list(filter(math.isfinite, (line.start, line.stop)))
-        conditions = [Condition(f"u = 0 at x = {end:g}", scope.fix(u, 0, end)) for end in ends]
+    def problem(self) -> Problem:
+        """State the equation."""
+        line = self._line()
+        scope = Scope([line] if self.steady else [line, Axis("t", 0, self.t_max)], ["u"], self.parameters)
+        u, outflow = scope.names["u"], self._outflow(scope)
         exact = {} if self.exact is None else {"u": scope.formula("equation.exact", self.exact)}
-        window = {} if ends else {"x": (-1.0, 1.0)}
         if self.steady:
-            if ends:
+            if line.finite_ends:
                 raise StudyError(
                     f"equation.steady needs the whole line: the ends of equation.domain = {self.domain} absorb all "
                     "the mass. Remove one of the two keys."
                 )
-            mass = Condition("unit mass", scope.call("integral", [u]) - 1)
-            return Problem(scope, [loss], [mass], exact, {"mass": "u"}, window)
+            return Problem(scope, [outflow], [Condition("unit mass", scope.call("integral", [u]) - 1)], exact)
 
         initial = scope.fix(scope.formula("equation.initial", self.initial), 1, 0.0)
         check_decay(f"equation.initial = {quote(self.initial)}", initial, [line])
+        conditions = [Condition(f"u = 0 at x = {end:g}", scope.fix(u, 0, end)) for end in line.finite_ends]
         conditions.append(Condition("equation.initial", scope.fix(u, 1, 0.0) - initial))
-        return Problem(scope, [scope.diff(u, 1) + loss], conditions, exact, {"mass": "u"}, window)
+        return Problem(scope, [scope.diff(u, 1) + outflow], conditions, exact)

@@ -4,7 +4,11 @@ import math
 
 from pydantic import Field
 
-from fracreg.api import Axis, Condition, Equation, Expr, Formula, Problem, Scope, StudyError, evaluate, substitute
+from fracreg.api import Axis, Condition, Equation, Expr, Formula, Fractional, Problem, Scope, StudyError, evaluate
+from fracreg.language.tree import substitute
+
+_AGREEMENT = {"rel_tol": 1e-6, "abs_tol": 1e-9}
+"""How closely an initial value, typed with a few digits, must match the closed form's."""
 
 
 class LaneEmden(Equation):
@@ -36,19 +40,19 @@ class LaneEmden(Equation):
         x, y = scope.names["x"], scope.names["y"]
         alpha = scope.within("equation.alpha", self.alpha, 1, 2)
         exact = None if self.exact is None else scope.formula("equation.exact", self.exact)
-        nonlinearity = scope.formula("equation.nonlinearity", self.nonlinearity, unknowns=True)
+        nonlinearity = scope.forcing("equation.nonlinearity", self.nonlinearity, unknowns=True)
         lower = self._lower_limit()
 
-        left = scope.caputo(y, alpha, 0) + 2 * scope.prime(y) / x + nonlinearity
+        left = scope.call("caputo", [y, alpha]) + 2 * scope.prime(y) / x + nonlinearity
         if exact is not None and self.forcing is None:
             # Any history before x0 is the same on both sides, and cancels.
-            slope = scope.prime(exact)
-            right = scope.caputo(exact, alpha, 0) + 2 * slope / x
+            slope = scope.diff(exact, 0)
+            right = scope.call("caputo", [exact, alpha]) + 2 * slope / x
             right += substitute(nonlinearity, {y: exact, scope.prime(y): slope})
         else:
-            right = scope.formula("equation.forcing", self.forcing or 0)
-            if exact is not None:
-                left += scope.caputo(exact, alpha, 0, lower) - scope.caputo(exact, alpha, 0)
+            right = scope.forcing("equation.forcing", self.forcing or 0)
+            if exact is not None and lower < self.x0 and not alpha.is_whole:
+                left += scope.apply(Fractional(alpha), exact, 0, lower) - scope.apply(Fractional(alpha), exact, 0)
         return Problem(scope, [left - right], self._conditions(scope, alpha, exact), {"y": exact} if exact else {})
 
     def _lower_limit(self) -> float:
@@ -62,27 +66,29 @@ class LaneEmden(Equation):
             )
         return lower
 
-    def _initial(self, scope: Scope, key: str, default: float, exact: Expr | None) -> float:
+    def _initial(self, scope: Scope, key: str, default: float, exact: Expr | None) -> Expr:
         given = getattr(self, key)
         value = default if given is None else scope.constant(f"equation.{key}", given)
         if exact is None:
-            return value
+            return scope.formula(f"equation.{key}", default if given is None else given)
         true = float(evaluate(exact, {"x": self.x0}))
-        if math.isnan(true):  # A removable singularity, such as that of x^2 log x.
-            true = round(float(evaluate(exact, {"x": self.x0 + 1e-60})), 15)
-        if not math.isfinite(true) or (given is not None and not math.isclose(value, true, rel_tol=1e-6, abs_tol=1e-9)):
+        if not math.isfinite(true) or (given is not None and not math.isclose(value, true, **_AGREEMENT)):
             raise StudyError(f"equation.{key} = {value:g} disagrees with equation.exact, which gives {true:g}.")
-        return true
+        return scope.fix(exact, 0, self.x0)
 
     def _conditions(self, scope: Scope, alpha: Expr, exact: Expr | None) -> list[Condition]:
         y = scope.names["y"]
         y0 = self._initial(scope, "y0", 1, exact)
-        dy0 = self._initial(scope, "dy0", 0, exact and scope.prime(exact))
+        dy0 = self._initial(scope, "dy0", 0, exact and scope.diff(exact, 0))
         conditions = [Condition("y0", scope.fix(y, 0, self.x0) - y0)]
-        if self.x0 == 0 and dy0 != 0 and exact is None:
-            raise StudyError(f"equation.dy0 = {dy0:g} makes 2/x*y' infinite at x0 = 0. Set dy0 = 0, or x0 above 0.")
-        if not (alpha.is_number and alpha.value == 1):
+        if self.x0 == 0 and dy0.value != 0 and exact is None:
+            raise StudyError(
+                f"equation.dy0 = {dy0.value:g} makes 2/x*y' infinite at x0 = 0. Set dy0 = 0, or x0 above 0."
+            )
+        if alpha.value != 1:
             return [*conditions, Condition("dy0", scope.fix(scope.prime(y), 0, self.x0) - dy0)]
-        if exact is None and dy0 != 0:
-            raise StudyError(f"equation.dy0 = {dy0:g} is surplus at alpha = 1, a first-order equation. Remove it.")
+        if exact is None and dy0.value != 0:
+            raise StudyError(
+                f"equation.dy0 = {dy0.value:g} is surplus at alpha = 1, a first-order equation. Remove it."
+            )
         return conditions

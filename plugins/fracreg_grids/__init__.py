@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from fracreg.api import ZERO, Context, Problem, Solution, Solver, StudyError, hookimpl
+from fracreg.api import Context, Derivative, Problem, Solution, Solver, StudyError, hookimpl
 
 
 class GrunwaldLetnikov(Solver):
@@ -28,23 +28,25 @@ class FiniteDifference(Solver):
 
     name = "finite-difference"
     steps: int = Field(600, ge=4, le=6000, description="The number of even steps, in space and in time.")
-    extent: float = Field(10, gt=1, description="Where an infinite end is cut, in half-widths of the output range.")
+    extent: float = Field(10, gt=1, description="Where an infinite end is cut, in half-widths of the initial data.")
 
     def check(self, problem: Problem) -> None:
         """One unknown, of second order in space and at most first order in time."""
         space, time = problem.space, problem.time
-        if space is None or len(problem.unknowns) > 1 or problem.order(problem.unknowns[0], space) != 2:
+        if space is None or len(problem.unknowns) > 1 or problem.analysis.order(problem.unknowns[0], space) != 2:
             raise StudyError("it needs one unknown, of second order in space or under a fractional Laplacian.")
-        if time is not None and (problem.has_memory(time) or problem.order(problem.unknowns[0], time) != 1):
+        if time is not None and (
+            problem.analysis.has_memory(time) or problem.analysis.order(problem.unknowns[0], time) != 1
+        ):
             raise StudyError("it needs an ordinary first derivative in time.")
         ends = [term for condition in problem.conditions_on(space) for term in condition.factors]
         operators = [term.operators[space] for term in ends]
         if any(each.local_order is None or each.at not in problem.axes[space][1:] for each in operators):
             raise StudyError("it needs conditions on values and slopes at the ends.")
         inner = [term.operators[space] for term in problem.terms]
-        if problem.has_memory(space) or any(each.at is not None or each.kind == "integral" for each in inner):
+        if problem.analysis.has_memory(space) or any(each.removes_coordinate for each in inner):
             raise StudyError("its only nonlocal operator is the fractional Laplacian.")
-        if time is not None and any(term.operators[time].order is not ZERO for term in ends):
+        if time is not None and any(term.operators[time] != Derivative(0) for term in ends):
             raise StudyError("it cannot take a time derivative in a boundary condition.")
 
     def solve(self, problem: Problem, context: Context) -> Solution:

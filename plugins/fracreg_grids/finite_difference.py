@@ -1,21 +1,30 @@
-"""Second-order finite differences for one unknown."""
+"""Second-order finite differences for one unknown.
+
+Method: centred differences in space, fractional ones included, with one-sided differences in the conditions, and BDF2
+in time after one step of backward Euler.
+Cost: one dense LU, kept while it serves, and a substitution for each step.
+Source: LeVeque, Finite Difference Methods for Ordinary and Partial Differential Equations, SIAM, 2007.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
-from scipy.linalg import lu_factor, lu_solve, matmul_toeplitz, toeplitz
+from scipy.linalg import matmul_toeplitz, toeplitz
 
-from fracreg.api import (
-    ZERO,
-    Array,
-    Operator,
-    PiecewiseSolution,
-    Problem,
-    Residuals,
-    RunError,
-    centred_difference_weights,
-    evaluate,
-)
+from fracreg.api import Array, Laplacian, PiecewiseSolution, Problem, RunError, evaluate
+from fracreg.language.operators import IDENTITY, Operator
+from fracreg.model.residuals import Residuals
+from fracreg.numerics.laplacian import centred_difference_weights
+from fracreg.numerics.newton import Newton, Solve, factorise_dense, finite
+
+_NEWTON = Newton(iterations=60, keep_jacobian=0.1)
+_NEWTON_TOLERANCE = 1e-9
+"""Far below the scheme's own error at any number of steps that it allows."""
+_BULK = 1 / math.e
+"""The data's range is where they are above this share of their peak."""
+_LEAST_HALF_WIDTH = 1.0
+"""Since a solution spreads beyond narrow data."""
 
 
 class _Difference:
@@ -24,12 +33,13 @@ class _Difference:
     def __init__(self, operator: Operator, grid: Array) -> None:
         step, self.column = grid[1] - grid[0], np.zeros(len(grid))
         self.row: Array | None = None
-        self.sign = -1 if operator.local_order == 1 else 1
+        self.mirror = -1 if operator.local_order == 1 else 1
+        """The first row of the matrix over its first column."""
         if operator.at is not None:
             inward = 1 if operator.at == grid[0] else -1
             self.column[:3] = np.array([-3, 4, -1]) * inward / (2 * step) if operator.local_order else (1, 0, 0)
             self.row = self.column[::inward]
-        elif operator.kind == "laplacian":
+        elif isinstance(operator, Laplacian):
             self.column = centred_difference_weights(operator.order.value, len(grid), step)
         else:
             self.column[:2] = [(1, 0), (0, -0.5 / step), (-2 / step**2, 1 / step**2)][operator.local_order or 0]
@@ -39,86 +49,82 @@ class _Difference:
             return np.asarray(self.row[None] @ values)
         if self.column[2]:
             return np.asarray(matmul_toeplitz(self.column, values)[1:-1])
-        return np.asarray(self.column[0] * values[1:-1] + self.column[1] * (values[:-2] + self.sign * values[2:]))
+        return np.asarray(self.column[0] * values[1:-1] + self.column[1] * (values[:-2] + self.mirror * values[2:]))
 
     def matrix(self) -> Array:
-        return self.row[None] if self.row is not None else toeplitz(self.column, self.sign * self.column)[1:-1]
+        return self.row[None] if self.row is not None else toeplitz(self.column, self.mirror * self.column)[1:-1]
 
 
-class _Scheme:
-    """The equations of one time level, solved by Newton's method with a Jacobian that is kept while it serves."""
+class _Level:
+    """The equations at one time, where u_t is `gain` times u plus `rest`."""
 
     def __init__(self, problem: Problem, grid: Array) -> None:
-        space, time = problem.space or 0, problem.time
+        space, time = problem.domain.line, problem.time
         self.problem, self.grid = problem, grid
         self.program = Residuals([*problem.residuals, *(each.residual for each in problem.conditions_on(space))])
         self.operators = [_Difference(term.operators[space], grid) for term in self.program.terms]
-        self.rates = [time is not None and term.operators[time].order is not ZERO for term in self.program.terms]
-        self.cuts = [
-            index for index, end in zip((0, -1), problem.axes[space][1:], strict=True) if math.isinf(float(end))
-        ]
-        self._factors: tuple[float, object] | None = None
+        self.is_rate = [time is not None and term.operators[time] != IDENTITY for term in self.program.terms]
+        axis = problem.axes[space]
+        self.cuts = [index for index, end in ((0, axis.start), (-1, axis.stop)) if math.isinf(end)]
+        self.gain = 0.0
+        self.rest: Any = 0.0
+        self.factors: Solve | None = None
 
-    def _factor(self, slopes: list[Array], gain: float) -> object:
+    def residual(self, point: Array) -> Array:
+        pairs = zip(self.operators, self.is_rate, strict=True)
+        terms = [operator(self.gain * point + self.rest if is_rate else point) for operator, is_rate in pairs]
+        residuals, self.slopes, _ = self.program.split(self.program(self.bound, terms))
+        return np.concatenate([*residuals, point[self.cuts]])
+
+    def factorise(self) -> Solve | None:
         inner = len(self.grid) - 2
         jacobian = np.zeros((len(self.grid),) * 2)
-        for (row, term), slope in zip(self.program.entries, slopes, strict=True):
-            rows = slice(inner + row - 1, inner + row) if row else slice(inner)
-            jacobian[rows] += (
-                np.nan_to_num(np.reshape(slope, (-1, 1)))
-                * (gain if self.rates[term] else 1)
-                * self.operators[term].matrix()
-            )
+        for (row, term), slope in zip(self.program.entries, self.slopes, strict=True):
+            rows = slice(inner) if row == 0 else slice(inner + row - 1, inner + row)
+            gain = self.gain if self.is_rate[term] else 1
+            jacobian[rows] += gain * finite(np.reshape(slope, (-1, 1))) * self.operators[term].matrix()
         jacobian[np.arange(-len(self.cuts), 0), self.cuts] = 1
-        return lu_factor(jacobian, overwrite_a=True, check_finite=False)
+        return factorise_dense(jacobian)
 
-    def solve(self, guess: Array, time: float = 0, gain: float = 0, rest: Array | float = 0) -> Array:
-        """The values at one time, where u_t is gain times u plus rest."""
-        names, last = self.problem.names, math.inf
-        bound = self.program.bind(
-            dict.fromkeys(names, np.float64(time)) | {names[self.problem.space or 0]: self.grid[1:-1]}
-        )
-        for _ in range(60):
-            terms = [
-                operator(gain * guess + rest if rate else guess)
-                for operator, rate in zip(self.operators, self.rates, strict=True)
-            ]
-            residuals, slopes, _ = self.program.split(self.program(bound, terms))
-            if self._factors is None or self._factors[0] != gain:
-                self._factors = gain, self._factor(slopes, gain)
-            change = lu_solve(self._factors[1], np.concatenate([*residuals, guess[self.cuts]]), check_finite=False)
-            guess, size = guess - change, float(np.abs(change).max())
-            if size <= 1e-9 * np.abs(guess).max():
-                return guess
-            self._factors, last = None if size > 0.1 * last else self._factors, size
-        raise RunError(
-            "Newton's method found no solution"
-            + f" at time {time:.6g}" * bool(gain)
-            + ". It may blow up there, or need more steps.",
-            "diverged",
-        )
+    def solve(self, guess: Array, time: float = 0, gain: float = 0, rest: Any = 0) -> Array:
+        """The values at one time."""
+        names, space = self.problem.names, self.problem.domain.line
+        self.bound = self.program.bind(dict.fromkeys(names, np.float64(time)) | {names[space]: self.grid[1:-1]})
+        kept = self.factors if gain == self.gain else None
+        self.gain, self.rest = gain, rest
+        root = _NEWTON(self, guess, 1 / (_NEWTON_TOLERANCE * (np.abs(guess).max() or _NEWTON_TOLERANCE**5)), kept)
+        if root is None:
+            when = "" if self.problem.time is None else f" at time {time:.6g}"
+            raise RunError(
+                f"Newton's method found no solution{when}. There may be none, or it needs more steps.", "diverged"
+            )
+        self.factors = root.solve
+        return root.point
+
+
+def _grid(problem: Problem, steps: int, extent: float) -> Array:
+    axis, (low, high) = problem.axes[problem.domain.line], problem.analysis.extent(_BULK)
+    reach = extent * max((high - low) / 2, _LEAST_HALF_WIDTH)
+    first = axis.start if math.isfinite(axis.start) else (low + high) / 2 - reach
+    last = axis.stop if math.isfinite(axis.stop) else (low + high) / 2 + reach
+    return np.linspace(first, last, steps + 1)
 
 
 def solve(problem: Problem, steps: int, extent: float) -> PiecewiseSolution:
     """The values on the grid, joined by straight lines."""
-    space, unknown = problem.space or 0, problem.unknowns[0]
-    (name, start, stop), (low, high) = problem.axes[space], problem.window[space]
-    cuts = (low + high) / 2 + np.array([-1, 1]) * extent * (high - low) / 2
-    first, last = np.where(np.isinf([start, stop]), cuts, [start, stop])
-    grid = np.linspace(first, last, steps + 1)
-    scheme = _Scheme(problem, grid)
+    space, unknown, grid = problem.domain.line, problem.unknowns[0], _grid(problem, steps, extent)
+    equations = _Level(problem, grid)
     if problem.time is None:
         given = [each.value.value for each in problem.conditions if each.is_linear and each.value.is_number]
-        points, values = [grid], scheme.solve(np.full(len(grid), np.mean(given or 0)))
+        points, values = [grid], equations.solve(np.full(len(grid), np.mean(given or 0)))
     else:
-        times = np.linspace(*problem.window[problem.time], steps + 1)
-        step, levels = times[1] - times[0], [evaluate(problem.initial[unknown, 0], {name: grid})]
-        levels.append(scheme.solve(levels[0], times[1], 1 / step, -levels[0] / step))
+        times = np.linspace(*problem.axes[problem.time][1:], steps + 1)
+        step, levels = times[1] - times[0], [evaluate(problem.initial[unknown, 0], {problem.names[space]: grid})]
+        levels.append(equations.solve(levels[0], times[1], 1 / step, -levels[0] / step))
         for time in times[2:]:
-            levels.append(
-                scheme.solve(2 * levels[-1] - levels[-2], time, 1.5 / step, (levels[-2] / 2 - 2 * levels[-1]) / step)
-            )
-        points, values = ([grid, times], np.array(levels).T) if problem.time else ([times, grid], np.array(levels))
+            before, last = levels[-2:]
+            levels.append(equations.solve(2 * last - before, time, 1.5 / step, (before / 2 - 2 * last) / step))
+        points, values = ([grid, times], np.array(levels).T) if space == 0 else ([times, grid], np.array(levels))
     solution = PiecewiseSolution.interpolate(problem, points, {unknown: values})
     solution.advice = "Raise solver.steps or solver.extent, or use collocation."
     return solution

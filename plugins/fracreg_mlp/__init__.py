@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 
-from fracreg.api import Basis, Interval, Network, NetworkBasis, hookimpl
+from fracreg.api import Basis, Function, Interval, Network, NetworkBasis, hookimpl
 from fracreg_mlp.inputs import features
 
 
@@ -33,6 +34,12 @@ class Mlp(NetworkBasis):
         from fracreg_mlp.perceptron import Perceptron
 
         return Perceptron(features(intervals, self.conditions == "built-in"), self._widths(intervals), self.activation)
+
+
+@hookimpl
+def fracreg_functions() -> list[Function]:
+    """A tanh whose slope reuses its value. That loses digits only where an activation is flat, and is far quicker."""
+    return [Function("_tanh", np.tanh, ["1 - _tanh(a)^2"], turns=(), torch="tanh")]
 
 
 @hookimpl

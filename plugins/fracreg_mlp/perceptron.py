@@ -1,26 +1,39 @@
-"""A perceptron that carries derivatives forward through its layers, which is far quicker than nested autograd."""
+"""A perceptron that carries derivatives forward through its layers, which is far quicker than nested autograd.
+
+Method: each layer passes on its values and their derivatives as channels. The activation's chain rule for those is
+written out once by the maths language, and the Jacobian by the weights is back-propagation with the points kept apart.
+Cost: that of the plain network times the number of channels.
+Source: Taylor-mode differentiation, in Griewank and Walther, Evaluating Derivatives, SIAM, 2008, chapter 13.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise, product
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fracreg.api import Axis, Expr, Network, Orders, Program, Residuals, Scope
+from fracreg.api import Axis, Expr, Network, Program, Scope
+from fracreg.components.bases import Orders
+from fracreg.model.residuals import Residuals
 from fracreg_mlp.inputs import COORDINATES
 
 _ACTIVATIONS = {
-    "tanh": "tanh(z)",
+    "tanh": "_tanh(z)",
     "sin": "sin(z)",
-    "sigmoid": "(1 + tanh(z/2))/2",
+    "sigmoid": "(1 + _tanh(z/2))/2",
     "softplus": "max(z, 0) + log(1 + exp(-abs(z)))",
-    "silu": "z*(1 + tanh(z/2))/2",
+    "silu": "z*(1 + _tanh(z/2))/2",
     "gelu": "z*(1 + erf(z/sqrt(2)))/2",
     "relu": "max(z, 0)",
 }
+_FIRST_SPREAD, _FIRST_BIAS = 1.0, 0.5
+"""Of the first layer's random weights, so that its units bend at different places within the range."""
+_BIAS, _LAST_SHARE = 0.1, 0.1
+_KEPT_INPUTS = 6
+"""The sets of points whose inputs are remembered: those of the equations, the conditions and the data."""
 
 
 def _scope(dimensions: int) -> Scope:
@@ -45,10 +58,10 @@ class _Activation:
     def __init__(self, formula: str, channels: tuple[Orders, ...], like: tuple[torch.dtype, torch.device]) -> None:
         scope = _scope(len(channels[0]))
         activation = scope.formula("basis.activation", formula, unknowns=True)
-        terms = [_derivative(scope, scope.names["z"], order).value for order in channels]
+        terms = [_derivative(scope, scope.names["z"], order).content for order in channels]
         outputs = [_derivative(scope, activation, order) for order in channels]
         self.plain, self.full = Program(outputs, terms, torch=True), Residuals(outputs, terms, torch=True)
-        constant = lambda value: torch.tensor(value, dtype=like[0], device=like[1])  # noqa: E731
+        constant = partial(torch.tensor, dtype=like[0], device=like[1])
         self.bound, self.full_bound = self.plain.bind({}, constant), self.full.bind({}, constant)
 
 
@@ -71,10 +84,10 @@ class Perceptron(Network):
             layer = torch.randn(rows, columns, generator=generator, dtype=torch.float64)
             # A smooth first layer must start out nonlinear. A ReLU is so at any scale.
             wide = not layers and self.formula != _ACTIVATIONS["relu"]
-            layer[:-1] *= 1.0 if wide else math.sqrt(2 / (rows - 1 + columns))
-            layer[-1] *= 0.5 if wide else 0.1
+            layer[:-1] *= _FIRST_SPREAD if wide else math.sqrt(2 / (rows - 1 + columns))
+            layer[-1] *= _FIRST_BIAS if wide else _BIAS
             layers.append(layer)
-        layers[-1] *= 0.1
+        layers[-1] *= _LAST_SHARE
         return torch.cat([layer.flatten() for layer in layers])
 
     def _first_layer(self, points: Tensor, channels: tuple[Orders, ...]) -> Tensor:
@@ -92,7 +105,7 @@ class Perceptron(Network):
         for row, values in enumerate(program(program.bind(where))):
             table[row] = values
         inputs = points.new_tensor(table).view(len(channels), -1, len(points)).mT.contiguous()
-        self._inputs = [*self._inputs[-5:], (points, channels, inputs)]
+        self._inputs = [*self._inputs[1 - _KEPT_INPUTS :], (points, channels, inputs)]
         return inputs
 
     def _layers(self, weights: Tensor) -> list[Tensor]:
@@ -109,14 +122,18 @@ class Perceptron(Network):
         return self.derivatives(weights, points, [(0,) * points.shape[1]])[0]
 
     def derivatives(self, weights: Tensor, points: Tensor, orders: Sequence[Orders]) -> list[Tensor]:
-        """All the derivatives in one pass."""
+        """Those of the first output."""
+        return [each[:, 0] for each in self.outputs(weights, points, orders)]
+
+    def outputs(self, weights: Tensor, points: Tensor, orders: Sequence[Orders]) -> list[Tensor]:
+        """All the derivatives in one pass, each with a column for every output."""
         channels = _channels(tuple(orders))
         activation = _activation(self.formula, channels, (weights.dtype, weights.device))
         values, (*hidden, last) = self._first_layer(points, channels), self._layers(weights)
         for layer in hidden:
             values = _stack(activation.plain(activation.bound, self._affine(values, layer)))
         outputs = self._affine(values, last)
-        return [outputs[channels.index(order)][:, 0] for order in orders]
+        return [outputs[channels.index(order)] for order in orders]
 
     def jacobian(self, weights: Tensor, points: Tensor, factors: Mapping[Orders, Tensor]) -> Tensor:
         """Back-propagation that keeps the points apart."""

@@ -1,7 +1,7 @@
 """The three families. Each is a series in NumPy's polynomial package, on a coordinate s from 0 to 1."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from numpy.polynomial import chebyshev, laguerre, legendre
 from pydantic import Field
@@ -9,11 +9,15 @@ from pydantic import Field
 from fracreg.api import Interval
 from fracreg_polynomials.piecewise import Family, Polynomials
 
+_AUTO_REACH = 20.0
+"""Laguerre polynomials up to degree 28 or so oscillate on [0, 20], and so differ enough there to be told apart."""
+
 
 class Legendre(Polynomials):
     """Legendre polynomials: well conditioned, and the first choice for accuracy."""
 
     name = "legendre"
+    is_default = True
 
     def family(self, interval: Interval) -> Family:
         """P_n(2s - 1)."""
@@ -39,14 +43,14 @@ class Laguerre(Polynomials):
     )
 
     def _reach(self, interval: Interval) -> float:
-        return 20.0 if self.scale == "auto" else self.scale * (interval.stop - interval.start)
+        scale = interval.resolved.get("scale", self.scale)
+        return _AUTO_REACH if scale == "auto" else float(scale) * (interval.stop - interval.start)
 
     def family(self, interval: Interval) -> Family:
         """L_n(reach · s)."""
         return Family(laguerre.lagvander, laguerre.lagder, laguerre.lagval, self._reach(interval), 0)
 
-    def resolved(self, intervals: Sequence[Interval]) -> dict[str, object]:
+    def resolved(self, intervals: Sequence[Interval]) -> dict[str, list[Any]]:
         """The scale too."""
-        return super().resolved(intervals) | {
-            "scale": [self._reach(each) / (each.stop - each.start) for each in intervals]
-        }
+        scales = [each.resolved.get("scale") or self._reach(each) / (each.stop - each.start) for each in intervals]
+        return super().resolved(intervals) | {"scale": scales}

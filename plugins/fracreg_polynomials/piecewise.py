@@ -13,6 +13,11 @@ from pydantic import Field
 from fracreg.api import Array, Interval, LinearBasis, StudyError
 from fracreg_polynomials.grading import element_edges
 
+_WHOLE_DEGREE = {"alone": 28, "space": 32, "time": 14}
+_ELEMENT_DEGREE = {"alone": 14, "space": 9, "time": 8}
+"""What `auto` comes to. In one variable these reach rounding on smooth solutions. In two, their product stays near 500
+weights for one polynomial and 2,500 on elements, where a Gauss-Newton step still takes under a second."""
+
 
 class Family(NamedTuple):
     """NumPy's functions for a series, whose argument is `stretch` s + `shift`."""
@@ -45,6 +50,7 @@ def _hermite(order: int) -> list[Polynomial]:
 class Polynomials(LinearBasis):
     """The options and the assembly that the families share."""
 
+    advice = 'Try a higher basis.degree with basis.elements = "auto", more points, or longer training.'
     degree: Annotated[int, Field(ge=0, le=300)] | Literal["auto"] = Field(
         "auto", description="The degree on each element, before the factor that builds in the conditions."
     )
@@ -57,10 +63,11 @@ class Polynomials(LinearBasis):
         """The polynomials."""
 
     def _degree(self, interval: Interval) -> int:
-        if self.degree != "auto":
-            return self.degree
-        whole, pieces = {"alone": (28, 14), "space": (32, 9), "time": (14, 8)}[interval.role]
-        return whole if self.elements == 1 else max(pieces, 2 * interval.order + 2)
+        if (degree := interval.resolved.get("degree", self.degree)) != "auto":
+            return int(degree)
+        if self.elements == 1:
+            return _WHOLE_DEGREE[interval.role]
+        return max(_ELEMENT_DEGREE[interval.role], 2 * interval.order + 2)
 
     def check(self, intervals: Sequence[Interval]) -> None:
         """Elements need enough coefficients to join smoothly."""
@@ -72,9 +79,10 @@ class Polynomials(LinearBasis):
 
     def edges(self, interval: Interval) -> Array:
         """The edges of the elements."""
-        return element_edges(interval, self.elements)
+        saved = interval.resolved.get("edges")
+        return element_edges(interval, self.elements) if saved is None else np.array(saved)
 
-    def resolved(self, intervals: Sequence[Interval]) -> dict[str, object]:
+    def resolved(self, intervals: Sequence[Interval]) -> dict[str, list[Any]]:
         """The degree and the edges on each axis."""
         return {
             "degree": [self._degree(each) for each in intervals],
@@ -111,7 +119,8 @@ class Polynomials(LinearBasis):
             # Values enter as steps that stay up, so that a constant never cancels across a tiny element.
             joints[:, :, 0] = np.where(np.arange(len(edges)) <= element[:, None], derivative == 0, joints[:, :, 0])
         bubble = Polynomial([0, 4, -4]) ** order
-        for k in range(derivative + 1 if count else 0):
-            factor = math.comb(derivative, k) * bubble.deriv(derivative - k)(s) * scale
-            inside[rows, element] += factor[:, None] * family.table(s, count, k)
+        if count > 0:
+            for k in range(derivative + 1):  # Leibniz's rule.
+                factor = math.comb(derivative, k) * bubble.deriv(derivative - k)(s) * scale
+                inside[rows, element] += factor[:, None] * family.table(s, count, k)
         return np.hstack([joints.reshape(len(points), -1), inside.reshape(len(points), -1)])

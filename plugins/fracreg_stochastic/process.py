@@ -1,78 +1,95 @@
-"""The process dX = (f + G_x) dt + √(2G) dW + σ^(1/α) dL behind u_t = -(f u)_x + (G u_x)_x - σ (-Δ)^(α/2) u."""
+"""The process dX = (f + G_x) dt + √(2G) dW + σ^(1/α) dL behind u_t = -(f u)_x + (G u_x)_x - σ (-Δ)^(α/2) u.
+
+Method: paths are advanced by Strang splitting: half the drift, all the noise, half the drift. A Brownian bridge says
+whether one touched an absorbing end between two steps.
+Cost: the paths times the steps.
+Source: Chambers, Mallows and Stuck, J. Am. Stat. Assoc. 71, 1976, for the stable variates.
+"""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from fracreg.api import ZERO, Array, Expr, Problem, StudyError, evaluate, substitute, survey
+from fracreg.api import Array, Derivative, Expr, Laplacian, Problem, StudyError, evaluate
+from fracreg.language.operators import IDENTITY, Operator
+from fracreg.language.survey import survey
+from fracreg.language.tree import ZERO, without_terms
 
 _CHUNK = 32_768
+"""Paths that advance together, few enough to stay in the processor's cache."""
+_LONGEST_JUMP = 100
+"""The logarithm of a jump is capped here, far beyond any range, so that it stays a float."""
+_ROUNDED_LEAK = 1e-9
+_ROUNDED_DENSITY = 1e-12
+_INITIAL_POINTS = 100_001
+"""At which the initial density is summed, to draw from it."""
+_LEAST_STEPS, _MOST_STEPS = 40, 5000
+_STEPS_PER_TIME, _STEPS_PER_CHANGE = 20, 10
+"""With these the splitting's bias stays below the standard error of a million paths."""
+_ABSORBING_FACTOR = 3
+"""Jumps are checked against an end only at the steps, which is of first order."""
+_EARLY_CROWDING = 1.5
+_MIDPOINT_REACH, _STEP_REACH = 1 / 3, 0.7
+"""The shares of its distance from the bulk that a path may move in half a step and in a whole one."""
+_PILOT_PATHS, _PILOT_SURVIVORS = 4000, 50
 
 
 def stable(alpha: float, count: int, random: np.random.Generator) -> Array:
     """Symmetric stable variates with E exp(ikL) = exp(-|k|^alpha), by Chambers, Mallows and Stuck's formula."""
     angle, wait = random.uniform(-np.pi / 2, np.pi / 2, count), random.standard_exponential(count)
     spread = (1 - alpha) * np.log(np.cos((1 - alpha) * angle) / wait) - np.log(np.cos(angle))
-    return np.asarray(np.sin(alpha * angle) * np.exp(np.minimum(spread / alpha, 100)))
+    return np.asarray(np.sin(alpha * angle) * np.exp(np.minimum(spread / alpha, _LONGEST_JUMP)))
 
 
 class Process:
     """Reads a problem as a process, or raises StudyError."""
 
     def __init__(self, problem: Problem) -> None:
-        if problem.time is None or problem.space is None or len(problem.unknowns) > 1 or not problem.is_linear:
+        if problem.time is None or problem.space is None or len(problem.unknowns) > 1 or not problem.analysis.is_linear:
             raise StudyError("it needs a linear equation for one density that evolves in space and time.")
-        self.problem, space = problem, problem.space
-        self.space, self.time = problem.axes[space], problem.axes[problem.time]
-        factors = self._factors()
-        self.alpha = next((key[1] for key in factors if key[0] == "laplacian"), 2.0)
-        self.sigma = factors.pop(("laplacian", self.alpha), ZERO)
-        self.diffusion = -factors.pop(("derivative", 2.0), ZERO)
-        slope = problem.scope.diff(self.diffusion, space)
-        self.drift = factors.pop(("derivative", 1.0), ZERO) + slope
-        self.velocity = self.drift + slope
-        leak = factors.pop(("derivative", 0.0), ZERO) - problem.scope.diff(self.drift, space)
-        source = substitute(problem.residuals[0], {term.expr: ZERO for term in problem.terms})
-        near = [
-            axis._replace(start=low, stop=high) for axis, (low, high) in zip(problem.axes, problem.window, strict=True)
-        ]
-        if (
-            factors
-            or source is not ZERO
-            or self.space.name in self.sigma.names
-            or np.abs(survey(leak, near)[0]).max() > 1e-9
-        ):
-            raise StudyError(
-                "it needs the form u_t = -(f u)_x + (G u_x)_x - sigma fractional_laplacian(u), with no source."
-            )
-        self.ends = list(filter(math.isfinite, (self.space.start, self.space.stop)))
-        conditions = problem.conditions_on(space)
-        if any(
-            each.value is not ZERO or any(term.operators[space].order is not ZERO for term in each.factors)
-            for each in conditions
-        ):
-            raise StudyError("it needs absorbing ends, where the density is 0.")
+        self.problem, self.space, self.time = problem, problem.axes[problem.space], problem.axes[problem.time]
+        self.bulk = problem.analysis.extent()
+        self._read_coefficients(self._factors(problem.space, problem.time))
+        self.ends = self.space.finite_ends
+        for condition in problem.conditions_on(problem.space):
+            if condition.value is not ZERO or any(
+                term.operators[problem.space].local_order for term in condition.factors
+            ):
+                raise StudyError("it needs absorbing ends, where the density is 0.")
         self.initial = problem.initial[problem.unknowns[0], 0]
-        self._scan = self.space.scan(100_001)
+        self._scan = np.union1d(self.space.scan(_INITIAL_POINTS), np.linspace(*self.bulk, _INITIAL_POINTS // 10))
         profile = np.nan_to_num(evaluate(self.initial, {self.space.name: self._scan}))
-        if profile.min() < -1e-12 * profile.max() or not profile.max() > 0:
+        if profile.min() < -_ROUNDED_DENSITY * profile.max() or not profile.max() > 0:
             raise StudyError("it needs an initial density that is nowhere negative, and not all 0.")
         self._cumulative = np.append(0, np.cumsum((profile[1:] + profile[:-1]) / 2 * np.diff(self._scan)))
         self.mass = float(self._cumulative[-1])
 
-    def _factors(self) -> dict[tuple[str, float], Expr]:
+    def _factors(self, space: int, time: int) -> dict[Operator, Expr]:
         """The coefficient of each operator in space, over that of u_t."""
-        space, time = self.problem.space or 0, self.problem.time or 0
-        factors = self.problem.partials[0]
-        rates = [term for term in factors if term.operators[time].order is not ZERO]
-        plain = all(term.operators[space].order.is_number and term.operators[space].at is None for term in factors)
-        if not (
-            plain and len(rates) == 1 and [each.local_order for each in rates[0].operators] == [time == 0, time == 1]
-        ):
-            raise StudyError("it needs an ordinary first derivative in time, and constant orders in space.")
-        others = {term.operators[space]: factor for term, factor in factors.items() if term != rates[0]}
-        return {(each.kind, each.order.value): factor / factors[rates[0]] for each, factor in others.items()}
+        factors = dict(self.problem.partials[0])
+        rate = factors.pop(self.problem.term(self.problem.unknowns[0]).along(time, Derivative(1)), None)
+        if rate is None or any(term.operators[time] != IDENTITY for term in factors):
+            raise StudyError("it needs an ordinary first derivative in time, and no other.")
+        return {term.operators[space]: factor / rate for term, factor in factors.items()}
+
+    def _read_coefficients(self, factors: dict[Operator, Expr]) -> None:
+        problem, space = self.problem, self.problem.domain.line
+        jumps = next((operator for operator in factors if isinstance(operator, Laplacian)), None)
+        self.alpha, self.sigma = (jumps.order.value, factors.pop(jumps)) if jumps else (2.0, ZERO)
+        self.diffusion = -factors.pop(Derivative(2), ZERO)
+        slope = problem.scope.diff(self.diffusion, space)
+        self.drift = factors.pop(Derivative(1), ZERO) + slope
+        self.velocity = self.drift + slope
+        leak = factors.pop(IDENTITY, ZERO) - problem.scope.diff(self.drift, space)
+        near = [self.time, self.space._replace(start=self.bulk[0], stop=self.bulk[1])]
+        conserves = (
+            without_terms(problem.residuals[0]) is ZERO and np.abs(survey(leak, near).values).max() <= _ROUNDED_LEAK
+        )
+        if factors or not conserves or self.space.name in self.sigma.names:
+            raise StudyError(
+                "it needs the form u_t = -(f u)_x + (G u_x)_x - sigma fractional_laplacian(u), with no source."
+            )
 
     def at(self, formula: Expr, x: Array | float, t: Array | float) -> Array:
         """A coefficient's values."""
@@ -87,32 +104,30 @@ class Process:
         span = self.time.stop - self.time.start
         x, t = self.quantiles(np.linspace(0.05, 0.95, 19))[:, None], np.linspace(self.time.start, self.time.stop, 2001)
         speed = self.at(self.velocity, x, t)
-        # How fast the drift changes, along a path and in time.
-        rate = max(
-            np.abs(np.diff(speed, axis=0) / np.diff(x, axis=0)).max(),
-            np.abs(np.diff(speed) / np.diff(t)).max() / (np.abs(speed).max() or 1),
-        )
-        steps = steps or min(math.ceil(max(40, 20 * span, 10 * rate * span) * (3 if self.ends else 1)), 5000)
-        return np.asarray(self.time.start + span * np.linspace(0, 1, steps + 1) ** 1.5)
+        along_path = np.abs(np.diff(speed, axis=0) / np.diff(x, axis=0)).max()
+        in_time = np.abs(np.diff(speed) / np.diff(t)).max() / (np.abs(speed).max() or 1)
+        needed = max(_LEAST_STEPS, _STEPS_PER_TIME * span, _STEPS_PER_CHANGE * max(along_path, in_time) * span)
+        steps = steps or min(math.ceil(needed * (_ABSORBING_FACTOR if self.ends else 1)), _MOST_STEPS)
+        return np.asarray(self.time.start + span * np.linspace(0, 1, steps + 1) ** _EARLY_CROWDING)
 
     def _flow(self, x: Array, t: float, step: float) -> Array:
         """Follow the drift by the midpoint rule. A path far out in a stiff well is not thrown past the bulk."""
-        reach = np.abs(x) + np.ptp(self.problem.window[self.problem.space or 0])
-        middle = x + (step / 2 * self.at(self.velocity, x, t)).clip(-reach / 3, reach / 3)
-        return np.asarray(x + (step * self.at(self.velocity, middle, t + step / 2)).clip(-reach * 0.7, reach * 0.7))
+        reach = np.abs(x) + (self.bulk[1] - self.bulk[0])
+        half = (step / 2 * self.at(self.velocity, x, t)).clip(-_MIDPOINT_REACH * reach, _MIDPOINT_REACH * reach)
+        whole = step * self.at(self.velocity, x + half, t + step / 2)
+        return np.asarray(x + whole.clip(-_STEP_REACH * reach, _STEP_REACH * reach))
 
     def _step(self, x: Array, t: float, step: float, random: np.random.Generator) -> Array:
-        """Strang splitting: half the drift, all the noise, half the drift. Absorbed paths are dropped."""
+        """One step of every path. Absorbed paths are dropped."""
         before = self._flow(x, t, step / 2)
         variance = 2 * step * self.at(self.diffusion, before, t + step / 2).clip(0)
         x = before + np.sqrt(variance) * random.standard_normal(len(x)) if self.diffusion is not ZERO else before
         alive = np.ones(len(x), dtype=bool)
         for end in self.ends:  # A Brownian bridge may have touched the end between the two points.
-            alive &= random.random(len(x)) > np.exp(-2 * (before - end) * (x - end) / (variance + 1e-300))
+            alive &= random.random(len(x)) > np.exp(-2 * (before - end) * (x - end) / (variance + np.finfo(float).tiny))
         if self.sigma is not ZERO:
-            x = x + (step * self.at(self.sigma, 0.0, t + step / 2)) ** (1 / self.alpha) * stable(
-                self.alpha, len(x), random
-            )
+            scale = (step * self.at(self.sigma, 0.0, t + step / 2)) ** (1 / self.alpha)
+            x = x + scale * stable(self.alpha, len(x), random)
         x = self._flow(x, t + step / 2, step / 2)
         return x[alive & (x > self.space.start) & (x < self.space.stop)] if self.ends else x
 
@@ -128,7 +143,9 @@ class Process:
 
     def pilot(self, times: Array, shares: list[float]) -> Array:
         """Quantiles of a few paths, with a row for each time at which some are left."""
-        return np.array([np.quantile(x, shares) for _, x in self.simulate(4000, times, 0) if len(x) > 50])
+        return np.array(
+            [np.quantile(x, shares) for _, x in self.simulate(_PILOT_PATHS, times, 0) if len(x) > _PILOT_SURVIVORS]
+        )
 
     def histograms(self, paths: int, times: Array, edges: Array, seed: int) -> Array:
         """The share of the paths in each even bin, with a row for each time."""

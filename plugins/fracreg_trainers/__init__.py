@@ -12,14 +12,17 @@ if TYPE_CHECKING:
     from torch import Generator, Tensor
 
 MAX_JACOBIAN = 250_000_000
+"""Entries, which is 2 GB."""
 MAX_STEPS = 100_000_000
+_LINEAR_STEPS, _NETWORK_STEPS = 100, 350
+"""A linear basis converges long before the first. After the second, a default network gains a digit only in minutes."""
 
 
 class GaussNewton(Trainer):
     """Damped Gauss-Newton (Levenberg-Marquardt). Far more accurate than the others, for up to some thousand weights."""
 
     name = "gauss-newton"
-    scale_free = True
+    is_default = scale_free = True
     iterations: int | None = Field(
         None, ge=1, le=MAX_STEPS, description="The most steps: by default 100, or 350 for a network."
     )
@@ -38,7 +41,7 @@ class GaussNewton(Trainer):
         """One seed after another."""
         from fracreg_trainers.gauss_newton import minimise
 
-        limit = self.iterations or (100 if objective.linear_basis else 350)
+        limit = self.iterations or (_LINEAR_STEPS if objective.linear_basis else _NETWORK_STEPS)
         return [minimise(objective, row, limit, context) for row in weights]
 
 
@@ -89,7 +92,7 @@ class Lbfgs(Trainer):
         """One seed after another."""
         from fracreg_trainers.lbfgs import minimise
 
-        return [minimise(objective, row, self.iterations, self.history, context) for row in weights]
+        return [minimise(objective.loss_and_gradient, row, self.iterations, self.history, context) for row in weights]
 
 
 @hookimpl

@@ -1,12 +1,26 @@
-"""L-BFGS in its compact form, which takes a few matrix products a step however long the history is."""
+"""L-BFGS in its compact form, which takes a few matrix products a step however long the history is.
+
+Cost: about 1.2 gradients a step, and the history times the weights.
+Source: Nocedal and Wright, Numerical Optimization, 2nd edition, Springer, 2006, sections 3.5 and 7.2.
+"""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fracreg.api import Context, Objective, Trained
+from fracreg.api import Context, Trained
+
+LossAndGradient = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""Gives both for a stack of one row of weights."""
+
+_DECREASE, _CURVATURE = 1e-4, 0.9
+"""The constants of the Wolfe conditions that the source advises for quasi-Newton methods."""
+_LINE_STEPS = 40
+_EXPAND, _FIRST_CUT = 3, 0.25
+"""A step that is too short is tripled. One that is too long is cut to a quarter, and later brackets are halved."""
 
 
 def _direction(gradient: Tensor, steps: Tensor, changes: Tensor) -> Tensor:
@@ -20,33 +34,35 @@ def _direction(gradient: Tensor, steps: Tensor, changes: Tensor) -> Tensor:
 
 
 def _line_search(
-    objective: Objective, weights: Tensor, direction: Tensor, loss: float, slope: float
+    loss_and_gradient: LossAndGradient, weights: Tensor, direction: Tensor, loss: float, slope: float
 ) -> tuple[Tensor, float, Tensor] | None:
     """Bracket a step that meets the strong Wolfe conditions. Gives the weights, loss and gradient there."""
     low, high, length, found = 0.0, math.inf, 1.0, None
-    for _ in range(40):
+    for _ in range(_LINE_STEPS):
         trial = weights - length * direction
-        losses, gradients = objective.loss_and_gradient(trial[None])
+        losses, gradients = loss_and_gradient(trial[None])
         value, descent = float(losses), float(gradients[0] @ direction)
-        if value < loss - 1e-4 * length * slope:
+        if value < loss - _DECREASE * length * slope:
             found = trial, value, gradients[0]
-            if abs(descent) <= 0.9 * slope:
+            if abs(descent) <= _CURVATURE * slope:
                 break
             low, high = (length, high) if descent > 0 else (low, length)
         else:
             high = length
-        length = 3 * length if math.isinf(high) else low + (high - low) * (0.5 if low else 0.25)
+        length = _EXPAND * length if math.isinf(high) else low + (high - low) * (0.5 if low else _FIRST_CUT)
     return found
 
 
-def minimise(objective: Objective, weights: Tensor, limit: int, history: int, context: Context) -> Trained:
+def minimise(
+    loss_and_gradient: LossAndGradient, weights: Tensor, limit: int, history: int, context: Context
+) -> Trained:
     """Iterate until no step lowers the loss, or for `limit` steps."""
-    first, gradients = objective.loss_and_gradient(weights[None])
+    first, gradients = loss_and_gradient(weights[None])
     gradient, losses = gradients[0], [float(first)]
     steps = changes = weights.new_empty(0, len(weights))
     while len(losses) <= limit and 0 < losses[-1] < math.inf:
         direction = _direction(gradient, steps, changes) if len(steps) else gradient / gradient.norm().clamp(min=1)
-        found = _line_search(objective, weights, direction, losses[-1], float(gradient @ direction))
+        found = _line_search(loss_and_gradient, weights, direction, losses[-1], float(gradient @ direction))
         if found is None:
             if not len(steps):
                 break

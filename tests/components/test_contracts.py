@@ -3,8 +3,8 @@ import pytest
 
 import fracreg
 from fracreg import testing
-from fracreg.api import LinearBasis
-from fracreg.components.registry import registry
+from fracreg.api import Function, LinearBasis
+from fracreg.registry import registry
 
 OPTIONS = {
     "custom": {key: value for key, value in testing.PROBLEMS["two-point"].items() if key != "name"},
@@ -17,11 +17,21 @@ OPTIONS = {
     "score-fpinn": {"paths": 200_000, "iterations": 100, "width": 12, "tolerance": 0.05},
     "monte-carlo": {"paths": 2_000_000, "steps": 12},
 }
+ARGUMENTS = {
+    "caputo": [0.6],
+    "fractional_integral": [0.7],
+    "riemann_liouville": [1.3],
+    "mittag_leffler": [0, 0.8, 1.2],
+    "hyp1f1": [0.3, 1.7],
+    "hyp2f1": [0.3, 0.6, 1.7],
+    "mod": [2.2, 0.7],
+}
 
 
 @pytest.mark.parametrize("entry", registry().entries, ids=lambda entry: entry.component.name)
 def test_every_component_keeps_its_contract(entry):
-    getattr(testing, f"check_{entry.kind}")(entry.component, **OPTIONS.get(entry.component.name, {}))
+    name = entry.component.name
+    getattr(testing, f"check_{entry.kind}")(entry.component, *ARGUMENTS.get(name, ()), **OPTIONS.get(name, {}))
 
 
 def test_the_contract_catches_a_wrong_derivative():
@@ -36,3 +46,12 @@ def test_the_contract_catches_a_wrong_derivative():
 
     with pytest.raises(AssertionError, match="derivative 1"):
         testing.check_basis(Careless)
+
+
+@pytest.mark.parametrize(
+    ("slope", "turns", "words"), [("-a*bump(a)", [0], "slope 1"), ("-200*a*bump(a)", [], "turns lack")]
+)
+def test_the_contract_catches_a_careless_function(slope, turns, words):
+    bump = fracreg.register(Function("bump", lambda a: np.exp(-100 * a**2), [slope], turns=turns))
+    with pytest.raises(AssertionError, match=words):
+        testing.check_function(bump)

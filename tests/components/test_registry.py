@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import fracreg
+from fracreg import registry as module
 from fracreg.api import LinearBasis, PiecewiseSolution, Solver
-from fracreg.components import registry as module
 from support import RELAXATION, ROOT, install, write
 
 HEAD = "from fracreg.api import hookimpl\nfrom fracreg_polynomials import Legendre\n"
@@ -13,7 +13,7 @@ HEAD = "from fracreg.api import hookimpl\nfrom fracreg_polynomials import Legend
 def plugin(monkeypatch):
     def add(name, source):
         monkeypatch.syspath_prepend(install("site", name, source))
-        fresh = module.Registry()
+        fresh = module.Registry().discover()
         monkeypatch.setattr(module.registry(), "entries", fresh.entries)
         monkeypatch.setattr(module.registry(), "failures", fresh.failures)
 
@@ -68,7 +68,7 @@ def test_a_notebooks_class_reaches_the_workers_and_an_edit_is_noticed():
 
 def test_every_hook_is_documented():
     page = (ROOT / "docs" / "plugins.md").read_text(encoding="utf-8")
-    assert [hook for _, hook in module.KINDS.values() if f"`{hook}`" not in page] == []
+    assert [hook for hook in module.HOOKS.values() if f"`{hook}`" not in page] == []
 
 
 HEIGHT = 1.0

@@ -8,11 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fracreg.api import Axis, Program, Scope, StudyError, evaluate
-from fracreg.language.functions import FUNCTIONS
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import walk
+from fracreg.registry import registry
 
 AXIS = Axis("x", 0, 3)
+FUNCTIONS = {entry.component.name: entry.component for entry in registry().of_kind("function")}
 
 
 def read(text, **parameters):
@@ -46,13 +47,15 @@ def test_a_users_names_win_where_no_call_is_meant():
     assert evaluate(formula, {"x": 2.0}) == 322
 
 
-@pytest.mark.parametrize("name", [name for name, each in FUNCTIONS.items() if len(each.slopes) == 1])
+@pytest.mark.parametrize(
+    "name", [name for name, each in FUNCTIONS.items() if len(getattr(each, "slopes", "")) == 1 and not each.jumps]
+)
 def test_each_function_has_the_right_slope_and_the_same_values_in_torch(name):
     x = np.array([0.3, 0.8]) + (name == "acosh")
     slope = (evaluate(read(f"{name}(x)"), {"x": x + 1e-6}) - evaluate(read(f"{name}(x)"), {"x": x - 1e-6})) / 2e-6
     np.testing.assert_allclose(evaluate(read(f"diff({name}(x), x)"), {"x": x}), slope, rtol=1e-7)
-    program = Program([read(f"{name}(y)")], [read("y").value], torch=True)
-    np.testing.assert_allclose(program(program.bind({}), [torch.tensor(x)])[0], FUNCTIONS[name].numpy(x), rtol=1e-14)
+    program = Program([read(f"{name}(y)")], [read("y").content], torch=True)
+    np.testing.assert_allclose(program(program.bind({}), [torch.tensor(x)])[0], FUNCTIONS[name].values(x), rtol=1e-14)
 
 
 def test_the_slope_of_mittag_leffler():
@@ -82,9 +85,7 @@ def test_the_slope_of_mittag_leffler():
         ("caputo(y, y)", "unknowns"),
         ("caputo(y^2, 0.5)", "add an unknown"),
         ("diff(caputo(y, 0.5), x)", "riemann_liouville"),
-        ("diff(where(x < 1, 1, 2)*y', x)", "jumps at x = 1"),
-        ("caputo(where(x < 1, 0, 1), 0.5)", "jumps at x = 1"),
-        ("caputo(abs(x - 1), 1.5)", "jumps at x = 1"),
+        ("diff(where(x < 1, 1, 2)*y', x)", "only an equation can hold"),
         ("fractional_laplacian(y, 2.5)", "(0, 2]"),
         ("(" * 100 + "x" + ")" * 100, "nest"),
         ("x+" * 20_000, "characters"),

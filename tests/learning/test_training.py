@@ -7,10 +7,10 @@ import torch
 
 import fracreg
 from fracreg.api import Context, Network, NetworkBasis
+from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.objective import PhysicsObjective
 from fracreg.learning.points import axis_points
 from fracreg.learning.train import initial_weights
-from fracreg.learning.trial import Trial
 from fracreg.study.study import Study
 from fracreg.testing import PROBLEMS
 from support import EXAMPLE_3, FFPL, RELAXATION, ROOT, custom, error_of
@@ -31,17 +31,17 @@ MIXED = custom(
 def prepare(equation, **tables):
     study = Study({"equation": equation} | tables)
     training = study.cells[0].run.method
-    trial = Trial(study.problem, training.basis, training.points.ranges)
-    return trial, training, initial_weights(trial, torch.Generator().manual_seed(1), Context())
+    ansatz = Ansatz.choose(study.problem, training.basis, training.points.ranges)
+    return ansatz, training, initial_weights(ansatz, [torch.Generator().manual_seed(1)], Context())[0]
 
 
 @pytest.mark.parametrize("basis", [*SMALL, SMALL[1] | {"activation": "silu", "conditions": "loss"}])
 @pytest.mark.parametrize("equation", [EXAMPLE_3, COUPLED, MIXED, FFPL], ids=["Lane-Emden", "coupled", "mixed", "FFPL"])
 def test_the_jacobian_and_the_gradient_match_differences(equation, basis):
-    trial, training, weights = prepare(
+    ansatz, training, weights = prepare(
         equation, basis=basis, points={"count": 8}, loss={"l2": 0.1, "weight": "1 + x^2"}
     )
-    objective = PhysicsObjective(trial, training, None, Context())
+    objective = PhysicsObjective(ansatz, training, None, Context())
     residual, jacobian = objective.linearise(weights)
     step = 1e-6 * torch.randn(len(weights), generator=torch.Generator().manual_seed(2), dtype=torch.float64)
     change = (objective.residual(weights + step) - objective.residual(weights - step)) / 2
@@ -54,8 +54,10 @@ def test_the_jacobian_and_the_gradient_match_differences(equation, basis):
 @pytest.mark.parametrize("basis", SMALL)
 @pytest.mark.parametrize("size", [15, 100])
 def test_batches_average_to_the_whole_loss(basis, size):
-    trial, training, weights = prepare(FFPL, basis=basis, points={"count": 20, "distribution": "uniform", "x": [-3, 3]})
-    objective, random = PhysicsObjective(trial, training, None, Context()), np.random.default_rng(0)
+    ansatz, training, weights = prepare(
+        FFPL, basis=basis, points={"count": 20, "distribution": "uniform", "x": [-3, 3]}
+    )
+    objective, random = PhysicsObjective(ansatz, training, None, Context()), np.random.default_rng(0)
     losses = [
         float(objective.loss_and_gradient(weights[None], objective.draw_batch(size, random))[0]) for _ in range(300)
     ]
@@ -141,10 +143,10 @@ def test_single_precision(trainer):
     ],
 )
 def test_point_distributions(distribution, expected):
-    trial, training, _ = prepare(
+    ansatz, training, _ = prepare(
         EXAMPLE_3, basis=SMALL[0], points={"count": 3, "distribution": distribution, "start": 0.01}
     )
-    np.testing.assert_allclose(axis_points(trial, training.points, 0)[0], expected)
+    np.testing.assert_allclose(axis_points(ansatz, training.points, 0)[0], expected)
 
 
 def test_each_stacked_seed_stops_on_its_own():

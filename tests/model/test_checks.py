@@ -72,4 +72,4 @@ def test_a_solution_plots_itself(equation):
 @pytest.mark.filterwarnings("error")
 def test_an_overflow_while_checking_is_a_refusal_and_no_warning():
     with pytest.raises(fracreg.StudyError):
-        Study({"equation": FFPL | {"drift": "riemann_liouville(-1, 1e-308) + where(1e-308 >= x, x, t)"}})
+        Study({"equation": FFPL | {"drift": "riemann_liouville(-1, 1e-308) + where(1e-308*t >= x, x, t)"}})

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 from scipy.linalg import toeplitz
 from scipy.special import gamma, hyp1f1
 
-from fracreg.api import Mesh, centred_difference_weights, graded, laplacian_matrix
-from fracreg.numerics.laplacian import point_sum_matrix
+from fracreg.numerics.grading import graded
+from fracreg.numerics.kernels import PowerLaw
+from fracreg.numerics.laplacian import centred_difference_weights, laplacian_matrix, point_sum_matrix
+from fracreg.numerics.mesh import Mesh
 
 
 def gaussian_laplacian(x, alpha):
@@ -20,7 +22,9 @@ def gaussian_laplacian(x, alpha):
 def test_fractional_integrals_of_powers_are_exact(order, power, points):
     mesh, points = Mesh(graded(0, 1, 1e-3), 10), np.array(points)
     exact = gamma(power + 1) / gamma(power + 1 + order) * points ** (power + order)
-    np.testing.assert_allclose(mesh.on_nodes(mesh.memory(points, order)) @ mesh.nodes**power, exact, atol=1e-13)
+    np.testing.assert_allclose(
+        mesh.on_nodes(mesh.convolution(points, PowerLaw(order))) @ mesh.nodes**power, exact, atol=1e-13
+    )
 
 
 @pytest.mark.parametrize("alpha", [0.1, 0.7, 1, 1 + 1e-9, 1.5, 1.99, 2])

@@ -117,7 +117,10 @@ CLOSED_FORMS = {
 def test_closed_forms(equation):
     solution = fracreg.solve({"equation": equation})
     size = np.abs(
-        solution.on_grid(solution.problem.outputs[0], [np.linspace(*ends, 99) for ends in solution.problem.window])
+        solution.on_grid(
+            solution.problem.outputs[0],
+            [np.linspace(*ends, 99) for ends in solution.output.ranges(solution.problem.axes)],
+        )
     ).max()
     assert solution.scalars["max_error"] <= 1e-8 * size
 

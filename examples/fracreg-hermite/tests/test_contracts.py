@@ -1,5 +1,5 @@
 from fracreg import testing
-from fracreg_hermite import Hermite, Logistic, PlainNewton, Rectangles
+from fracreg_hermite import SOFTPLUS, Hermite, Logistic, Maxwell, PlainNewton, Rectangles
 
 
 def test_basis():
@@ -16,3 +16,11 @@ def test_trainer():
 
 def test_solver():
     testing.check_solver(Rectangles)
+
+
+def test_function():
+    testing.check_function(SOFTPLUS)
+
+
+def test_operator():
+    testing.check_operator(Maxwell, 0.3)

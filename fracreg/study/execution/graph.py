@@ -6,17 +6,19 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from fracreg.components.bases import LinearBasis
 from fracreg.learning.settings import Training
-from fracreg.study.execution.steps import Sealed, Step
+from fracreg.study.execution.steps import Step
 from fracreg.study.execution.tasks import Item, Parcel, Setting
 from fracreg.study.results.plan import Plan
 from fracreg.study.run import Run
 from fracreg.study.runs.perform import Job, run_name
 from fracreg.study.runs.records import Record
+from fracreg.study.runs.sealed import Sealed
 from fracreg.study.study import Study
 
 _STACK = 16
+_STACKED_WORK = 20_000
+"""Residuals times weights, up to which a step's time is mostly overhead that a stack of seeds can share."""
 _BATCH = 100
 _TASKS = 100
 """Studies of up to this many jobs get a task for each. A task costs milliseconds, so larger ones are batched."""
@@ -51,16 +53,12 @@ def resources_for(devices: Sequence[str], gpus: int) -> dict[str, float]:
 
 
 def _stack_size(run: Run) -> int:
-    stacks = (
-        isinstance(run.method, Training) and isinstance(run.method.basis, LinearBasis) and run.method.trainer.stacks()
-    )
-    return (
-        _STACK
-        if stacks
-        and len(run.equation.problem().axes) == 1
-        and not (run.fit or run.general.timeout or run.work > 20_000)
-        else 1
-    )
+    """How many of a run's seeds train side by side."""
+    if not (isinstance(run.method, Training) and run.method.basis.linear and run.method.trainer.stacks()):
+        return 1
+    if run.fit or run.general.timeout or run.work > _STACKED_WORK:
+        return 1
+    return _STACK if len(run.equation.problem().axes) == 1 else 1
 
 
 def pending_jobs(
@@ -117,10 +115,8 @@ def build_graph(jobs: Sequence[Pending], setting: Setting, gpus: int) -> list[Ta
                 for job, keys, _, key in batch
             ]
             more = sum(len(each.keys) for each in batch) - 1
-            name = (
-                f"{run_name(batch[0].job.label, batch[0].job.seeds[0])}{f' and {more} more' * bool(more)} "
-                f"#{setting.token}"
-            )
+            others = f" and {more} more" if more else ""
+            name = f"{run_name(batch[0].job.label, batch[0].job.seeds[0])}{others} #{setting.token}"
             tasks.append(
                 Task(
                     (family, name),

@@ -21,8 +21,8 @@ from fracreg.study.execution.observer import Observer
 from fracreg.study.execution.sandbox import close_pool, pool
 from fracreg.study.execution.store import Store, locked
 from fracreg.study.execution.tasks import Setting, late, run_batch
-from fracreg.study.results.fingerprint import fingerprint, origin
-from fracreg.study.results.plan import classes_of, make_plan
+from fracreg.study.results.fingerprint import loaded_digest, packages_of
+from fracreg.study.results.plan import code_of, make_plan
 from fracreg.study.runs.judge import Grids
 from fracreg.study.runs.perform import run_name
 from fracreg.study.runs.records import Record
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from distributed import Client
 
 MAX_WORKERS = 1024
+_MEMORY_SHARE = 0.9
+"""Of the machine's memory that a local cluster's runs may hold. The rest is for the system and this process."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +97,8 @@ class Session:
                 del records[key]
         if records:
             kept = sum(key in records for key in failed)
-            self.observer.note(
-                f"Reusing {len(records):,} finished runs."
-                + f" {kept:,} of them failed: --retry does those again." * bool(kept)
-            )
+            failures = f" {kept:,} of them failed: --retry does those again." if kept else ""
+            self.observer.note(f"Reusing {len(records):,} finished runs.{failures}")
 
     def _connect(self) -> Callable[[], Sequence[str]]:
         if not (self.client or self.placement.scheduler):
@@ -125,13 +125,16 @@ class Session:
         if workers is None:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
             workers = 0 if self.study.count == 1 else cores
-        isolated, workers = bool(self.client or workers), min(workers, len(jobs)) * ("cpu" in used)
-        code = {origin(each): fingerprint(each) for each in classes_of(self.study) if not origin(each).startswith(":")}
-        memory = None if self.client else int(0.9 * psutil.virtual_memory().total / max(workers + len(cuda), 1))
+        isolated = bool(self.client or workers)
+        workers = min(workers, len(jobs)) if "cpu" in used else 0
+        code = {name: loaded_digest(name) for each in code_of(self.study) for name in packages_of(each)}
+        memory = (
+            None if self.client else int(_MEMORY_SHARE * psutil.virtual_memory().total / max(workers + len(cuda), 1))
+        )
         setting = Setting(self.token, Grids(self.study.grid, self.study.ranges), code, memory, isolated)
-        if not self.client:
+        if isolated and not self.client:
             # The children import their libraries while the graph is built and the cluster starts.
-            for sandbox in [pool(self.token).take() for _ in range((workers + len(cuda)) * isolated)]:
+            for sandbox in [pool(self.token).take() for _ in range(workers + len(cuda))]:
                 pool(self.token).give(sandbox)
         tasks = build_graph(jobs, setting, len(gpus()) if cuda else 0)
         if isolated:

@@ -1,40 +1,19 @@
 """The units of work. Whatever goes wrong inside one becomes its result."""
 
-import pickle
 import traceback
 from collections.abc import Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
 from fracreg.errors import StudyError
+from fracreg.registry import registry
 from fracreg.study.execution.child import Send, reporter
 from fracreg.study.runs.judge import Grids, Reference, solve_reference
 from fracreg.study.runs.perform import Job, perform
+from fracreg.study.runs.sealed import Sealed
 from fracreg.study.runs.threads import one_thread
-
-Content = TypeVar("Content")
-
-
-class Sealed(Generic[Content]):
-    """Something that travels as bytes, and is unpickled only by whoever opens it.
-
-    Dask then does not search it, and a notebook's classes are never rebuilt in the process that defined them.
-    """
-
-    def __init__(self, content: Content) -> None:
-        self._content: Content | None = content
-        self._bytes = b""
-
-    def __getstate__(self) -> dict[str, Any]:
-        self._bytes = self._bytes or cloudpickle.dumps(self._content)
-        return {"_content": None, "_bytes": self._bytes}
-
-    def open(self) -> Content:
-        """The content."""
-        content: Content = pickle.loads(self._bytes) if self._content is None else self._content
-        return content
 
 
 class Step(NamedTuple):
@@ -63,6 +42,9 @@ def carry_out(step: Step, grids: Grids, send: Send) -> Any:
     """A reference, or a record for each seed."""
     job = step.job.open()._replace(seeds=step.seeds)
     run = job.run
+    for word in run.words:  # Those from a notebook come with the run.
+        if registry().entry_of(word) is None:
+            registry().add(word)
     try:
         with one_thread(run.trains), np.errstate(all="ignore"):
             if step.timeout:
@@ -70,14 +52,14 @@ def carry_out(step: Step, grids: Grids, send: Send) -> Any:
             if step.seeds:
                 return perform(job, step.reference, grids, step.device, reporter(send))
             assert run.reference is not None
-            return solve_reference(run.equation.problem(), run.reference, grids)
+            return solve_reference(run.equation.problem(), run.reference)
     except StudyError as error:
         return step.failure("failed", str(error))
     except MemoryError:
         return step.failure("failed", "it ran out of memory. Use fewer points, a smaller basis, or fewer workers.")
     except (Exception, SystemExit) as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{place.name} ({place.filename.replace(chr(92), '/').rpartition('/')[2]}, line {place.lineno})"
+        where = f"{place.name} ({PureWindowsPath(place.filename).name}, line {place.lineno})"
         return step.failure(
             "failed",
             f"{type(error).__name__} in {where}: {str(error)[:1000]}. Call fracreg.solve on this run to debug it.",

@@ -11,10 +11,11 @@ import psutil
 
 from fracreg.errors import StudyError
 from fracreg.study.execution.sandbox import Sandbox, pool
-from fracreg.study.execution.steps import Sealed, Step, carry_out
+from fracreg.study.execution.steps import Step, carry_out
 from fracreg.study.runs.judge import Grids, Reference
 from fracreg.study.runs.perform import run_name
 from fracreg.study.runs.records import Record
+from fracreg.study.runs.sealed import Sealed
 
 LOSS_TOPIC = "fracreg-loss"
 _PATIENCE = 0.25

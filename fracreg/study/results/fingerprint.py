@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+from dataclasses import fields, is_dataclass
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
@@ -10,7 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from fracreg.components.registry import LOCAL, registry
+from fracreg.registry import LOCAL, registry
+
+_DEEPEST = 12
+"""How far references are followed from a notebook's class."""
 
 
 def package_digest(name: str) -> str:
@@ -23,7 +27,7 @@ def package_digest(name: str) -> str:
 
 
 @cache
-def _loaded_digest(name: str) -> str:
+def loaded_digest(name: str) -> str:
     """Kept from first use, since a later edit does not reach the code that this process has loaded."""
     return package_digest(name)
 
@@ -43,6 +47,8 @@ def _parts(value: Any, depth: int) -> list[Any] | None:
     if inspect.isclass(value) and (depth == 0 or value.__module__ == "__main__"):
         members = {name: each for base in reversed(value.__mro__) for name, each in vars(base).items()}
         return [(name, each) for name, each in sorted(members.items()) if name[:2] != "__" or inspect.isfunction(each)]
+    if depth == 0 and is_dataclass(value):  # A function of the language.
+        return [getattr(value, field.name) for field in fields(value)]
     if isinstance(value, property | cached_property | classmethod | staticmethod):
         return [getattr(value, name, None) for name in ("fget", "func", "__func__")]
     return list(value.items()) if isinstance(value, dict) else list(value) if isinstance(value, tuple | list) else None
@@ -54,23 +60,31 @@ def _describe(value: Any, seen: set[int], depth: int = 0) -> str:
         return repr(value)
     if isinstance(value, np.ndarray):
         return hashlib.sha256(value.tobytes()).hexdigest()
-    if depth > 12 or (callable(value) and id(value) in seen):
+    if isinstance(value, np.ufunc):
+        return value.__name__
+    if depth > _DEEPEST or (callable(value) and id(value) in seen):
         return ""
     seen.add(id(value) if callable(value) else 0)
     return f"({','.join(_describe(each, seen, depth + 1) for each in _parts(value, depth) or ())})"
 
 
-def origin(component: type) -> str:
-    """The top-level package of a class, or its own name after a colon if it was registered with no package."""
-    local = any(entry.component is component and entry.package == LOCAL for entry in registry().entries)
-    return f":{component.__qualname__}" if local else component.__module__.partition(".")[0]
+def packages_of(component: Any) -> list[str]:
+    """The top-level packages whose code a component runs. It has none if a script registered it.
+
+    The plugins of one distribution may call each other, so they all count.
+    """
+    entry = registry().entry_of(component)
+    if entry is None:
+        return [component.__module__.partition(".")[0]]
+    if entry.package == LOCAL:
+        return []
+    modules = [each.module for each in registry().entries if each.package == entry.package]
+    if inspect.isclass(component):
+        modules.append(component.__module__)
+    return sorted({module.partition(".")[0] for module in modules})
 
 
-def fingerprint(component: type) -> str:
-    """The hash of the code behind a class."""
-    name = origin(component)
-    return (
-        hashlib.sha256(_describe(component, set()).encode()).hexdigest()
-        if name.startswith(":")
-        else _loaded_digest(name)
-    )
+def fingerprint(component: Any) -> str:
+    """The hash of the code behind a component."""
+    described = "".join(map(loaded_digest, packages_of(component))) or _describe(component, set())
+    return hashlib.sha256(described.encode()).hexdigest()

@@ -1,7 +1,6 @@
 """An SQLite file beside the result, where each run is recorded as it finishes."""
 
 import json
-import math
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -11,9 +10,10 @@ import numpy as np
 
 from fracreg.errors import StudyError
 from fracreg.study.results.plan import Plan
-from fracreg.study.runs.records import Field, Record
+from fracreg.study.runs.records import Field, Record, unpack
 
-_APPLICATION = 0x66726163
+_APPLICATION = int.from_bytes(b"frac")
+"""Marks an SQLite file as a journal of ours."""
 
 
 def _encode(record: Record) -> tuple[str, bytes]:
@@ -24,13 +24,9 @@ def _encode(record: Record) -> tuple[str, bytes]:
 
 def _decode(header: str, content: bytes) -> Record:
     record: Record = json.loads(header)
-    values, first = np.frombuffer(content, "<f8"), 0
-    for name, value in record.items():
-        if isinstance(value, list):
-            record[name] = Field(
-                tuple(value[0]), values[first : (first := first + math.prod(value[1]))].reshape(value[1])
-            )
-    return record
+    fields = {name: value for name, value in record.items() if isinstance(value, list)}
+    arrays = unpack(np.frombuffer(content, "<f8"), {name: shape for name, (_, shape) in fields.items()})
+    return record | {name: Field(tuple(dims), arrays[name]) for name, (dims, _) in fields.items()}
 
 
 class Journal:

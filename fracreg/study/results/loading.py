@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fracreg.components.registry import registry
+from fracreg.components.building import build
 from fracreg.errors import RunError, StudyError, quote, suggest
 from fracreg.model.solution import Solution
 from fracreg.study.results.dataset import assemble, records_of, run_dims
@@ -58,12 +58,12 @@ def load(source: str | os.PathLike[str] | xr.Dataset, /, **selection: Any) -> So
         with read_result(Path(source)) as dataset:
             return load(dataset, **selection)
     dims = run_dims(source)
-    for name in selection.keys() - set(dims):
-        raise StudyError(f"{name} is not an axis of the file. {suggest(name, dims)}")
+    if strange := sorted(selection.keys() - set(dims)):
+        raise StudyError(f"{strange[0]} is not an axis of the file. {suggest(strange[0], dims)}")
     run = source.isel({dim: _position(source, dim, selection) for dim in dims})
     if not run["layout"].item():
         raise RunError(f"this run has no solution: {run['message'].item()}", run["status"].item())
     (record,) = records_of(run, {run["run_key"].item()}).values()
     settings = json.loads(run["settings"].item())
     kind = "basis" if "basis" in settings else "solver"
-    return restore_solution(record, *(registry().build(key, settings[key], key) for key in ("equation", kind)))
+    return restore_solution(record, *(build(key, settings[key]) for key in ("equation", kind)))

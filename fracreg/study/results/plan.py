@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
-from fracreg.components.registry import registry
 from fracreg.model.measurements import Measurements
+from fracreg.registry import OWN, WORDS, registry
 from fracreg.study.results.fingerprint import fingerprint
+from fracreg.study.run import Run
 from fracreg.study.study import Study
 
 FORMAT_VERSION = 1
@@ -57,21 +58,26 @@ class Plan:
         return digest(self.grid)
 
 
-def classes_of(study: Study) -> list[type]:
-    """A class of the package, and those of the plugins that a study uses."""
-    return list(dict.fromkeys([Plan, *(type(part) for _, run in study.cells for part in run.components.values())]))
+def _code_of(run: Run) -> list[Any]:
+    """A class of the package, and the plugins' classes and functions that a run uses."""
+    return [Plan, *(type(part) for part in run.components.values()), *run.words]
+
+
+def code_of(study: Study) -> list[Any]:
+    """The same for all of a study's runs."""
+    return list(dict.fromkeys(each for _, run in study.cells for each in _code_of(run)))
 
 
 def make_plan(study: Study) -> Plan:
     """A run's key covers its settings, its data, the range that judges it, and the code that it runs."""
-    code, data_digests = {each: fingerprint(each) for each in classes_of(study)}, {id(None): ""}
+    code, data_digests = {each: fingerprint(each) for each in code_of(study)}, {id(None): ""}
     keys, settings, references, data = [], [], [], []
     for _, run in study.cells:
         table = run.settings()
         if id(run.measurements) not in data_digests:
             data_digests[id(run.measurements)] = _data_digest(run.measurements or {})
         data.append(data_digests[id(run.measurements)])
-        used = [code[Plan], *(code[type(part)] for part in run.components.values())]
+        used = [code[each] for each in _code_of(run)]
         settings.append(json.dumps(table, ensure_ascii=False))
         keys.append(
             digest([table | {"timeout": None}, data[-1], study.ranges, used, study.devices if run.trains else None])
@@ -79,8 +85,12 @@ def make_plan(study: Study) -> Plan:
         references.append(
             "" if run.fit else digest([table["equation"], table["reference"]]) if run.reference else "none"
         )
-    entries = [entry for entry in registry().entries if entry.component in code]
-    libraries = (*_LIBRARIES, *["torch"] * any(run.trains for _, run in study.cells))
+    entries = [
+        entry
+        for entry in registry().entries
+        if entry.component in code and not (entry.kind in WORDS and entry.package == OWN)
+    ]
+    libraries = (*_LIBRARIES, "torch") if any(run.trains for _, run in study.cells) else _LIBRARIES
     attributes = {
         "format_version": FORMAT_VERSION,
         "title": study.title,

@@ -1,7 +1,12 @@
-"""Measure a solution against its reference, and give it a status."""
+"""Measure a solution against its reference, and give it a status.
 
+Errors are measured on an even grid, and also wherever they would hide from it: at the saved points, where the reference
+changes fastest, at the method's own nodes and between them, and just after every breakpoint.
+"""
+
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +17,20 @@ from fracreg.errors import RunError
 from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
 from fracreg.study.run import Yardstick
+from fracreg.study.runs.sealed import Sealed
 
-_DENSE = {1: (2000,), 2: (201, 101)}
+_EVEN_POINTS = {"alone": 2000, "space": 201, "time": 101}
+_MOST_TELLING = {"alone": 2000, "space": 100, "time": 60}
+"""Of each further kind of point. Where there are more, the first and last few and an even share of the rest serve."""
+_AT_EACH_END = 12
+_AFTER_BREAKPOINT = 10.0 ** -np.arange(1, 7)
+"""Shares of the range."""
+_ROUNDED_BREAKPOINT = 1e-9
+_NEAREST_TO_WALL = 1e-5
+"""The share of the range within which only saved points are judged, next to a wall of the fractional Laplacian. Every
+solution is a root of the distance there, so the nearest floats would set the error of any basis."""
+_DISAGREEMENT = 10
+"""A measured error this many times the tolerance, beside an estimate within it, casts doubt on the reference."""
 
 
 class Grids(NamedTuple):
@@ -22,98 +39,147 @@ class Grids(NamedTuple):
     output: Mapping[str, Array]
     ranges: Mapping[str, tuple[float, float]]
 
-    def dense(self, problem: Problem) -> list[Array]:
-        """The points at which errors are measured."""
-        points = []
-        counts = _DENSE[len(problem.axes)][:: -1 if problem.time == 0 else 1]
-        for (name, start, stop), window, count in zip(problem.axes, problem.window, counts, strict=True):
-            low, high = np.clip(self.ranges.get(name, window), start, stop)
-            if name in self.ranges and (self.ranges[name][0] > stop or self.ranges[name][1] < start):
-                low, high = window
-            points.append(np.linspace(low, high, count if low < high else 1))
-        return points
+    def judged_ranges(self, solution: Solution) -> list[tuple[float, float]]:
+        """Along each axis: what `[output]` sets of the run's own domain, or else what its equation shows."""
+        axes, found = solution.problem.axes, []
+        for (name, start, stop), shown in zip(axes, solution.output.ranges(axes), strict=True):
+            low, high = self.ranges.get(name, shown)
+            found.append((max(low, start), min(high, stop)) if low <= stop and high >= start else shown)
+        return found
 
 
 class Reference(NamedTuple):
-    """A reference solution on both grids, or why there is none."""
+    """A reference solution, or why there is none."""
 
-    dense: Mapping[str, Array] = {}
-    output: Mapping[str, Array] = {}
-    sizes: Mapping[str, float] = {}
-    error_estimate: float | None = None
-    relative_estimate: float | None = None
+    solution: Sealed[Solution] | None = None
+    """Without its problem, which is the run's own and too large to send."""
     status: str = "ok"
     message: str = ""
 
+    def of(self, problem: Problem) -> Solution | None:
+        """The solution."""
+        if self.solution is None:
+            return None
+        solution = copy.copy(self.solution.open())
+        solution.problem = problem
+        return solution
 
-def solve_reference(problem: Problem, yardstick: Yardstick, grids: Grids) -> Reference:
-    """Solve and sample a reference."""
+
+def solve_reference(problem: Problem, yardstick: Yardstick) -> Reference:
+    """Solve a reference."""
     try:
-        solution = yardstick.solver.solve(problem, Context(tolerance=yardstick.tolerance))
+        solution = copy.copy(yardstick.solver.solve(problem, Context(tolerance=yardstick.tolerance)))
     except RunError as error:
         return Reference(status=error.status, message=str(error))
-    dense = {name: solution.on_grid(name, grids.dense(problem)) for name in problem.outputs}
-    output = {name: solution.on_grid(name, list(grids.output.values())) for name in problem.outputs if grids.output}
-    whole = (
-        dense if not grids.ranges else {name: solution.on_grid(name, Grids({}, {}).dense(problem)) for name in dense}
-    )
-    sizes = {name: max(_largest(dense[name]), _largest(whole[name])) for name in dense}
-    return Reference(dense, output, sizes, solution.error_estimate, solution.relative_estimate)
+    del solution.problem
+    return Reference(Sealed(solution))
+
+
+def _role(problem: Problem, axis: int) -> str:
+    return "alone" if len(problem.axes) == 1 else "time" if axis == problem.time else "space"
+
+
+def _even_grid(problem: Problem, ranges: Sequence[tuple[float, float]]) -> list[Array]:
+    return [
+        np.linspace(low, high, _EVEN_POINTS[_role(problem, axis)] if low < high else 1)
+        for axis, (low, high) in enumerate(ranges)
+    ]
+
+
+def _thinned(points: Array, most: int) -> Array:
+    if len(points) <= most:
+        return points
+    return np.concatenate([points[:_AT_EACH_END], points[:: math.ceil(len(points) / most)], points[-_AT_EACH_END:]])
+
+
+def _off_breakpoints(points: Array, breakpoints: Array) -> Array:
+    """A solution may jump at one, or rise as a root. Then the rounding of the breakpoint itself decides its value."""
+    margins = _ROUNDED_BREAKPOINT * np.abs(breakpoints)
+    passed = np.searchsorted(breakpoints + margins, points, "left")
+    reached = np.searchsorted(breakpoints - margins, points, "right")
+    return np.unique(points[passed == reached])
+
+
+def _telling_points(solution: Solution, truth: Solution, axis: int, saved: Array, ends: tuple[float, float]) -> Array:
+    problem, (low, high) = solution.problem, ends
+    breakpoints = problem.analysis.breakpoints[axis]
+    after = np.add.outer(breakpoints, (high - low) * _AFTER_BREAKPOINT).ravel()
+    kinds = [
+        truth.readily_known(axis, each) for each in (truth.telling_points(axis), solution.telling_points(axis), after)
+    ]
+    kinds = [solution.readily_known(axis, each) for each in kinds]
+    if axis == problem.space and problem.analysis.laplacian_order():
+        for wall in problem.axes[axis].finite_ends:
+            kinds = [each[np.abs(each - wall) >= _NEAREST_TO_WALL * (high - low)] for each in kinds]
+    kinds = [_off_breakpoints(each[(each >= low) & (each <= high)], breakpoints) for each in (*kinds, saved)]
+    return np.concatenate([_thinned(each, _MOST_TELLING[_role(problem, axis)]) for each in kinds])
 
 
 def _largest(values: Array) -> float:
     return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
-def _measure(solution: Solution, reference: Reference, grids: Grids) -> float:
-    """Note the absolute errors, and return the largest relative one."""
-    points, errors = grids.dense(solution.problem), {}
-    for name, true in reference.dense.items():
-        errors[name] = np.abs(solution.on_grid(name, points) - true)[np.isfinite(true)]
-    every = np.concatenate(list(errors.values()))
-    if not len(every):
+def _measure(solution: Solution, truth: Solution, grids: Grids) -> float:
+    """Note the absolute errors, and return the largest relative one. The mean and the RMS are over the even grid."""
+    problem, ranges = solution.problem, grids.judged_ranges(solution)
+    even = _even_grid(problem, ranges)
+    points = [
+        np.append(own, _telling_points(solution, truth, axis, grids.output.get(name, own[:0]), ends))
+        for axis, (name, own, ends) in enumerate(zip(problem.names, even, ranges, strict=True))
+    ]
+    on_even = tuple(slice(len(each)) for each in even)
+    whole = _even_grid(problem, solution.output.ranges(problem.axes))
+    largest, relative, even_errors = 0.0, 0.0, []
+    for name in problem.outputs:
+        true = truth.on_grid(name, points)
+        known = np.isfinite(true)
+        errors = np.where(known, np.abs(solution.on_grid(name, points) - true), 0)
+        # Next to a point where it is infinite, a solution's own size there is what counts.
+        size = _largest(true[on_even] if np.isinf(true).any() else true)
+        size = max(size, _largest(truth.on_grid(name, whole))) if grids.ranges else size
+        largest = float(np.max([largest, errors.max()]))
+        relative = float(np.max([relative, (errors / np.fmax(np.abs(true), size or 1)).max()]))
+        even_errors.append(errors[on_even][known[on_even]])
+    if not len(every := np.concatenate(even_errors)):
         return math.nan
-    solution.scalars |= {
-        "max_error": every.max(),
-        "mean_error": every.mean(),
-        "rms_error": np.linalg.norm(every) / math.sqrt(len(every)),
-    }
-    relative = float(np.max([each.max(initial=0) / (reference.sizes[name] or 1) for name, each in errors.items()]))
+    rms = float(np.linalg.norm(every)) / math.sqrt(len(every))
+    solution.scalars |= {"max_error": largest, "mean_error": every.mean(), "rms_error": rms}
     return math.inf if math.isnan(relative) else relative
 
 
 def judge(solution: Solution, reference: Reference | None, tolerance: float, grids: Grids) -> tuple[str, str]:
     """The status and its message. The errors go into the solution's scalars."""
-    estimate = solution.relative_estimate
-    measured = _measure(solution, reference, grids) if reference and reference.dense else math.nan
+    if grids.output and (doubt := solution.doubt_at(list(grids.output.values()))):
+        return "inaccurate", f"{doubt} Leave those points out of [output]."
+    estimate, truth = solution.relative_estimate, reference and reference.of(solution.problem)
+    measured = _measure(solution, truth, grids) if truth else math.nan
     if math.isinf(measured):
         return "diverged", "the solution is not finite everywhere. Try another method, or gentler settings."
+    advice = solution.advice
+    if estimate is not None and estimate <= tolerance < measured / _DISAGREEMENT:
+        advice = "Its own estimate is far lower, so check the reference too: a closed form may not solve the equation."
     for kind, error in (("measured", measured), ("estimated", estimate)):
         if error is not None and error > tolerance:
-            return (
-                "inaccurate",
-                f"the {kind} relative error, {error:.1e}, is above the tolerance, {tolerance:g}. "
-                f"{solution.advice}".strip(),
-            )
+            verdict = f"the {kind} relative error, {error:.1e}, is above the tolerance, {tolerance:g}."
+            return "inaccurate", f"{verdict} {advice}".strip()
     if estimate is not None:
         return "ok", ""
     if reference is None:
-        return "unverified", "nothing judged this run. Add a [reference] to measure its error."
+        return "unverified", solution.unjudged or "nothing judged this run. Add a [reference] to measure its error."
+    return _by_reference(reference, truth, measured, tolerance)
+
+
+def _by_reference(reference: Reference, truth: Solution | None, measured: float, tolerance: float) -> tuple[str, str]:
+    """The status of a run with no estimate of its own, and no measured error above the tolerance."""
     if reference.status not in ("ok", "unverified") and math.isfinite(tolerance):
-        return (
-            "failed",
-            f'the reference found no solution to match: {reference.message} Set reference.name = "none" to '
-            "keep the run.",
-        )
-    if math.isnan(measured):
-        return (
-            "unverified",
-            f"its reference gave no values: {reference.message or 'they are not finite.'} Try another [reference].",
-        )
-    if (reference.relative_estimate or 0) > tolerance:
-        return (
-            "unverified",
-            f"its reference is good only to {reference.relative_estimate:.1e}. Raise tolerance, or try "
-            "another [reference].",
-        )
+        cause = f"the reference found no solution to match: {reference.message}"
+        return "failed", f'{cause} Set reference.name = "none" to keep the run.'
+    if truth is None or math.isnan(measured):
+        cause = reference.message or "they are not finite."
+        return "unverified", f"its reference gave no values: {cause} Try another [reference]."
+    if truth.unjudged:
+        return "unverified", f"its reference has no known error: {truth.unjudged}"
+    if (truth.relative_estimate or 0) > tolerance:
+        cause = f"its reference is good only to {truth.relative_estimate:.1e}."
+        return "unverified", f"{cause} Raise tolerance, or try another [reference]."
     return "ok", ""

@@ -1,15 +1,15 @@
 """Carry out a run for one or more seeds."""
 
 import time
+import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from fracreg.components.building import default_solver
 from fracreg.components.contracts import Context, Solver
-from fracreg.components.registry import registry
 from fracreg.errors import RunError, StudyError
 from fracreg.learning.settings import Training
 from fracreg.model.measurements import Measurements
@@ -28,6 +28,8 @@ class Outcome(NamedTuple):
 
     solution: Solution
     estimate: "Estimate | None" = None
+    unaudited: str = ""
+    """Why a fit has no uncertainty, if it has none."""
 
 
 def _fit(run: Run, context: Context) -> Outcome:
@@ -38,27 +40,31 @@ def _fit(run: Run, context: Context) -> Outcome:
         outcome = Outcome(
             *fit_over_solver(SolverModel(run.equation, run.method, run.fit, measurements, context), context)
         )
-        if run.method.adaptive or run.method.name == "exact":
+        if run.method.adaptive or run.method.closed_form:
             return outcome
     else:
         from fracreg.inference.joint import JointObjective, train_jointly
 
         outcome = Outcome(train_jointly(JointObjective(run.equation, run.method, run.fit, run.measurements, context)))
-        measurements = run.measurements or sample_formulas(outcome.solution.problem, run.method.targets)
+        outcome.solution.output = run.equation.output()
+        measurements = run.measurements or sample_formulas(outcome.solution, run.method.targets)
     # How the measured values respond to the parameters belongs to the equation, so the accurate solver tells it.
-    accurate = registry().build("solver", {"name": "fracreg:collocation"}, "solver")
-    with suppress(RunError, StudyError):
-        accurate.check(outcome.solution.problem)
-        model = SolverModel(run.equation, accurate, run.fit, measurements, context)
-        return Outcome(outcome.solution, model.audit(outcome.solution, run.tolerance))
-    return outcome
+    if (accurate := default_solver(outcome.solution.problem)) is None:
+        return Outcome(outcome.solution, unaudited="the default solver cannot solve this problem.")
+    try:
+        estimate = SolverModel(run.equation, accurate, run.fit, measurements, context).audit(
+            outcome.solution, run.tolerance
+        )
+    except (RunError, StudyError) as error:
+        return Outcome(outcome.solution, unaudited=f"{accurate.name} failed at the fitted values: {error}")
+    return Outcome(outcome.solution, estimate)
 
 
 def solve_run(
     run: Run, seeds: Sequence[int], context: Context, problem: Problem | None = None
 ) -> list[Outcome | RunError]:
     """The outcome for each seed. Only a stack of trained seeds may have more than one."""
-    tolerance = run.tolerance if np.isfinite(run.tolerance) else 1e-8
+    tolerance = run.tolerance if np.isfinite(run.tolerance) else Context.tolerance
     context = replace(context, tolerance=tolerance, seed=seeds[0], dtype=run.general.dtype)
     try:
         if run.fit:
@@ -76,9 +82,10 @@ def solve_run(
 
 def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids) -> Reference | None:
     """Give a solution its status. Returns the reference, which is solved here if none came."""
-    solution, estimate = outcome
+    solution, estimate, unaudited = outcome
+    solution.output = run.equation.output()
     if reference is None and run.reference is not None:
-        reference = solve_reference(solution.problem, run.reference, grids)
+        reference = solve_reference(solution.problem, run.reference)
     solution.status, solution.message = judge(solution, reference, run.tolerance, grids)
     if estimate is not None:
         solution.scalars |= {f"fit_{name}_stderr": error for name, error in zip(run.fit, estimate.errors, strict=True)}
@@ -87,6 +94,11 @@ def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids
         elif estimate.doubt and solution.status == "ok":
             solution.status = "unverified"
         solution.message = " ".join(filter(None, [solution.message, estimate.fault, estimate.doubt, estimate.note]))
+    if unaudited:
+        solution.status = "unverified" if solution.status == "ok" else solution.status
+        solution.message = (
+            f"{solution.message} The fit was not checked, and has no standard errors: {unaudited}".strip()
+        )
     return reference
 
 
@@ -120,7 +132,7 @@ class Job(NamedTuple):
 
 def run_name(label: str, seed: int) -> str:
     """A run, in words."""
-    return f"{label}{', ' * bool(label)}seed = {seed}"
+    return f"{label}, seed = {seed}" if label else f"seed = {seed}"
 
 
 def perform(
@@ -130,9 +142,12 @@ def perform(
     run = job.run
     method = run.method.basis if isinstance(run.method, Training) else run.method
     if job.earlier is not None:
-        with suppress(Exception):  # A plugin that cannot restore its solution solves again.
+        try:
             solution = restore_solution(job.earlier, run.equation, method)
-            reference = reference or (run.reference and solve_reference(solution.problem, run.reference, grids))
+        except Exception as error:
+            warnings.warn(f"{method.name} cannot restore a saved run, so it is done again: {error!r}", stacklevel=1)
+        else:
+            reference = reference or (run.reference and solve_reference(solution.problem, run.reference))
             return [job.earlier | record_solution(solution, method, reference, grids)]
     start = time.perf_counter()
     outcomes = solve_run(run, job.seeds, Context(device=device, progress=progress))

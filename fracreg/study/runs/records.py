@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +12,7 @@ from fracreg.components.bases import Basis
 from fracreg.components.contracts import Equation, Solver
 from fracreg.errors import StudyError
 from fracreg.language.program import evaluate
-from fracreg.learning.charts import Chart
 from fracreg.learning.solution import TrainedSolution
-from fracreg.learning.trial import Trial
 from fracreg.model.solution import Solution
 from fracreg.study.runs.judge import Grids, Reference
 
@@ -32,6 +30,15 @@ Record = dict[str, Any]
 """Text, numbers and fields, by the name of their variable."""
 
 
+def unpack(values: Array, shapes: Mapping[str, Sequence[int]]) -> dict[str, Array]:
+    """Arrays of some shapes, from their values one after another."""
+    arrays, first = {}, 0
+    for name, shape in shapes.items():
+        arrays[name] = values[first : first + math.prod(shape)].reshape(shape)
+        first += math.prod(shape)
+    return arrays
+
+
 def record_solution(solution: Solution, method: Basis | Solver, reference: Reference | None, grids: Grids) -> Record:
     """The variables of a run that has a solution."""
     problem, state = solution.problem, solution.state()
@@ -43,16 +50,17 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
         record["error_estimate"] = solution.error_estimate
     if (spread := solution.standard_error) is not None:
         record |= {f"{name}_standard_error": Field(dims, spread.on_grid(name, points)) for name in problem.outputs}
-    if reference is not None:
-        record |= {f"{name}_reference": Field(dims, values) for name, values in reference.output.items()}
-        record |= {} if reference.error_estimate is None else {"reference_error_estimate": reference.error_estimate}
-    for name, unknown in problem.integrals.items():
-        time = problem.time
-        record[name] = (
-            float(solution.integral(unknown))
-            if time is None
-            else Field((dims[time],), solution.integral(unknown, points[time]))
-        )
+    if solution.trusted_until is not None:
+        record["trusted_until"] = solution.trusted_until
+    if reference is not None and (truth := reference.of(problem)):
+        record |= {f"{name}_reference": Field(dims, truth.on_grid(name, points)) for name in problem.outputs}
+        if truth.error_estimate is not None:
+            record["reference_error_estimate"] = truth.error_estimate
+    for name, unknown in solution.output.integrals.items():
+        if problem.time is None:
+            record[name] = float(solution.integral(unknown))
+        else:
+            record[name] = Field((dims[problem.time],), solution.integral(unknown, points[problem.time]))
     varying = dict.fromkeys(each.order for term in problem.terms for each in term.operators if each.order.names)
     for index, order in enumerate(varying, 1):
         record[f"order_{index}"] = Field(dims, evaluate(order, dict(zip(dims, np.ix_(*points), strict=True))))
@@ -74,20 +82,19 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
 def restore_solution(record: Mapping[str, Any], equation: Equation, method: Basis | Solver) -> Solution:
     """The solution that a record holds."""
     layout = json.loads(record["layout"])
-    if layout["version"] != method.layout_version:
+    if layout["version"] not in (method.layout_version, *method.older_layouts):
         raise StudyError(
             f"this run was saved in layout {layout['version']} of {method.name}, and the installed plugin reads "
             f"layout {method.layout_version}. Install the version that the file names, or run the study again."
         )
-    problem, state, first = equation.with_parameters(layout["parameters"]).problem(), {}, 0
-    for name, shape in layout["shapes"].items():
-        state[name] = record["weights"].values[first : (first := first + math.prod(shape))].reshape(shape)
+    problem = equation.with_parameters(layout["parameters"]).problem()
+    state = unpack(record["weights"].values, layout["shapes"]) if layout["shapes"] else {}
     solution: Solution
     if isinstance(method, Solver):
         solution = method.restore(problem, state)
     else:
-        charts = [Chart(**each) for each in layout["resolved"]["charts"]]
-        solution = TrainedSolution(Trial(problem, method, {}, charts), state["weights"])
+        solution = TrainedSolution.restore(problem, method, layout["resolved"], state)
+    solution.output, solution.trusted_until = equation.output(), record.get("trusted_until")
     solution.resolved, solution.parameters = layout["resolved"], layout["parameters"]
     solution.error_estimate, solution.relative_estimate = record.get("error_estimate"), layout["relative_estimate"]
     solution.status, solution.message = record["status"], record.get("message", "")

@@ -30,7 +30,7 @@ def solve(study: Source) -> Solution:
         (outcome,) = solve_run(run, checked.seeds, context, checked.problem)
         if isinstance(outcome, RunError):
             raise outcome
-        settle(run, outcome, None, Grids({}, checked.ranges))
+        settle(run, outcome, None, Grids(checked.asked, checked.ranges))
     solution = outcome.solution
     if solution.status not in ACCEPTED:
         raise RunError(f"{solution.status}: {solution.message}", solution.status)

@@ -10,12 +10,12 @@ from support import ROOT, install, wait_for
 @pytest.fixture
 def puppet(monkeypatch):
     """Install the misbehaving solver, for this process and those that it starts."""
-    from fracreg.components import registry
+    from fracreg import registry
 
     site = install("site", "fracreg_puppet", (ROOT / "tests" / "puppet.py").read_text())
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", site)
-    monkeypatch.setattr(registry.registry(), "entries", registry.Registry().entries)
+    monkeypatch.setattr(registry.registry(), "entries", registry.Registry().discover().entries)
     return site
 
 

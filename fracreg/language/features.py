@@ -1,0 +1,334 @@
+"""Finds what lies hidden between a method's nodes: a spike, a thin front, or a switch that flips and flips back.
+
+Method: each function in the formulas is tested on its own, since in a sum one feature could hide behind another. On
+each cell, its bounds by interval arithmetic are compared with the range of its values at the nodes. Where they reach
+far beyond, the cell is divided, until a sample shows the feature or the bounds close in. Only a sample counts as a
+find, so bounds that are merely too wide cost time and nothing else. The unknowns are polynomials on a cell, and are
+bounded by their samples and their curvature.
+Cost: one pass of interval arithmetic if nothing is hidden, and about one more for each factor 8 of narrowness.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.domain import Axis
+from fracreg.language.functions import DIVIDE, POWERS
+from fracreg.language.intervals import enclose
+from fracreg.language.program import Program
+from fracreg.language.tree import ONE, Expr, walk
+from fracreg.language.vocabulary import switch_of
+from fracreg.numerics import legendre
+
+_PARTS = 8
+"""Into which a box is divided along each axis."""
+_ROUNDS = 18
+"""So many divisions reach the spacing of floats."""
+_MOST_BOXES = 2048
+"""Followed in one round. Those whose bounds reach furthest are kept."""
+_SHRINKING = 0.25
+"""Bounds that are too wide lose a factor `_PARTS` of their excess in each round, so at least this."""
+_LOW_POWER = 12
+"""Up to this exponent, a power is as easy to follow as its base."""
+_NEGLIGIBLE = 1e-15
+"""A feature this small beside a function's largest value is below rounding."""
+_NOISE = 1e-9
+"""The share by which a value may stray from its samples before anything is made of it."""
+_UNRESOLVED = 1e-3
+"""A term whose last Legendre coefficients are above this share of its size is not a polynomial between its nodes."""
+
+
+class Side(NamedTuple):
+    """Cells along one coordinate, and the nodes in [-1, 1] at which a method samples each."""
+
+    name: str
+    low: Array
+    high: Array
+    nodes: Array
+    stretch: float = 1.0
+    """The nodes are even in this power of the distance from `low`."""
+
+    def place(self, cells: Array, references: Array) -> Array:
+        """The coordinate at places in [-1, 1], with a row for each of some cells."""
+        low, high = self.low[cells, None], self.high[cells, None]
+        return np.asarray(low + (high - low) * ((1 + references) / 2) ** (1 / self.stretch))
+
+    def inside(self, cells: Array, references: Array) -> Array:
+        """The same, kept off the edges, where a formula may jump."""
+        low, high = self.low[cells, None], self.high[cells, None]
+        margin = 2 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
+        return np.asarray(np.minimum(np.maximum(self.place(cells, references), low + margin), high - margin))
+
+
+class Find(NamedTuple):
+    """A point at which a function is far from what its samples on a cell suggest."""
+
+    cell: int
+    places: tuple[float, ...]
+    """Along each side, in [-1, 1]."""
+    node: Expr
+    side: int
+    """The side whose nodes are most to blame for missing it."""
+
+
+def is_sharp(node: Expr) -> bool:
+    """Whether a node can be flat at every sample and yet have a spike between them."""
+    if node.kind != "call" or not (node.names or node.has_terms):
+        return False
+    if node.content is DIVIDE:
+        return not node.args[1].is_number
+    if node.content in POWERS:
+        return not 0 < node.args[1].value <= _LOW_POWER
+    return not node.content.tame
+
+
+def _is_quotient(node: Expr) -> bool:
+    return node.content is DIVIDE and not node.args[0].is_number
+
+
+def _spread(array: Array, side: int, sides: int) -> Array:
+    """An array of boxes by points along one side, shaped to broadcast with those of the other sides."""
+    return array.reshape(len(array), *(-1 if each == side else 1 for each in range(sides)))
+
+
+@lru_cache(maxsize=64)
+def _analysis(nodes: tuple[float, ...]) -> Array:
+    return np.linalg.inv(legendre.vandermonde(np.array(nodes), len(nodes)))
+
+
+def _interpolation(nodes: Array, references: Array) -> Array:
+    """The matrices from values at the nodes to values at some places, by the barycentric formula."""
+    shares = _analysis(tuple(nodes.tolist()))[-1] / (references[..., None] - nodes + np.finfo(float).tiny ** 0.5)
+    return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
+
+
+def _along_sides(matrices: Sequence[Array], values: Array) -> Array:
+    """Apply a matrix for each box and side to values of shape (boxes, nodes, nodes, ...)."""
+    for matrix in matrices:
+        moved = np.moveaxis(values, 1, -1)
+        flat = moved.reshape(len(moved), -1, moved.shape[-1]) @ np.swapaxes(matrix, -1, -2)
+        values = flat.reshape(*moved.shape[:-1], -1)
+    return values
+
+
+def _bounds_between(values: Array) -> Array:
+    """Bounds on each part of each box, from values at the parts' ends and middles, widened by their curvature."""
+    low = high = values
+    for _ in range(values.ndim - 1):
+        low, high = np.moveaxis(low, 1, -1), np.moveaxis(high, 1, -1)
+        triples = [(each[..., :-1:2], each[..., 1::2], each[..., 2::2]) for each in (low, high)]
+        bends = [np.abs(first - 2 * middle + last) / 2 for first, middle, last in triples]
+        low, high = reduce(np.minimum, triples[0]) - bends[0], reduce(np.maximum, triples[1]) + bends[1]
+    return np.array([low, high])
+
+
+class Audit:
+    """The functions among some nodes that could hide a feature, and the largest value that each has shown.
+
+    A switch counts if it holds unknowns, or if `known_switches`; the others are breakpoints. One that is within
+    `tolerance` of flipping is not taken to flip.
+    """
+
+    def __init__(self, nodes: Iterable[Expr], tolerance: float = _NOISE, known_switches: bool = False) -> None:
+        nodes = list(nodes)
+        switches = [switch for node in nodes if (switch := switch_of(node)) and not switch.is_number]
+        self.switches = list(dict.fromkeys(each for each in switches if each.has_terms or known_switches))
+        self.tested = [*self.switches, *filter(is_sharp, nodes)]
+        # The bounds on a/b are far too wide if a and b share a leaf. But only b can make it sharp, so 1/b must agree.
+        quotients = [node for node in self.tested[len(self.switches) :] if _is_quotient(node)]
+        self.quotients = [self.tested.index(node) for node in quotients]
+        self.reciprocals = slice(len(self.tested), None)
+        self.tested += [ONE / node.args[1] for node in quotients]
+        self.tolerance = tolerance
+        self.nodes = walk(*self.tested)
+        self.terms = [node.content for node in self.nodes if node.kind == "term"]
+        self.program = Program(self.tested, self.terms)
+        self.largest = np.zeros((len(self.tested), 1))
+
+    def __bool__(self) -> bool:
+        return bool(self.tested)
+
+    def hidden(self, sides: Sequence[Side], terms: Sequence[Array] = ()) -> list[Find]:
+        """At most one find for each cell. `terms` has the values of `self.terms`, by cell and node along each side."""
+        with np.errstate(all="ignore"):
+            return _Search(self, sides, terms).run()
+
+
+class _Search:
+    """One search of some cells. Boxes are parts of cells, given by their ends in [-1, 1] along each side."""
+
+    def __init__(self, audit: Audit, sides: Sequence[Side], terms: Sequence[Array]) -> None:
+        self.audit, self.sides, self.samples = audit, sides, terms
+        self.cells = np.arange(len(sides[0].low))
+        sampled = self._values(self.cells, [side.nodes[None] for side in sides], terms)
+        self.least, self.most = np.fmin.reduce(sampled, axis=2), np.fmax.reduce(sampled, axis=2)
+        self.finds: dict[int, Find] = {}
+
+    def _coordinates(self, cells: Array, references: Sequence[Array], edges: bool = False) -> dict[str, Array]:
+        place = Side.place if edges else Side.inside
+        return {
+            side.name: _spread(place(side, cells, each), index, len(self.sides))
+            for index, (side, each) in enumerate(zip(self.sides, references, strict=True))
+        }
+
+    def _values(self, cells: Array, references: Sequence[Array], terms: Sequence[Array], edges: bool = False) -> Array:
+        """The tested functions, by function, box and point."""
+        program = self.audit.program
+        outputs = program(program.bind(self._coordinates(cells, references, edges)), terms)
+        table = np.empty((len(outputs), len(cells), *(each.shape[1] for each in references)))
+        for row, output in enumerate(outputs):
+            table[row] = output
+        return table.reshape(len(outputs), len(cells), -1)
+
+    def _terms(self, cells: Array, references: Sequence[Array]) -> list[Array]:
+        if not self.samples:
+            return []
+        matrices = [_interpolation(side.nodes, each) for side, each in zip(self.sides, references, strict=True)]
+        return [self._tamed(_along_sides(matrices, each[cells]), each[cells]) for each in self.samples]
+
+    def _tamed(self, values: Array, samples: Array) -> Array:
+        """Next to a singular point a term is no polynomial, and its interpolant would swing past its true range."""
+        tail = np.tensordot(_analysis(tuple(self.sides[0].nodes.tolist()))[-2:], samples, (1, 1))
+        if np.abs(tail).max() <= _UNRESOLVED * np.abs(samples).max():
+            return values
+        inner = tuple(range(1, samples.ndim))
+        return np.asarray(values.clip(samples.min(axis=inner, keepdims=True), samples.max(axis=inner, keepdims=True)))
+
+    def _band(self) -> tuple[Array, Array]:
+        """The values that would be no surprise, by function and cell."""
+        audit, sizes = self.audit, np.maximum(np.abs(self.least), np.abs(self.most))
+        audit.largest = np.maximum(audit.largest, np.where(np.isfinite(sizes), sizes, 0).max(axis=1, keepdims=True))
+        margin = self.most - self.least + _NEGLIGIBLE * audit.largest + _NOISE * sizes + np.finfo(float).tiny
+        low, high = self.least - margin, self.most + margin
+        if count := len(audit.switches):
+            slack = audit.tolerance * audit.largest[:count]
+            low[:count] = np.where(self.least[:count] >= 0, -slack, -np.inf)
+            high[:count] = np.where(self.most[:count] <= 0, slack, np.inf)
+        return low, high
+
+    def _enclose(self, cells: Array, references: Sequence[Array], terms: Sequence[Array]) -> Array:
+        """Bounds on the tested functions over the parts of some boxes: by end, function, box and part."""
+        audit = self.audit
+        coordinates = self._coordinates(cells, references)
+        leaves = {term.expr: _bounds_between(values) for term, values in zip(audit.terms, terms, strict=True)}
+        shape = (len(cells), *(each.shape[1] for each in references))
+        for node in audit.nodes:
+            if node.kind == "known":
+                leaves[node] = _bounds_between(np.broadcast_to(node.content.values(coordinates), shape))
+            elif node.kind == "symbol":
+                index = [side.name for side in self.sides].index(node.content)
+                ends = coordinates[node.content].reshape(len(cells), -1)[:, ::2]
+                leaves[node] = np.array([_spread(each, index, len(self.sides)) for each in (ends[:, :-1], ends[:, 1:])])
+        bounds = enclose(audit.nodes, leaves)
+        table = np.empty((2, len(audit.tested), len(cells), *(_PARTS for _ in self.sides)))
+        for row, node in enumerate(audit.tested):
+            table[:, row] = bounds[node]
+        return table.reshape(2, len(audit.tested), len(cells), -1)
+
+    def _excess(self, cells: Array, low: Array, high: Array) -> Array:
+        """How far values reach out of the band, relative to the function's size. Arrays are by function and box."""
+        band_low, band_high = (each[:, cells, None] for each in self._band())
+        beyond = np.fmax(band_low - low, high - band_high) / (self.audit.largest[:, :, None] + np.finfo(float).tiny)
+        excess = np.fmax(beyond, 0)
+        if self.audit.quotients:
+            reciprocals = excess[self.audit.reciprocals]
+            excess[self.audit.quotients] = np.where(reciprocals > 0, excess[self.audit.quotients], 0)
+            reciprocals[:] = 0
+        return np.asarray(excess)
+
+    def _skip_singular(self) -> None:
+        """A function that is infinite on a cell's edge has a singular point there, which the method knows of."""
+        corners = [np.array([[-1.0, 1.0]])] * len(self.sides)
+        values = self._values(self.cells, corners, self._terms(self.cells, corners), edges=True)
+        singular = ~np.isfinite(values).all(axis=2)
+        self.least[singular], self.most[singular] = -np.inf, np.inf
+
+    def _blame(self, cell: int, function: int, places: Sequence[float]) -> int:
+        """The side on which the nodes, taken through a point, see least of what a function does there."""
+        if len(self.sides) == 1:
+            return 0
+        cells, at_point = np.array([cell]), [np.array([[place]]) for place in places]
+        true = self._values(cells, at_point, self._terms(cells, at_point))[function, 0, 0]
+        misses = []
+        for index, side in enumerate(self.sides):
+            line = [side.nodes[None] if other == index else each for other, each in enumerate(at_point)]
+            misses.append(np.nanmin(np.abs(self._values(cells, line, self._terms(cells, line))[function, 0] - true)))
+        return int(np.argmax(misses))
+
+    def _note_finds(self, cells: Array, references: Sequence[Array], terms: Sequence[Array]) -> None:
+        """Record the samples that lie outside the band, and widen it to hold them."""
+        values = self._values(cells, references, terms)
+        values[np.isinf(values)] = np.nan
+        excess = self._excess(cells, values, values)
+        for cell in np.unique(cells[excess.any(axis=(0, 2))]).tolist():
+            boxes = np.flatnonzero(cells == cell)
+            function, box, point = np.unravel_index(excess[:, boxes].argmax(), excess[:, boxes].shape)
+            places = np.unravel_index(point, [each.shape[1] for each in references])
+            rows = [np.broadcast_to(each, (len(cells), each.shape[1]))[boxes[box]] for each in references]
+            found = tuple(float(row[place]) for row, place in zip(rows, places, strict=True))
+            side = self.finds[cell].side if cell in self.finds else self._blame(cell, int(function), found)
+            self.finds[cell] = Find(cell, found, self.audit.tested[function], side)
+            self.least[:, cell] = np.fmin(self.least[:, cell], np.fmin.reduce(values[:, boxes], axis=(1, 2)))
+            self.most[:, cell] = np.fmax(self.most[:, cell], np.fmax.reduce(values[:, boxes], axis=(1, 2)))
+
+    def run(self) -> list[Find]:
+        """Divide the boxes whose bounds leave the band, until none does."""
+        shares = np.linspace(0, 1, 2 * _PARTS + 1)
+        cells, references = self.cells, [2 * shares[None] - 1] * len(self.sides)
+        highest = 0.0
+        for depth in range(_ROUNDS):
+            terms = self._terms(cells, references)
+            low, high = self._enclose(cells, references, terms)
+            if not self._excess(cells, low, high).any():
+                break
+            if depth == 0:
+                self._skip_singular()
+            self._note_finds(cells, references, terms)
+            excess = self._excess(cells, low, high).max(axis=0)
+            count = np.count_nonzero(excess)
+            # A feature is narrow and keeps its height. Bounds that are too wide are so everywhere, and shrink.
+            if not count or (count > _MOST_BOXES and excess.max() < _SHRINKING * highest):
+                break
+            worst, highest = np.argsort(-excess.ravel(), kind="stable")[: min(count, _MOST_BOXES)], excess.max()
+            boxes, *parts = np.unravel_index(worst, (len(cells), *(_PARTS for _ in self.sides)))
+            ends = [np.broadcast_to(each, (len(cells), len(shares)))[:, ::2] for each in references]
+            references = [
+                each[boxes, part, None] + (each[boxes, part + 1] - each[boxes, part])[:, None] * shares
+                for each, part in zip(ends, parts, strict=True)
+            ]
+            cells = cells[boxes]
+        return list(self.finds.values())
+
+
+_LANDMARK_CELLS = 8
+_LANDMARK_NODES = 9
+_LANDMARK_PASSES = 12
+"""Each pass finds at most one point in a cell, and splits it there, so these find up to some thousand."""
+
+
+def landmarks(expressions: Iterable[Expr], axes: Sequence[Axis]) -> list[Array]:
+    """For each axis, the points at which formulas with no unknowns have features that a coarse mesh would miss."""
+    audit = Audit([node for node in walk(*expressions) if not node.has_terms], known_switches=True)
+    found: dict[str, list[float]] = {axis.name: [] for axis in axes}
+    used = [axis for axis in axes if any(axis.name in node.names for node in audit.tested)]
+    nodes = legendre.lobatto(_LANDMARK_NODES)[0]
+    for _ in range(_LANDMARK_PASSES if used else 0):
+        edges = [np.union1d(axis.cells(_LANDMARK_CELLS), found[axis.name]) for axis in used]
+        if math.prod(map(len, edges)) > _MOST_BOXES:
+            break
+        indices = np.indices([len(each) - 1 for each in edges]).reshape(len(used), -1)
+        sides = [
+            Side(axis.name, each[:-1][index], each[1:][index], nodes)
+            for axis, each, index in zip(used, edges, indices, strict=True)
+        ]
+        if not (finds := audit.hidden(sides)):
+            break
+        for find in finds:
+            for side, place in zip(sides, find.places, strict=True):
+                if side.name in find.node.names:
+                    found[side.name].append(side.place(np.array([find.cell]), np.array([place])).item())
+    return [np.unique(found[axis.name]) for axis in axes]

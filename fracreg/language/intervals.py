@@ -1,0 +1,75 @@
+"""Interval arithmetic on trees: bounds that hold over whole boxes, where samples could miss something.
+
+Method: a function is monotonic between its turns, so its extremes over an interval are among its values at the ends
+and at the turns inside. Each node is bounded from the bounds of its arguments. Where one leaf appears twice the bounds
+are too wide, by an amount that shrinks with the box.
+Cost: a few array operations for each node, for any number of boxes at once.
+Source: Moore, Kearfott and Cloud, Introduction to Interval Analysis, SIAM, 2009.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.functions import Function
+from fracreg.language.tree import Expr
+
+Bounds = Array
+"""The lower and the upper bounds, along the first axis."""
+
+_ROUNDING = 2 * np.finfo(float).eps
+_LARGEST, _SMALLEST = np.finfo(float).max, np.finfo(float).smallest_subnormal
+
+
+def _candidates(function: Function, bounds: Bounds) -> Array:
+    """The values of an argument at which a function may take its extremes, along the first axis."""
+    if not function.turns:
+        return bounds
+    low, high = bounds
+    turns = np.reshape(function.turns, (-1,) + (1,) * low.ndim)
+    if function.period:
+        turns = low + (turns - low) % function.period
+    return np.concatenate([bounds, np.minimum(np.maximum(turns, low), high)])
+
+
+def _bound_call(node: Expr, known: Mapping[Expr, Bounds]) -> Bounds:
+    varying = [arg for arg in node.args if not arg.is_number]
+    if not varying:
+        return np.full((2, 1), np.nan)
+    # Each argument's candidates lie along an axis of their own, so that every combination is tried.
+    arguments: list[Any] = []
+    place = 0
+    for arg in node.args:
+        if arg.is_number:
+            arguments.append(np.float64(arg.value))
+            continue
+        candidates = _candidates(node.content, known[arg])
+        shape = [1] * len(varying)
+        shape[place], place = len(candidates), place + 1
+        arguments.append(candidates.reshape(*shape, *candidates.shape[1:]))
+    values = np.asarray(node.content.values(*arguments), dtype=float)
+    values = values.reshape(-1, *values.shape[len(varying) :])
+    # A candidate outside the function's domain gives NaN, which fmin and fmax pass over.
+    return np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+
+
+def _widened(bounds: Bounds) -> Bounds:
+    """Bounds that allow for the rounding, the overflow and the underflow of one operation."""
+    low, high = np.minimum(bounds[0], _LARGEST), np.maximum(bounds[1], -_LARGEST)
+    return np.array([low - _ROUNDING * np.abs(low) - _SMALLEST, high + _ROUNDING * np.abs(high) + _SMALLEST])
+
+
+def enclose(nodes: Sequence[Expr], leaves: Mapping[Expr, Bounds], rounding: bool = False) -> dict[Expr, Bounds]:
+    """Bounds on all the nodes that are not constant, which must come after their arguments.
+
+    The bounds of the leaves must broadcast together. With `rounding`, the bounds hold what exact arithmetic would give.
+    """
+    known = dict(leaves)
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            if node not in known and not node.is_number:
+                bounds = _bound_call(node, known)
+                known[node] = _widened(bounds) if rounding and not node.content.jumps else bounds
+    return known

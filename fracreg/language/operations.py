@@ -1,0 +1,162 @@
+"""Applies operators to whole expressions: to sums of unknowns term by term, and to formulas in the best way open."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, NamedTuple
+
+from fracreg.errors import StudyError
+from fracreg.language.calculus import expand, partials
+from fracreg.language.known import PANELS, Known, panels_for
+from fracreg.language.operators import IDENTITY, Derivative, Fractional, Memory, Operator, RiemannLiouville
+from fracreg.language.survey import extremes
+from fracreg.language.switches import breakpoints, from_the_right, jumps_of
+from fracreg.language.tree import ZERO, Expr, Flux, rewrite, substitute, symbol, terms_of, walk, without_terms
+from fracreg.language.vocabulary import call
+from fracreg.numerics.orders import ceiling
+
+if TYPE_CHECKING:
+    from fracreg.language.scope import Scope
+
+
+class Helper(NamedTuple):
+    """An unknown of the language's own making, which equals an expression so that a memory operator can act on it."""
+
+    meaning: Expr
+    axis: int
+    jumps: bool = False
+    """Whether the operator differentiates it across jumps."""
+    from_zero: bool = False
+    """Whether it is 0 before the start, as under Riemann and Liouville's derivative."""
+
+
+def value_at_start(scope: Scope, formula: Expr, axis: int) -> Expr:
+    """A formula's value at the very start of an axis, from which it may then jump."""
+    return scope.fix(from_the_right(formula, scope.axes[axis]), axis, scope.axes[axis].start)
+
+
+def initial_power(scope: Scope, axis: int, level: int, order: Expr) -> Expr:
+    """Riemann and Liouville's derivative of t^level / level!, with t counted from the start."""
+    name, start, _ = scope.axes[axis]
+    return call("rgamma", level + 1 - order) * (symbol(name) - start) ** (level - order)
+
+
+def _jumps(scope: Scope, operand: Expr, axis: int) -> bool:
+    """Whether an operand that is about to be differentiated jumps. A doubtful jump at the start is noted."""
+    jumps = jumps_of(operand, scope.axes, axis)
+    if jumps.at_start:
+        scope.doubtful_starts.add(axis)
+    return bool(jumps)
+
+
+def _needless_flux(node: Expr) -> Expr | None:
+    """Inside another derivative, a flux that neither jumps nor holds a derivative is best written out."""
+    if node.kind != "flux" or node.content.jumps or node.args[0].has_flux:
+        return None
+    plain = all(term.operators[node.content.axis] == IDENTITY for term in terms_of(node.args))
+    return expand(node) if plain else None
+
+
+def derivative_of(scope: Scope, operand: Expr, axis: int) -> Expr:
+    """The derivative as a user means it. It is kept whole if it crosses a jump, or if it is that of a flux."""
+    written_out = scope.diff(operand, axis)
+    jumps = _jumps(scope, operand, axis)
+    if not (jumps or operand.has_flux) and all(factor.is_number for factor in partials(operand).values()):
+        return written_out
+    return Expr("flux", Flux(axis, tuple(scope.coordinates), jumps), (rewrite(operand, _needless_flux),))
+
+
+def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Expr:
+    """Apply an operator to each term of an expression that is linear in them, with no other summand."""
+    moved = {}
+    linear = operand.has_terms and without_terms(expand(operand)) is ZERO
+    along_axis = any(node.kind == "flux" and node.content.axis == axis for node in walk(operand))
+    operand = expand(operand) if along_axis else operand
+    factors = partials(expand(operand))
+    linear &= not any(factor.has_terms or scope.coordinates[axis] in factor.names for factor in factors.values())
+    for term in terms_of([operand]):
+        inner = term.operators[axis]
+        if inner == IDENTITY:
+            moved[term.expr] = term.along(axis, operator).expr
+        elif isinstance(operator, Memory) and inner.local_order and inner.at is None:
+            moved[term.expr] = term.along(axis, operator.after(inner.local_order)).expr
+        else:
+            linear = False
+    if not linear:
+        raise StudyError(
+            f"{operator.word} acts on unknowns with constant factors. For anything else, add an unknown that equals it."
+        )
+    return substitute(operand, moved)
+
+
+def memory_of(
+    scope: Scope, operator: Memory | Derivative, operand: Expr, axis: int, start: float | None = None
+) -> Expr:
+    """A memory operator on any expression. On a formula it may run from a `start` other than the domain's."""
+    if isinstance(operator, Derivative):
+        for _ in range(operator.times):
+            operand = derivative_of(scope, operand, axis)
+        return operand
+    if not scope.axes[axis].bounded:
+        raise StudyError(f"{operator.word} needs a finite range of {scope.coordinates[axis]}. Change equation.domain.")
+    if operand is ZERO:
+        return ZERO
+    if not operand.has_terms and not operand.has_flux:
+        return _on_formula(scope, operator, operand, axis, start)
+
+    is_term = operand.kind == "term" and operand.content.operators[axis] == IDENTITY
+    if operator.highest_level(scope.axes) <= 0 and not is_term:
+        return distribute(scope, operator, scope.helper(Helper(operand, axis)), axis)
+    rest = without_terms(operand)
+    if rest.has_flux:
+        raise StudyError(f"{operator.word} cannot act on the derivative of a jump. Raise its order instead.")
+    total = memory_of(scope, operator, rest, axis, start)
+    return total + distribute(scope, operator, _linear_part(operand, rest), axis)
+
+
+def _linear_part(operand: Expr, rest: Expr) -> Expr:
+    """An expression less the summand `rest`, in a form that is plainly 0 when its terms are."""
+    if rest is ZERO:
+        return operand
+    return sum((factor * term.expr for term, factor in partials(expand(operand)).items()), ZERO)
+
+
+def _on_formula(scope: Scope, operator: Memory, formula: Expr, axis: int, start: float | None) -> Expr:
+    if isinstance(operator, RiemannLiouville):
+        return _riemann_liouville(scope, operator, formula, axis)
+    top = max(operator.highest_level(scope.axes), 0)
+    derivatives = [formula]
+    while len(derivatives) <= top and not _jumps(scope, derivatives[-1], axis):
+        derivatives.append(scope.diff(derivatives[-1], axis))
+    jumps = len(derivatives) <= top
+
+    line = scope.axes[axis] if start is None else scope.axes[axis]._replace(start=start)
+    if isinstance(operator, Fractional) and not jumps and not len(breakpoints(walk(formula), [], line)):
+        panels = panels_for(tuple(derivatives), line, tuple(each for each in scope.axes if each.name != line.name))
+        if panels or start is not None:
+            known = Known(tuple(derivatives), operator.order, line.name, line.start, panels or PANELS[-1])
+            return Expr("known", known)
+    if start is not None:
+        raise StudyError(f"{operator.word} of a formula with a corner must run from the start of the domain.")
+
+    # The helper is the highest derivative that the operator needs everywhere and that the formula has.
+    lowest = ceiling(extremes(operator.order, scope.axes)[0]) if isinstance(operator, Fractional) else top
+    taken = min(len(derivatives) - 1, max(lowest, 0))
+    helper = scope.helper(Helper(derivatives[taken], axis, jumps))
+    return distribute(scope, operator.after(-taken), helper, axis)
+
+
+def _riemann_liouville(scope: Scope, operator: RiemannLiouville, formula: Expr, axis: int) -> Expr:
+    """Caputo's derivative plus the terms of the initial values, or if those jump or are infinite, a step from 0."""
+    caputo = Fractional(operator.order)
+    derivatives = [scope.diff(formula, axis, level) for level in range(operator.highest_level(scope.axes))]
+    starts = [value_at_start(scope, each, axis) for each in derivatives]
+    jumps = [jumps_of(each, scope.axes, axis) for each in derivatives]
+    if any(each or each.at_start for each in jumps) or not all(
+        each.names or math.isfinite(each.value) for each in starts
+    ):
+        return distribute(scope, caputo, scope.helper(Helper(formula, axis, jumps=True, from_zero=True)), axis)
+    total = _on_formula(scope, caputo, formula, axis, None)
+    for level, value in enumerate(starts):
+        total += value * initial_power(scope, axis, level, operator.order)
+    return total

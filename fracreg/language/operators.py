@@ -1,0 +1,304 @@
+"""Linear operators along one axis, as they stand in a term, and the words by which plugins add them to formulas.
+
+A method names the classes that it knows. Any other operator is refused before the method sees it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.domain import Axis
+from fracreg.language.program import evaluate
+from fracreg.language.survey import highest_value
+from fracreg.language.tree import ZERO, Expr, number
+from fracreg.numerics.kernels import Kernel, PowerLaw
+from fracreg.numerics.laplacian import laplacian_matrix
+from fracreg.numerics.mesh import Mesh
+from fracreg.numerics.orders import ceiling, ceilings
+
+MAX_ORDER = 12
+Points = Mapping[str, Array]
+"""The values of the coordinates at some points."""
+
+
+@dataclass(frozen=True)
+class Operator(ABC):
+    """A linear operator along one axis. With `at`, it is taken at that point alone."""
+
+    at: float | None = field(default=None, kw_only=True)
+
+    @property
+    @abstractmethod
+    def word(self) -> str:
+        """What a formula calls it."""
+
+    @property
+    @abstractmethod
+    def order(self) -> Expr:
+        """How many derivatives it amounts to at short range: negative for an integral."""
+
+    @property
+    def arguments(self) -> tuple[Expr, ...]:
+        """The formulas that it depends on."""
+        return (self.order,)
+
+    @property
+    def local_order(self) -> int | None:
+        """Its order if it is an ordinary derivative, else None."""
+        return None
+
+    @property
+    def removes_coordinate(self) -> bool:
+        """Whether its result is the same all along the axis."""
+        return self.at is not None
+
+    def highest_level(self, axes: Sequence[Axis]) -> int:
+        """The highest ordinary derivative that it needs anywhere on the domain."""
+        return ceiling(highest_value(self.order, axes))
+
+    def taken_at(self, position: float | None) -> Self:
+        """The same operator at one point."""
+        return replace(self, at=position)
+
+    def matrices(self, mesh: Mesh, where: Points, name: str) -> dict[int, Array]:
+        """For each derivative that it needs, the matrix that acts on that derivative's Legendre coefficients.
+
+        There is a row for each point of `where`, or one row if it removes its coordinate, `name`.
+        """
+        if self.at is not None:
+            where = {name: np.array([self.at]).clip(mesh.edges[0], mesh.edges[-1])}
+        return self._matrices(mesh, where[name], where)
+
+    @abstractmethod
+    def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]: ...
+
+
+@dataclass(frozen=True)
+class Derivative(Operator):
+    """An ordinary derivative. That of order 0 is the identity."""
+
+    times: int
+
+    @property
+    def word(self) -> str:
+        """diff."""
+        return "diff"
+
+    @property
+    def order(self) -> Expr:
+        """Its whole order."""
+        return number(self.times)
+
+    @property
+    def local_order(self) -> int:
+        """Its whole order."""
+        return self.times
+
+    def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]:
+        return {self.times: mesh.values(points)}
+
+
+IDENTITY = Derivative(0)
+
+
+@dataclass(frozen=True)
+class Integral(Operator):
+    """The integral over the whole axis."""
+
+    @property
+    def word(self) -> str:
+        """integral."""
+        return "integral"
+
+    @property
+    def order(self) -> Expr:
+        """It needs no derivative."""
+        return ZERO
+
+    @property
+    def removes_coordinate(self) -> bool:
+        """Always."""
+        return True
+
+    def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]:
+        return {0: mesh.integral()}
+
+
+@dataclass(frozen=True)
+class Laplacian(Operator):
+    """(-Δ)^(alpha/2), with Fourier symbol |k|^alpha, of a function that is 0 outside the region."""
+
+    alpha: Expr
+
+    @property
+    def word(self) -> str:
+        """fractional_laplacian."""
+        return "fractional_laplacian"
+
+    @property
+    def order(self) -> Expr:
+        """Alpha."""
+        return self.alpha
+
+    def highest_level(self, axes: Sequence[Axis]) -> int:
+        """It takes a condition at each end, as a second derivative does."""
+        return 2
+
+    def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]:
+        if self.alpha.value == 2:
+            return {2: -mesh.values(points)}
+        return {0: laplacian_matrix(mesh, points, self.alpha.value)}
+
+
+@dataclass(frozen=True)
+class Memory(Operator):
+    """A kernel convolved, from the start of the axis, with an ordinary derivative: its level."""
+
+    @abstractmethod
+    def levels(self, where: Points) -> Array:
+        """The derivative that the kernel acts on, at each point. A negative level is a repeated integral."""
+
+    @abstractmethod
+    def kernel(self, level: int, where: Points) -> Kernel:
+        """The kernel that goes with a level, at some points."""
+
+    @abstractmethod
+    def after(self, derivatives: int) -> "Memory":
+        """The operator that first takes so many ordinary derivatives, and then does this."""
+
+    def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]:
+        levels = np.broadcast_to(self.levels(where).clip(0), points.shape)
+        matrices = {}
+        for level in np.unique(levels).tolist():
+            rows = np.flatnonzero(levels == level)
+            matrices[level] = np.zeros((len(points), len(mesh) * mesh.count))
+            matrices[level][rows] = mesh.convolution(points[rows], self.kernel(level, where).select(rows))
+        return matrices
+
+
+@dataclass(frozen=True)
+class Fractional(Memory):
+    """Caputo's derivative, or for a negative order Riemann and Liouville's integral. The order may vary.
+
+    With m the ceiling of the order a, it is the convolution of t^(m - a - 1)/Γ(m - a) with the m-th derivative.
+    """
+
+    alpha: Expr
+
+    @property
+    def word(self) -> str:
+        """What a formula calls it."""
+        return "fractional_integral" if self.alpha.value < 0 else "caputo"
+
+    @property
+    def order(self) -> Expr:
+        """Alpha."""
+        return self.alpha
+
+    def _orders(self, where: Points) -> Any:
+        return self.alpha.value if self.alpha.is_number else evaluate(self.alpha, where)
+
+    def levels(self, where: Points) -> Array:
+        """The ceiling of the order."""
+        return ceilings(np.asarray(self._orders(where)))
+
+    def kernel(self, level: int, where: Points) -> PowerLaw:
+        """The integral of what the order lacks to reach the level."""
+        rest = level - self._orders(where)
+        return PowerLaw(max(rest, 0.0) if self.alpha.is_number else rest.clip(0))
+
+    def after(self, derivatives: int) -> "Fractional":
+        """Caputo's derivative of an ordinary one has the sum of their orders."""
+        return replace(self, alpha=self.alpha + derivatives)
+
+
+@dataclass(frozen=True)
+class RiemannLiouville(Fractional):
+    """Riemann and Liouville's derivative, of the `inner`-th derivative. `alpha` is the sum of the two orders.
+
+    A problem restates it as Caputo's derivative plus the terms of the initial values, so no method meets it.
+    """
+
+    inner: int = 0
+
+    @property
+    def word(self) -> str:
+        """riemann_liouville."""
+        return "riemann_liouville"
+
+    def after(self, derivatives: int) -> "RiemannLiouville":
+        """The initial values of the inner derivatives stay out of it."""
+        return replace(self, alpha=self.alpha + derivatives, inner=self.inner + derivatives)
+
+
+class NamedOperator(ABC):
+    """An operator that formulas call as `name(operand, *arguments[, coordinate])`."""
+
+    kind: ClassVar[str] = "operator"
+    name: ClassVar[str]
+    limits: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    """The name and the allowed range of each argument after the operand."""
+    varying: ClassVar[bool] = False
+    """Whether the arguments may depend on the coordinates."""
+
+    @abstractmethod
+    def operator(self, *arguments: Any, **unused: Any) -> Memory | Derivative:
+        """What a call comes to. It gets one expression for each of `limits`."""
+
+
+class MemoryOperator(NamedOperator):
+    """An operator given by its kernel k: the integral of k(t - s) y⁽ᵐ⁾(s) ds from the start, m being `derivative`."""
+
+    derivative: ClassVar[int] = 0
+
+    @abstractmethod
+    def kernel(self, *arguments: Any, **unused: Any) -> Kernel:
+        """The kernel. It gets one number for each of `limits`."""
+
+    def operator(self, *arguments: Expr) -> Memory | Derivative:
+        """A convolution with that kernel."""
+        return Convolution(type(self), arguments, self.derivative)
+
+
+@dataclass(frozen=True)
+class Convolution(Memory):
+    """The operator of a `MemoryOperator`, with its arguments."""
+
+    definition: type[MemoryOperator]
+    values: tuple[Expr, ...]
+    level: int
+
+    @property
+    def word(self) -> str:
+        """The name that its plugin gave it."""
+        return self.definition.name
+
+    @property
+    def order(self) -> Expr:
+        """The level, less what the kernel integrates at short lags."""
+        return number(self.level - 1 + self.kernel(self.level, {}).singularity)
+
+    @property
+    def arguments(self) -> tuple[Expr, ...]:
+        """Those of the call."""
+        return self.values
+
+    def highest_level(self, axes: Sequence[Axis]) -> int:
+        """Its level."""
+        return self.level
+
+    def levels(self, where: Points) -> Array:
+        """The same everywhere."""
+        return np.array(self.level)
+
+    def kernel(self, level: int, where: Points) -> Kernel:
+        """The same everywhere."""
+        return self.definition().kernel(*(each.value for each in self.values))
+
+    def after(self, derivatives: int) -> "Convolution":
+        """The same kernel on a higher level."""
+        return replace(self, level=self.level + derivatives)

@@ -1,0 +1,180 @@
+"""Right values of formulas where floats fail: 0/0, overflow on the way, or cancellation.
+
+Method: interval arithmetic with rounding finds the points whose digits are in doubt. Those are evaluated again by
+mpmath, with the precision doubled until two results agree, and as a limit where the formula has no value of its own.
+Many doubtful points in one coordinate share an interpolating polynomial through a few such values.
+Cost: nothing unless a formula overflows or cancels; then about 20 µs for each node and point.
+"""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.functions import WHERE
+from fracreg.language.intervals import enclose
+from fracreg.language.tree import Expr, symbol, walk
+from fracreg.numerics import legendre
+
+_DOUBT = 1e-12
+"""The share of a value that rounding may have spoilt before it is evaluated again. The bound is about 10 times high."""
+_FIRST_BITS, _MOST_BITS = 128, 8192
+_AGREEMENT = 1e-16
+_APPROACHES = (1e-40, 1e-80)
+"""The distances from a point at which its limit is taken. The two values must agree."""
+_LIMIT_AGREEMENT = 1e-14
+_MOST_POINTS = 2000
+"""Evaluated again in one call, which bounds its time to seconds. Any others keep their floats."""
+_PATCH_NODES = 24
+_PATCH_TAIL = 1e-14
+_SIMPLE_DENOMINATOR = 1000
+
+
+def can_repair(node: Expr) -> bool:
+    """Whether a node, given that its arguments can, can be evaluated by mpmath."""
+    return node.is_number or node.kind == "symbol" or (node.kind == "call" and node.content.precise is not None)
+
+
+def _constant(value: float) -> Any:
+    """The number that a float stands for: a simple fraction, such a multiple of π or e, or else its decimal."""
+    import mpmath
+
+    for unit in (mpmath.mpf(1), +mpmath.pi, +mpmath.e):
+        ratio = Fraction(value / float(unit)).limit_denominator(_SIMPLE_DENOMINATOR)
+        if abs(ratio.numerator) < _SIMPLE_DENOMINATOR and math.isclose(ratio * float(unit), value, rel_tol=3e-16):
+            return unit * ratio.numerator / ratio.denominator
+    return mpmath.mpf(repr(value))
+
+
+@lru_cache(maxsize=1024)
+def _constants(root: Expr, _bits: int) -> dict[Expr, Any]:
+    return {node: _constant(node.value) for node in walk(root) if node.is_number}
+
+
+def _evaluate(root: Expr, point: Mapping[str, Any], bits: int) -> Any:
+    """The value in the working precision, or None if it has no real value."""
+    import mpmath
+
+    values = dict(_constants(root, bits)) | {symbol(name): value for name, value in point.items()}
+    for node in walk(root):
+        if node in values:
+            continue
+        arguments = [values[arg] for arg in node.args]
+        values[node] = None
+        if None in (arguments[:1] if node.content is WHERE else arguments):
+            continue
+        precise = node.content.precise
+        try:
+            value = (getattr(mpmath, precise) if isinstance(precise, str) else precise)(*arguments)
+        except (ArithmeticError, ValueError, mpmath.libmp.NoConvergence):  # A pole, or outside the function's domain.
+            continue
+        if value is not None and not isinstance(value, mpmath.mpc) and mpmath.isfinite(value):
+            values[node] = value
+    return values[root]
+
+
+def _converged(root: Expr, parts: Mapping[str, tuple[float, ...]]) -> float:
+    """The value to the last digit of a float, or NaN. Each coordinate is the sum of its parts."""
+    import mpmath
+
+    smallest = min((abs(part) for each in parts.values() for part in each if part), default=1.0)
+    bits, before = _FIRST_BITS - min(0, math.frexp(smallest)[1]), None
+    while bits <= _MOST_BITS:
+        with mpmath.workprec(bits):
+            point = {name: _constant(each[0]) + mpmath.fsum(each[1:]) for name, each in parts.items()}
+            value = _evaluate(root, point, bits)
+            if value is None and before is None and bits > 4 * _FIRST_BITS:
+                return math.nan
+            if value and before and abs(value - before) <= _AGREEMENT * abs(value):
+                return float(value)
+            if value is not None and before is not None and not float(value) and bits > 4 * _FIRST_BITS:
+                return 0.0
+        bits, before = 2 * bits, value
+    return math.nan
+
+
+def precise_value(root: Expr, parts: Mapping[str, tuple[float, ...]]) -> float:
+    """The value at a point, or else the limit there from every side on which the formula is real, or else NaN."""
+    if not math.isnan(value := _converged(root, parts)):
+        return value
+    limits = []
+    for side in (1, -1):
+        beside = [{name: (*each, side * distance) for name, each in parts.items()} for distance in _APPROACHES]
+        far, near = (_converged(root, point) for point in beside)
+        if not math.isnan(far):
+            limits += [far, near]
+    if not limits or not np.ptp(limits) <= _LIMIT_AGREEMENT * max(1, abs(limits[1])):
+        return math.nan
+    return limits[1] if abs(limits[1]) > 2 * abs(limits[0] - limits[1]) else 0.0
+
+
+@lru_cache(maxsize=256)
+def _patch(root: Expr, name: str, low: float, high: float) -> Array | None:
+    """The Legendre series of a formula on an interval, if so short a one is exact to rounding."""
+    nodes = low + (high - low) * (1 + legendre.gauss(_PATCH_NODES)[0]) / 2
+    series = legendre.analysis(_PATCH_NODES) @ [precise_value(root, {name: (node,)}) for node in nodes.tolist()]
+    return series if np.abs(series[-3:]).max() <= _PATCH_TAIL * np.abs(series).max() else None
+
+
+def _from_patch(root: Expr, name: str, points: Array) -> Array | None:
+    """The interval has round ends, so that nearby calls share it and no value depends on the calls before."""
+    width = 2.0 ** math.ceil(math.log2(max(np.ptp(points), np.finfo(float).tiny)))
+    low, high = math.floor(points.min() / width) * width, math.ceil(points.max() / width) * width
+    series = _patch(root, name, low, high) if low < high else None
+    return None if series is None else np.polynomial.legendre.legval(2 * (points - low) / (high - low) - 1, series)
+
+
+def repair(
+    root: Expr,
+    values: Array,
+    suspect: Array,
+    coordinates: Mapping[str, Any],
+    anchors: Mapping[str, tuple[float, Array]],
+) -> Array:
+    """The values of a formula, with those that floats spoilt among the `suspect` ones evaluated again.
+
+    A coordinate in `anchors` is exactly that number plus those offsets. If there is one, each value must be right
+    relative to itself; otherwise, relative to the largest.
+    """
+    values = np.array(values, dtype=float)
+    suspect = np.broadcast_to(suspect, values.shape)
+    points = {name: np.broadcast_to(coordinates[name], values.shape)[suspect] for name in root.names}
+    leaves = {}
+    for name, each in points.items():
+        spacing = np.abs(np.spacing(each)) if name in anchors and anchors[name][0] else 0.0
+        leaves[symbol(name)] = np.array([each - spacing, each + spacing])
+    low, high = enclose(walk(root), leaves, rounding=True)[root]
+
+    floats = values[suspect]
+    sound = high - low <= _DOUBT * np.abs(floats)
+    trusted = np.abs(np.concatenate([values[~suspect], floats[sound]]))
+    scale = 0.0 if anchors else trusted[np.isfinite(trusted)].max(initial=0)
+    unreal = np.isnan(low) & np.isnan(high)
+    spoilt = ~(sound | (high - low <= max(_DOUBT * scale, np.finfo(float).tiny)) | unreal) | (
+        np.isnan(floats) & ~unreal
+    )
+    spoilt = np.flatnonzero(spoilt)
+
+    patched = None
+    if len(spoilt) > _PATCH_NODES and len(points) == 1 and not anchors:
+        ((name, each),) = points.items()
+        patched = _from_patch(root, name, each[spoilt])
+    if patched is not None:
+        floats[spoilt] = patched
+    else:
+        exact = {
+            name: (anchor, np.broadcast_to(offsets, values.shape)[suspect])
+            for name, (anchor, offsets) in anchors.items()
+            if name in points
+        }
+        for index in spoilt[:_MOST_POINTS].tolist():
+            parts: dict[str, tuple[float, ...]] = {name: (float(each[index]),) for name, each in points.items()}
+            parts |= {name: (anchor, float(offsets[index])) for name, (anchor, offsets) in exact.items()}
+            if not math.isnan(value := precise_value(root, parts)):
+                floats[index] = value
+    values[suspect] = floats
+    return values

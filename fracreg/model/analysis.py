@@ -1,0 +1,158 @@
+"""What follows from a problem's mathematics: its orders, its features and its scales. Each is worked out once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from fracreg.arrays import Array
+from fracreg.language.domain import Axis
+from fracreg.language.features import landmarks
+from fracreg.language.functions import CLIPPED_POWER
+from fracreg.language.operators import Laplacian, Memory, Operator
+from fracreg.language.switches import breakpoints
+from fracreg.language.tree import ZERO, Expr, Term, terms_of, walk, without_terms
+from fracreg.language.vocabulary import switch_of
+from fracreg.model.conditions import Condition
+from fracreg.model.extent import extent_of
+
+if TYPE_CHECKING:
+    from fracreg.model.problem import Problem
+
+
+def needed_levels(terms: Sequence[Term], axes: Sequence[Axis]) -> Mapping[tuple[str, int], int]:
+    """For each unknown and axis, the highest ordinary derivative that its terms need, and at least 0."""
+    levels: dict[tuple[str, int], int] = {}
+    for term in terms:
+        for axis, operator in enumerate(term.operators):
+            levels[term.unknown, axis] = max(levels.get((term.unknown, axis), 0), operator.highest_level(axes))
+    return levels
+
+
+class Analysis:
+    """Facts about one problem."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self._extents: dict[float, tuple[float, float]] = {}
+
+    @cached_property
+    def _levels(self) -> Mapping[tuple[str, int], int]:
+        return needed_levels(self.problem.terms, self.problem.axes)
+
+    def level(self, unknown: str, axis: int) -> int:
+        """The highest ordinary derivative that an unknown's terms need along an axis."""
+        return self._levels[unknown, axis]
+
+    def order(self, unknown: str, axis: int) -> int:
+        """How many conditions an unknown needs along a bounded axis: the ceiling of its highest order there.
+
+        A fractional Laplacian counts as 2. On an infinite axis the count is made even, since decay holds at each end.
+        """
+        order = self.level(unknown, axis)
+        return order if self.problem.axes[axis].bounded else order + order % 2
+
+    def operators(self, axis: int) -> list[Operator]:
+        """The distinct operators along one axis."""
+        return list(dict.fromkeys(term.operators[axis] for term in self.problem.terms))
+
+    def has_memory(self, axis: int) -> bool:
+        """Whether a memory operator acts along an axis."""
+        return any(isinstance(operator, Memory) for operator in self.operators(axis))
+
+    def laplacian_order(self, unknown: str | None = None) -> float | None:
+        """The lowest order below 2 of a fractional Laplacian, on one unknown or on any."""
+        operators = [each for term in self.problem.terms if unknown in (None, term.unknown) for each in term.operators]
+        orders = [each.order.value for each in operators if isinstance(each, Laplacian) and each.order.value < 2]
+        return min(orders, default=None)
+
+    def tail_order(self, unknown: str | None = None) -> float:
+        """The power with which the mass beyond a distance falls, at worst. The density falls one power faster.
+
+        It is the order of a fractional Laplacian. Other tails fall faster than any power, and count as order 2.
+        """
+        return self.laplacian_order(unknown) or 2.0
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether the equations and conditions are linear in the unknowns."""
+        rows = [*self.problem.partials, *(condition.factors for condition in self.problem.conditions)]
+        return not self.state_switches and not any(factor.has_terms for row in rows for factor in row.values())
+
+    @cached_property
+    def nodes(self) -> list[Expr]:
+        """Every part of the equations, the conditions and the operators' arguments."""
+        problem = self.problem
+        arguments = [each for term in problem.terms for operator in term.operators for each in operator.arguments]
+        fluxes = [node.args[0] for node in self.fluxes if not node.args[0].has_flux]
+        return walk(*problem.residuals, *fluxes, *(condition.residual for condition in problem.conditions), *arguments)
+
+    @cached_property
+    def all_terms(self) -> list[Term]:
+        """The terms of the equations, of their fluxes, and of the conditions that do not hold at the start of time."""
+        problem = self.problem
+        conditions = [each.residual for each in problem.conditions if each.axis != problem.time]
+        return terms_of([*problem.residuals, *(node.args[0] for node in self.fluxes), *conditions])
+
+    @cached_property
+    def fluxes(self) -> list[Expr]:
+        """The derivatives that are kept whole, the inner ones first."""
+        whole = [residual for residual in self.problem.conservative if residual.has_flux]
+        return [node for node in walk(*whole) if node.kind == "flux"]
+
+    def differentiates_jumps(self, axis: int) -> bool:
+        """Whether a derivative along an axis acts on a formula that jumps."""
+        helpers = self.problem.scope.helpers.values()
+        by_helper = any(helper.jumps and helper.axis == axis for helper in helpers)
+        return by_helper or any(node.content.jumps and node.content.axis == axis for node in self.fluxes)
+
+    @cached_property
+    def state_switches(self) -> list[Expr]:
+        """Expressions in the unknowns at whose zeros the equations jump or have a corner."""
+        switches = [switch_of(node) for node in walk(*self.problem.residuals) if node.has_terms]
+        return list(dict.fromkeys(switch for switch in switches if switch and switch.has_terms))
+
+    @cached_property
+    def radicands(self) -> list[Expr]:
+        """Expressions in the unknowns that real powers need to be at least 0."""
+        powers = [node for node in walk(*self.problem.residuals) if node.content is CLIPPED_POWER]
+        return list(dict.fromkeys(node.args[0] for node in powers))
+
+    @cached_property
+    def breakpoints(self) -> list[Array]:
+        """For each axis, the inner points where a formula jumps or has a corner, or an order crosses an integer."""
+        orders = {operator.order for term in self.problem.terms for operator in term.operators}
+        return [breakpoints(self.nodes, orders, axis) for axis in self.problem.axes]
+
+    @cached_property
+    def landmarks(self) -> list[Array]:
+        """For each axis, the points at which the formulas have features that a coarse mesh would miss."""
+        return landmarks([node for node in self.nodes if not node.has_terms], self.problem.axes)
+
+    @cached_property
+    def profiles(self) -> list[Expr]:
+        """The formulas that drive the solution: its initial values, and the sources in its equations."""
+        formulas = [*self.problem.initial.values(), *map(without_terms, self.problem.residuals)]
+        return [formula for formula in dict.fromkeys(formulas) if formula is not ZERO]
+
+    def extent(self, share: float = 0.1) -> tuple[float, float]:
+        """The axis of space, or if it is infinite, the part where some profile is above a share of its peak."""
+        if share not in self._extents:
+            self._extents[share] = extent_of(self.profiles, self.problem.axes, self.problem.domain.line, share)
+        return self._extents[share]
+
+    @cached_property
+    def normalisation(self) -> Condition | None:
+        """An integral condition beyond the count of conditions, which sets the size of a homogeneous solution."""
+        conditions = self.problem.conditions
+        if self.problem.time is not None or len(conditions) != self.boundary_count + 1:
+            return None
+        return next((condition for condition in conditions if condition.positions == {None}), None)
+
+    @property
+    def boundary_count(self) -> int:
+        """How many conditions the axis of space needs. Decay stands in for half of them at an infinite end."""
+        space = self.problem.domain.line
+        ends = len(self.problem.axes[space].finite_ends)
+        return sum(self.order(name, space) for name in self.problem.unknowns) * ends // 2

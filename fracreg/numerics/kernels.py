@@ -1,0 +1,154 @@
+"""The kernels of memory operators, which are convolutions ∫ k(t - s) f(s) ds.
+
+A method needs three things of a kernel: how singular it is at lag 0, its moments over the element that holds t, and
+a cheap way to sum the past. The last is a sum of exponentials, each of which is updated in constant time.
+
+Method: a completely monotone kernel is ∫ exp(-λt) w(λ) d(log λ), and the trapezoidal rule in log λ turns that into a
+sum with fixed rates. The rates below 1/span are then replaced by a few that interpolate them.
+Cost: about 3.6 exponentials for each factor e between the span and the shortest lag, and 25 more.
+Source: Beylkin and Monzón, Appl. Comput. Harmon. Anal. 28, 2010.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.numerics import legendre
+from fracreg.numerics.quadrature import endpoint_rule
+
+_SPACING = 0.28
+"""Between the logarithms of the rates. The rule's relative error is about exp(-π²/spacing), or 5e-16."""
+_SLOW_RATES = 110
+"""The rates below 1/span. Over the span, exp(-λt) is within 4e-14 of 1 at the slowest of them."""
+_SLOW_KEPT = 11
+"""The rates that stand for those. Interpolating exp(-λt) in λ at so many points is exact to rounding for λt ≤ 1."""
+FORGOTTEN = 37
+"""exp(-37) is below rounding, so a rate above this over the shortest lag adds nothing."""
+
+
+class Exponentials(NamedTuple):
+    """The kernel Σ weight · exp(-rate · lag). The weights may have leading axes."""
+
+    rates: Array
+    weights: Array
+
+
+class Kernel(ABC):
+    """A function of the lag. Only `values` must be given; the rest has defaults by quadrature."""
+
+    @abstractmethod
+    def values(self, lags: Array) -> Array:
+        """The kernel at positive lags."""
+
+    @property
+    def singularity(self) -> Any:
+        """The power b, below 1, with which it grows as lag^-b toward lag 0."""
+        return 0.0
+
+    def exponentials(self, span: float, shortest: float) -> Exponentials | None:
+        """The kernel as a sum that holds for lags from `shortest` to `span`, with the slowest rates first.
+
+        A shorter lag may only add rates at the end. With None, each step sums over the whole past.
+        """
+        return None
+
+    def integral(self, lengths: Array) -> Array:
+        """The integral from lag 0 to each length."""
+        rule = endpoint_rule()
+        values = self.values(lengths[..., None] * rule.gaps)
+        remainder = values[..., -1] * rule.gaps[-1] / (1 - self.singularity)
+        return np.asarray(lengths * (values @ rule.weights + remainder))
+
+    def moments(self, places: Array, lengths: Array, count: int) -> Array:
+        """The convolution with each Legendre polynomial of an element, from its start to each place in [-1, 1].
+
+        `lengths` are the distances of the places from the start. There is a row for each.
+        """
+        rule, (nodes, _) = endpoint_rule(), legendre.gauss(count)
+        density = lengths[:, None] * self.values(lengths[:, None] * rule.gaps) * rule.weights
+        at_the_end = self.integral(lengths) - density.sum(axis=1)
+        # On the stretch up to a place, each polynomial is fixed by its values at that stretch's own Gauss nodes.
+        weights = density @ legendre.cardinal(1 - 2 * rule.gaps, count)
+        weights += at_the_end[:, None] * legendre.cardinal(np.ones(1), count)
+        stretches = np.outer(1 + places, 1 + nodes) / 2 - 1
+        return np.asarray(np.einsum("pa,pan->pn", weights, legendre.vandermonde(stretches, count)))
+
+    def select(self, rows: Array) -> "Kernel":
+        """The kernel for some of the points, if it differs between them."""
+        return self
+
+
+@cache
+def _slow_rates() -> tuple[Array, Array, Array]:
+    """In units of 1/span: the slow rates with 0 first, those kept, and the matrix that moves weights onto the kept."""
+    slow = np.append(0.0, np.exp(_SPACING * np.arange(-_SLOW_RATES, 0)))
+    kept = (1 + legendre.gauss(_SLOW_KEPT)[0]) / 2
+    return slow, kept, legendre.cardinal(2 * slow - 1, _SLOW_KEPT)
+
+
+def _rate_count(span: float, shortest: float) -> int:
+    """How many exponentials `geometric_sum` gives."""
+    return _SLOW_KEPT + math.ceil((math.log(FORGOTTEN * span) - math.log(shortest)) / _SPACING) + 1
+
+
+def geometric_sum(density: Callable[[Array], Array], slow_power: Any, span: float, shortest: float) -> Exponentials:
+    """The kernel ∫ exp(-λt) density(λ) d(log λ), where the density falls as λ^slow_power toward λ = 0."""
+    slow, kept, interpolation = _slow_rates()
+    fast = np.exp(_SPACING * np.arange(_rate_count(span, shortest) - _SLOW_KEPT))
+    slow_weights = _SPACING * density(slow[1:] / span)
+    # The rates that are slower still all act as 0, and their weights form a geometric series.
+    rest = slow_weights[..., :1] / np.expm1(_SPACING * slow_power)
+    slow_weights = np.concatenate([rest, slow_weights], axis=-1) @ interpolation
+    weights = np.concatenate([slow_weights, _SPACING * density(fast / span)], axis=-1)
+    return Exponentials(np.append(kept, fast) / span, weights)
+
+
+_ALMOST_ONE = 1 - 1e-15
+
+
+@dataclass(frozen=True)
+class PowerLaw(Kernel):
+    """lag^(order - 1) / Γ(order), the kernel of Riemann and Liouville's integral. Order 0 is the identity.
+
+    The order may be an array, with an entry for each point at which the convolution is taken.
+    """
+
+    order: Any
+
+    def values(self, lags: Array) -> Array:
+        """The last axis of the lags runs over the past of one point."""
+        from scipy.special import rgamma
+
+        order = np.asarray(self.order)[..., None]
+        return np.asarray(rgamma(order) * np.exp((order - 1) * np.log(lags)))
+
+    @property
+    def singularity(self) -> Any:
+        """One less the order."""
+        return 1 - self.order
+
+    def exponentials(self, span: float, shortest: float) -> Exponentials:
+        """For orders up to 1, the density is λ^(1 - order) sin(π order)/π."""
+        power = 1 - np.minimum(self.order, _ALMOST_ONE)[..., None]
+        factor = np.sin(np.pi * np.minimum(power, 1 - power)) / np.pi
+        return geometric_sum(lambda rates: factor * np.exp(power * np.log(rates)), power, span, shortest)
+
+    def integral(self, lengths: Array) -> Array:
+        """length^order / Γ(order + 1)."""
+        from scipy.special import rgamma
+
+        return np.asarray(lengths**self.order * rgamma(self.order + 1))
+
+    def moments(self, places: Array, lengths: Array, count: int) -> Array:
+        """In closed form."""
+        return np.asarray((lengths**self.order)[:, None] * legendre.integral_polynomials(places, self.order, count))
+
+    def select(self, rows: Array) -> "PowerLaw":
+        """With the orders of some points."""
+        return PowerLaw(self.order[rows]) if np.ndim(self.order) else self

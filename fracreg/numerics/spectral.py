@@ -1,0 +1,84 @@
+"""Continuous polynomials on Lobatto nodes along a line, and the modes of their second derivative.
+
+Method: with Lobatto quadrature the mass matrix M is diagonal, and the stiffness matrix is GᵀG for a banded G.
+The SVD of G M^-½ then gives wavenumbers and modes, in which any function of the Laplacian is a factor. On a graded mesh
+the wavenumbers span many decades and the small ones matter, so Jacobi's SVD is used, which keeps their digits.
+Cost: the cube of the number of nodes, once for a mesh.
+Source: Lynch, Rice and Thomas, Numer. Math. 6, 1964; Drmač and Veselić, SIAM J. Matrix Anal. Appl. 29, 2008.
+"""
+
+from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.numerics import legendre
+
+_GRADED = 1e4
+"""With no element this much shorter than the solution's scale, the ordinary SVD is right to 1e-11, and far quicker."""
+
+
+@cache
+def _derivative(count: int) -> Array:
+    """At the Lobatto nodes on [-1, 1]. Each row sums to 0, so that a constant has no slope."""
+    nodes = legendre.lobatto(count)[0]
+    matrix = legendre.vandermonde(nodes, count) @ legendre.differentiation(count, 1) @ legendre.lobatto_analysis(count)
+    return np.asarray(matrix - np.diag(matrix.sum(axis=1)))
+
+
+class LobattoLine:
+    """Elements of some lengths and one degree. Each has its own nodes, and shares the outer ones."""
+
+    def __init__(self, lengths: Array, degree: int) -> None:
+        self.lengths, self.degree = lengths, degree
+        self.nodes = (degree * np.arange(len(lengths))[:, None] + np.arange(degree + 1)).ravel()
+        """The shared node that each of an element's own is."""
+        self.weights = np.outer(lengths / 2, legendre.lobatto(degree + 1)[1]).ravel()
+        self.masses = np.bincount(self.nodes, self.weights)
+        self.shares = self.weights / self.masses[self.nodes]
+
+    @cached_property
+    def derivatives(self) -> Array:
+        """For each element, the matrix from its values to its slopes."""
+        return np.asarray(_derivative(self.degree + 1) * (2 / self.lengths[:, None, None]))
+
+    def gradient(self) -> Array:
+        """G, with a row for each Legendre coefficient of the slope on each element, scaled to its norm."""
+        size = self.degree + 1
+        norms = np.sqrt(2 / (2 * np.arange(self.degree) + 1))[:, None]
+        reference = norms * (legendre.differentiation(size, 1) @ legendre.lobatto_analysis(size))[:-1]
+        matrix = np.zeros((len(self.lengths), self.degree, len(self.masses)))
+        for element, length in enumerate(self.lengths.tolist()):
+            matrix[element, :, element * self.degree : element * self.degree + size] = reference * (2 / length) ** 0.5
+        return matrix.reshape(-1, len(self.masses))
+
+
+class Modes(NamedTuple):
+    """-u'' = back @ (wavenumbers² · (forward @ u)), for values at the nodes."""
+
+    wavenumbers: Array
+    forward: Array
+    back: Array
+
+
+@lru_cache(maxsize=8)
+def line_modes(lengths: bytes, degree: int, width: float) -> Modes:
+    """The modes that are 0 at both ends. `width` is the scale of the solution.
+
+    The lengths come as bytes, so that a fit finds the modes again.
+    """
+    from scipy.linalg import svd
+    from scipy.linalg.lapack import dgejsv
+
+    line = LobattoLine(np.frombuffer(lengths), degree)
+    roots = np.sqrt(line.masses)
+    scaled = (line.gradient() / roots)[:, 1:-1]
+    if _GRADED * line.lengths.min() > width:
+        _, wavenumbers, transposed = svd(scaled, full_matrices=False, check_finite=False)
+        vectors = transposed.T
+    else:
+        wavenumbers, _, vectors, work, *_ = dgejsv(scaled, joba=2, jobu=3, jobv=0, jobr=0, jobp=0)
+        wavenumbers = wavenumbers * work[0] / work[1]
+    vectors = np.pad(vectors, ((1, 1), (0, 0)))
+    return Modes(wavenumbers, vectors.T * roots, vectors / roots[:, None])

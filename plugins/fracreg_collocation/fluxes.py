@@ -1,0 +1,172 @@
+"""Restates equations so that nothing is differentiated across a jump or a thin layer.
+
+An equation with the derivative of a flux F in it is integrated once. Its highest terms become the derivative of one
+new unknown, which is continuous whatever jumps inside it:
+
+    y' + y = g'          becomes    q = y - g,     q' + y = 0,
+    (K u')' = f          becomes    q = K u',      q' = f.
+
+Then y is free to jump with g, and u' with K. In time, q starts from the initial values. In space, the conditions stay
+as they are, since the orders still add up to the same.
+"""
+
+from typing import NamedTuple
+
+from fracreg.api import Derivative, Expr, Fractional, Problem, StudyError, Term
+from fracreg.language.calculus import expand, partial
+from fracreg.language.operations import initial_power, value_at_start
+from fracreg.language.survey import highest_value
+from fracreg.language.switches import jumps_of
+from fracreg.language.tree import ONE, ZERO, rewrite, substitute, symbol, terms_of, walk
+from fracreg.numerics.orders import ceiling
+
+
+class _Part(NamedTuple):
+    """A summand's operand that is the derivative of something."""
+
+    node: Expr
+    antiderivative: Expr
+
+
+class _Integration:
+    """The restatement along one axis."""
+
+    def __init__(self, problem: Problem, axis: int, smooth_too: bool) -> None:
+        self.problem, self.scope, self.axis, self.smooth_too = problem, problem.scope, axis, smooth_too
+        self.name, self.start, _ = problem.axes[axis]
+        self.jumping = {name for name, each in self.scope.helpers.items() if each.jumps and each.axis == axis}
+        self.lowered: set[Term] = set()
+        """The terms that have gone into a flux. They may hold an impulse, so no equation can keep them."""
+        self.added: list[str] = []
+        self.initial: dict[tuple[str, int], Expr] = {}
+
+    def _order(self, node: Expr) -> float:
+        terms = terms_of([expand(node)])
+        return max((highest_value(term.operators[self.axis].order, self.problem.axes) for term in terms), default=0)
+
+    def _is_impulsive(self, node: Expr) -> bool:
+        if node.kind == "flux":
+            inner_jumps = any(each.kind == "flux" and each.content.jumps for each in walk(node))
+            return bool(node.content.axis == self.axis and inner_jumps)
+        if node.kind != "term":
+            return False
+        return node.content in self.lowered or (node.content.unknown in self.jumping and self._order(node) >= 1)
+
+    def _outermost(self, residual: Expr) -> tuple[Expr, dict[Expr, Expr]]:
+        """A residual with a symbol for each term and each flux that is not inside another, and what those stand for."""
+        symbols: dict[Expr, Expr] = {}
+
+        def name(node: Expr) -> Expr | None:
+            if node.kind == "term" or (node.kind == "flux" and node.content.axis == self.axis):
+                return symbols.setdefault(node, symbol(f"part {len(symbols)}"))
+            return None
+
+        marked = rewrite(residual, name)
+        return marked, {each: node for node, each in symbols.items() if each.content in marked.names}
+
+    def _antiderivative(self, node: Expr) -> Expr | None:
+        if node.kind == "flux":
+            return node.args[0]
+        term: Term = node.content
+        operator = term.operators[self.axis]
+        if operator.at is not None:
+            return None
+        if isinstance(operator, Derivative) and operator.times:
+            return term.along(self.axis, Derivative(operator.times - 1)).expr
+        if self.axis != self.problem.time or not isinstance(operator, Fractional) or not operator.order.value > 0:
+            return None
+        # One order lower, Caputo's derivative no longer leaves out the highest initial value.
+        below = ceiling(operator.order.value) - 1
+        given = self.problem.at_start(term.along(self.axis, Derivative(below, at=self.start)).expr)
+        assert given is not None
+        lower = term.along(self.axis, Fractional(operator.order - 1)).expr
+        return lower - given * initial_power(self.scope, self.axis, below, operator.order - 1)
+
+    def _wanted(self, parts: dict[Expr, Expr]) -> list[Expr]:
+        """The symbols of the parts that must go into the flux, with the one that sets its scale first."""
+        top = max(map(self._order, parts.values()), default=0)
+        needed = [each for each, node in parts.items() if self._is_impulsive(node)]
+        if self.smooth_too:
+            needed += [each for each, node in parts.items() if node.kind == "flux" and self._order(node) == top]
+        if not needed:
+            return []
+        lowest = min(top, 1) if self.axis == self.problem.time else top
+        highest = [each for each, node in parts.items() if self._order(node) >= lowest > 0]
+        return list(dict.fromkeys([*needed, *highest]))
+
+    def integrate(self, residual: Expr) -> list[Expr] | None:
+        """An equation's replacement and the definition of its flux, or None if it needs none."""
+        marked, parts = self._outermost(residual)
+        if not (wanted := self._wanted(parts)):
+            return None
+        factors = {each: partial(expand(marked), each) for each in wanted}
+        coordinates = set(self.problem.names)
+        scale, flux, correction = factors[wanted[0]], ZERO, ZERO
+        for each, factor in factors.items():
+            share = factor / scale if factor is not scale else ONE
+            antiderivative = self._antiderivative(parts[each])
+            nonlinear = factor.names & {other.content for other in wanted} or share.names - coordinates
+            if antiderivative is None or nonlinear or jumps_of(share, self.problem.axes, self.axis):
+                self._refuse_impulses(parts)
+                return None
+            flux += share * antiderivative
+            correction += self.scope.diff(share, self.axis) * antiderivative
+        if self.axis == self.problem.time and scale.names - coordinates:
+            self._refuse_impulses(parts)
+
+        self.added.append(f"flux {len(self.problem.unknowns) + len(self.added)}")
+        unknown = self.scope.term(self.added[-1])
+        self.lowered |= {term for each in wanted for term in terms_of([expand(parts[each])]) if self._is_top(term)}
+        if self.axis == self.problem.time:
+            self.initial[self.added[-1], 0] = self._at_start(flux)
+        slope = unknown.along(self.axis, Derivative(1)).expr
+        rest = substitute(marked, dict.fromkeys(wanted, ZERO)) + scale * (slope - expand(correction))
+        return [substitute(rest, parts), unknown.expr - flux]
+
+    def _is_top(self, term: Term) -> bool:
+        """Whether a term is the highest derivative of one of the problem's own unknowns."""
+        if term.unknown not in self.problem.unknowns:
+            return False
+        order = term.operators[self.axis].order.value
+        return order >= 1 and ceiling(order) >= self.problem.analysis.order(term.unknown, self.axis)
+
+    def _refuse_impulses(self, parts: dict[Expr, Expr]) -> None:
+        """A smooth flux can be written out instead. An impulse cannot."""
+        if any(map(self._is_impulsive, parts.values())):
+            raise StudyError(
+                f"the derivative of a jump along {self.name} is an impulse, and an equation must be linear in it and "
+                "in the highest derivatives, with factors that neither jump nor hold the unknowns."
+            )
+
+    def _at_start(self, flux: Expr) -> Expr:
+        """A flux before anything has jumped. Integrals and fractional derivatives are 0 there."""
+
+        def initial(node: Expr) -> Expr | None:
+            if node.kind != "term":
+                return None
+            operator = node.content.operators[self.axis]
+            if operator.local_order is None:
+                return ZERO
+            value = self.initial.get((node.content.unknown, operator.local_order))
+            return value or self.problem.at_start(node.content.along(self.axis, operator.taken_at(self.start)).expr)
+
+        return value_at_start(self.scope, rewrite(expand(flux), initial), self.axis)
+
+
+def integrated(problem: Problem, axis: int, smooth_too: bool = False) -> Problem:
+    """An equivalent problem that differentiates no jump along an axis. With `smooth_too`, nor any other flux."""
+    if not (problem.analysis.differentiates_jumps(axis) or (smooth_too and problem.analysis.fluxes)):
+        return problem
+    integration, residuals = _Integration(problem, axis, smooth_too), list(problem.conservative)
+    index = 0
+    while index < len(residuals):
+        if found := integration.integrate(residuals[index]):
+            residuals[index] = found[0]
+            residuals.append(found[1])
+            index = 0  # An earlier equation may hold a term that has just gone into a flux.
+        else:
+            index += 1
+    restated = problem.restated(residuals, integration.added, integration.initial)
+    if absent := set(problem.unknowns) - {term.unknown for term in restated.terms}:
+        raise StudyError(f"{min(absent)} would hold an impulse, which has no values.")
+    return restated

@@ -1,0 +1,73 @@
+"""Says why a march cannot go on. It calls a solution unbounded only on the evidence of its values."""
+
+import numpy as np
+
+from fracreg.api import RunError
+from fracreg_collocation.marching.step import State, edges_of, pieces_of
+
+HUGE = 1e150
+"""Past this size, the product of two values would leave the range of floats."""
+_DECADES = (1e-3, 1e-6, 1e-9)
+"""The shares of the elapsed time, before the end of the march, at which the solution's size is compared."""
+_STILL_GROWING = 0.7
+"""A solution that gains this share as much over the next decades has no limit. A logarithm gains the same in each."""
+
+
+def _blows_up(state: State, block: int) -> tuple[str, float] | None:
+    """The unknown of a block that grows without bound toward the state's time, and its last size."""
+    system, (high, low) = state.system, edges_of(state)
+    distances = (high[-1] - high[1:]) + (low[-1] - low[1:])
+    elapsed, pieces = high[-1] - high[0], pieces_of(state, block)
+    # The march must have closed in on the point, and not just stopped there.
+    if len(pieces) < len(_DECADES) or distances[-2] > _DECADES[-1] * elapsed:
+        return None
+    marks = [int(np.argmax(distances <= share * elapsed)) for share in _DECADES]
+    starts = [pieces[min(mark + 1, len(pieces) - 1)] for mark in marks]
+    far, near, nearest = (system.local_sizes(block, np.abs(piece.data[-piece.shape.lowest])) for piece in starts)
+    growing = (near > far) & (nearest - near > _STILL_GROWING * (near - far)) & (nearest > 1.2 * far)
+    # One place in space, or one small unknown, may grow while the solution as a whole does not.
+    growing &= nearest >= system.overall_size(block, nearest) / 2
+    if not growing.any():
+        return None
+    column = int(np.argmax(np.where(growing, nearest, 0)))
+    last = np.abs(state.tracks[block].ends[-pieces[-1].shape.lowest, column])
+    return system.blocks[block].unknown_of(column), float(last)
+
+
+def stuck(state: State, newton_fails: bool, switching: bool) -> RunError:
+    """The failure of a march whose steps have shrunk to nothing, or that makes no headway."""
+    problem = state.system.problem
+    assert problem.time is not None
+    place = f"{problem.names[problem.time]} = {state.time.high:.6g}"
+    for block in range(len(state.tracks)):
+        if found := _blows_up(state, block):
+            return RunError(
+                f"{found[0]} blows up near {place}, reaching {found[1]:.2g}. End the domain sooner.", "diverged"
+            )
+    if switching:
+        cause = "a switch in the unknowns flips back and forth without end. Smooth it, as with tanh(y/1e-6) for sign(y)"
+    elif newton_fails:
+        cause = (
+            "Newton's method finds no next values, however short the step. The equations may have no real solution "
+            "beyond, or may not fix the highest derivatives. Check them, or end the domain sooner"
+        )
+    else:
+        cause = (
+            "no step is short enough to meet the tolerance. A derivative may be infinite there, or a formula noisy. "
+            "End the domain sooner, or raise tolerance"
+        )
+    return RunError(f"the march stopped at {place}: {cause}.")
+
+
+def overflow(state: State, block: int) -> RunError:
+    """The failure of a march whose solution has become huge."""
+    problem, name = state.system.problem, state.system.blocks[block].unknowns[0]
+    assert problem.time is not None
+    place = f"{problem.names[problem.time]} = {state.time.high:.6g}"
+    if found := _blows_up(state, block):
+        return RunError(
+            f"{found[0]} blows up near {place}, reaching {found[1]:.2g}. End the domain sooner.", "diverged"
+        )
+    return RunError(
+        f"{name} grows past {HUGE:g} at {place}, too large to go on with. End the domain sooner.", "diverged"
+    )

@@ -1,0 +1,76 @@
+"""The tests that a step must pass besides that of its error, which says nothing of what the nodes cannot see.
+
+No feature of a formula may hide between the nodes, no growing mode may be too fast for the step, and the mesh in space
+must be fine enough. Two passes would miss the first two alike, and so agree on a wrong answer.
+"""
+
+import math
+
+import numpy as np
+
+from fracreg.api import RunError
+from fracreg_collocation.marching.control import Accuracy, StepSizes
+from fracreg_collocation.marching.growth import longest_step
+from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
+from fracreg_collocation.marching.system import System
+
+_LEAST_CUT, _MOST_CUT = 1e-3, 0.9
+"""The shares within which an element is cut to end at a hidden feature, so that it neither vanishes nor stays."""
+_JUMP_ALLOWED = 0.02
+"""Of its natural size, in a derivative that a rising order will need to be continuous."""
+
+
+class Guards:
+    """For one pass that ends at `stop`. What they notice goes into `log`."""
+
+    def __init__(self, accuracy: Accuracy, sizes: StepSizes, stop: float, log: Log) -> None:
+        self.accuracy, self.sizes, self.stop, self.log = accuracy, sizes, stop, log
+        self.reach = longest_step(accuracy.nodes, accuracy.tolerance)
+
+    def against_features(self, attempt: Attempt) -> float | System | None:
+        """If a formula has a feature between the nodes: a length that ends there, or a finer mesh in space."""
+        found = attempt.step.equations.hidden_feature()
+        if found is None or isinstance(found, System):
+            return found
+        return attempt.length * min(max(found, _LEAST_CUT), _MOST_CUT)
+
+    def against_growth(self, leg: Leg, attempt: Attempt) -> float | None:
+        """If a growing mode is too fast for the step: a length that follows it."""
+        horizon = self.stop - attempt.step.element.start
+        growth = attempt.step.equations.growth(leg.segment.orders, horizon)
+        if growth.speed * attempt.length > self.reach:
+            return self.sizes.on_ladder(self.reach / growth.speed)
+        self.log.growth += attempt.length * growth.rate
+        return None
+
+    def against_roughness(self, leg: Leg, position: Position, attempt: Attempt) -> System | None:
+        """If the solution is too rough in space: a finer mesh. Inside a strip it may be, and the log says so."""
+        equations, values = attempt.step.equations, attempt.measure.values
+        allowed = [scale.allowed for scale in attempt.measure.scales]
+        elapsed = position.elapsed + attempt.length * attempt.step.rules[0].shape.nodes
+        strip = position.strip(leg)
+        if elapsed[-1] >= strip:
+            resolved = elapsed >= strip / 2
+            if finer := equations.finer_system([each[resolved] for each in values], allowed):
+                return finer
+
+        holds_floats = strip > math.ulp(position.origin.high)
+        if elapsed[0] < strip and holds_floats and (attempt.measure.ratio > 1 or equations.is_rough(values, allowed)):
+            self.log.strips[position.origin.high] = strip
+        return None
+
+    def require_smooth(self, leg: Leg, attempt: Attempt, time: str) -> None:
+        """An order can rise through an integer only if the derivative that it then needs is continuous."""
+        step, system = attempt.step, attempt.step.start.system
+        for block in leg.rising:
+            lead = step.rules[block].shape.lead
+            jumps = np.abs(step.rules[block].gauges[-1] @ step.data[block]) / attempt.length**lead
+            natural = attempt.measure.scales[block].allowed / self.accuracy.tolerance / self.sizes.span**lead
+            rough = jumps * system.influence(block) > _JUMP_ALLOWED * natural
+            if rough.any():
+                name = system.blocks[block].unknown_of(int(rough.argmax()))
+                raise RunError(
+                    f"the order of {name} rises through {lead}, but derivative {lead} of {name} jumps or is unbounded "
+                    f"at {time} = {leg.segment.start:.6g}, so the solution is not smooth enough. "
+                    "Keep the order on one side of that integer, or match the initial values to the equation."
+                )

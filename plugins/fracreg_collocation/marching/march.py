@@ -1,0 +1,251 @@
+"""One pass from the start of time to its end, one element after another.
+
+Method: Radau collocation, with the length of each element chosen from the error of the last. Time is cut into segments
+at the breakpoints of the formulas. Each segment, and each flip of a switch in the unknowns, opens with an element that
+is shaped for a singular start.
+
+    step.py     solves on one element, and gives the state at its end
+    control.py  measures that element's error, and proposes the next length
+    guards.py   rejects a step whose small error proves nothing
+    start.py    shapes the element after a singular point
+
+Cost: in proportion to the number of elements, for every built-in kernel.
+Source: Hairer and Wanner, Solving Ordinary Differential Equations II, Springer, 1996, section IV.8.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fracreg.api import Array
+from fracreg_collocation.marching import failures
+from fracreg_collocation.marching.control import Accuracy, ErrorControl, StepSizes
+from fracreg_collocation.marching.guards import Guards
+from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
+from fracreg_collocation.marching.rules import Rules
+from fracreg_collocation.marching.segments import segments_of
+from fracreg_collocation.marching.shapes import Shape
+from fracreg_collocation.marching.start import Opening
+from fracreg_collocation.marching.step import State, Time, advance, initial_state, nudged, take_step, transfer
+from fracreg_collocation.marching.switching import Switches
+from fracreg_collocation.marching.system import System
+
+_STRETCH_TO_ARRIVE = 1.02
+"""A step grows by up to this to reach the end of its segment, so that no sliver is left."""
+_OPENING_AGAIN = 1.25
+"""A first element is tried at this multiple of its last length, which is just over one rung of the ladder."""
+_SHORTEST_SHARE = 1e-15
+"""Of the distance to the nearest singular point. Shorter elements only mean that the march is stuck."""
+_SHORTEST_OPENING = 1e-145
+"""Of the segment. The square of such a length is still a float."""
+_LAST_CHANCE = 100
+"""An element within this factor of the shortest may be the last that is tried, so no guard holds it back."""
+_PATIENCE, _HEADWAY = 3000, 1e-3
+"""So many attempts must advance the march by this share of the segment."""
+_STRUGGLE = 2
+"""After so many rejections of a first element, its leading power is in doubt."""
+_FLICKER, _FLICKER_TIME = 12, 1e-9
+"""So many flips within this share of the segment mean that the solution slides along a switch."""
+_TO_ROUNDING = 1e200
+"""A weight at which Newton's method goes on until rounding stops it."""
+
+
+class March:
+    """One pass over a problem's time, up to `stop`."""
+
+    def __init__(self, system: System, opening: Opening, accuracy: Accuracy, stop: float) -> None:
+        self.first_system, self.opening, self.accuracy = system, opening, accuracy
+        self.segments = segments_of(system, stop)
+        self.start, self.stop = self.segments[0].start, stop
+        self.rules = [Rules(block, self.segments, accuracy.nodes, opening.name) for block in system.blocks]
+        self.log = Log()
+        self.control = ErrorControl(accuracy, stop - self.start, watch_joins=system.has_switches)
+        self.sizes = StepSizes(accuracy, stop - self.start)
+        self.guards = Guards(accuracy, self.sizes, stop, self.log)
+        self._random = np.random.default_rng(accuracy.nodes) if accuracy.nudges else None
+        self._attempts_left, self._milestone = _PATIENCE, self.start
+
+    def run(self) -> State:
+        """The state at the end."""
+        position = self._initial_position(self.first_system)
+        try:
+            with np.errstate(all="ignore"):
+                for index, segment in enumerate(self.segments):
+                    later = self.segments[index + 1 :] if any(rules.varies for rules in self.rules) else ()
+                    position = self._cross(Leg(segment, self.rules, later), position)
+        finally:  # If the march failed, a root of a negative number is the likelier cause.
+            self._require_positives()
+        self.log.sizes = [scale.largest for scale in position.scales]
+        return position.state
+
+    def _initial_position(self, system: System) -> Position:
+        state = initial_state(system, self.rules, self.start)
+        values = [track.ends[-rules.lowest] for track, rules in zip(state.tracks, self.rules, strict=True)]
+        return Position(state, self.control.initial_scales(system, values), origin=state.time)
+
+    def _cross(self, leg: Leg, position: Position) -> Position:
+        """Cover one segment. When the mesh in space is refined, go back to where it was last known to be fine."""
+        self._attempts_left = _PATIENCE
+        position = checkpoint = Position(position.state, position.scales, origin=position.state.time)
+        while position.state.time != Time(leg.segment.stop):
+            found = self._acceptable_step(leg, position)
+            if isinstance(found, System):
+                position = checkpoint = self._on_finer_mesh(checkpoint, found)
+                continue
+            position = self._accept(leg, position, found)
+            if position.opens or position.elapsed >= position.strip(leg):
+                checkpoint = position
+        return position
+
+    def _on_finer_mesh(self, position: Position, system: System) -> Position:
+        if position.state.edges is None:  # The initial values are read anew, since the old mesh rounded them.
+            return self._initial_position(system)
+        scales = [scale.transferred() for scale in position.scales]
+        return position._replace(state=transfer(position.state, system), scales=scales)
+
+    def _acceptable_step(self, leg: Leg, position: Position) -> Attempt | System:
+        """Shorten the next element until it passes, or until it calls for a finer mesh in space."""
+        remaining = Time(leg.segment.stop).since(position.state.time)
+        shortest = max(_SHORTEST_SHARE * min(position.elapsed, remaining), _SHORTEST_OPENING * leg.length)
+        length = position.length
+        if position.opens and position.origin.high in self.opening.lengths:
+            length = self.sizes.on_ladder(_OPENING_AGAIN * self.opening.lengths[position.origin.high])
+        rejected: list[tuple[float, float]] = []
+        while True:
+            if position.opens and self.opening.should_measure(leg.segment.start, len(rejected) == _STRUGGLE):
+                self._measure_powers(leg, position)
+                length, rejected = remaining, []
+            arrives = length * _STRETCH_TO_ARRIVE >= remaining
+            length = remaining if arrives else length
+            shapes = self._shapes(leg, position)
+            attempt = self._attempt(leg, position, shapes, length, arrives)
+            last_chance = length <= _LAST_CHANCE * shortest
+
+            if attempt and attempt.flips and last_chance:
+                return attempt  # The switch is located as closely as floats allow.
+            if attempt is None or attempt.ratio > 1:
+                rejected.append((length, attempt.ratio if attempt else math.inf))
+                length = self._after_rejection(leg, position, shapes[0], rejected, attempt)
+            else:
+                objection = None if last_chance else self._objection(leg, position, attempt)
+                if objection is None or isinstance(objection, System):
+                    if position.opens:
+                        self.opening.lengths[position.origin.high] = length
+                    return objection or attempt
+                length = objection
+
+            length = min(length, remaining / _STRETCH_TO_ARRIVE**2)
+            if length < shortest or self._attempts_left < 0:
+                at_switch = position.switches is not None and position.switches.at_zero(self.accuracy.tolerance)
+                raise failures.stuck(position.state, newton_fails=attempt is None, switching=at_switch)
+
+    def _shapes(self, leg: Leg, position: Position) -> Sequence[Shape]:
+        if not position.opens or leg.rising:
+            return leg.regular
+        return self.opening.shapes(leg.segment, self.rules, position.state.system.blocks, self.accuracy.tolerance)
+
+    def _measure_powers(self, leg: Leg, position: Position) -> None:
+        def probe(length: float) -> Sequence[Array] | None:
+            weights = [np.array(_TO_ROUNDING)] * len(self.rules)
+            step = take_step(
+                position.state, leg.segment, self.rules, leg.regular, length, weights, opens=True, delicate=True
+            )
+            if step is None:
+                return None
+            return [data[shape.held :] for data, shape in zip(step.data, leg.regular, strict=True)]
+
+        self.opening.measure(leg.segment, leg.regular, probe)
+
+    def _attempt(
+        self, leg: Leg, position: Position, shapes: Sequence[Shape], length: float, arrives: bool
+    ) -> Attempt | None:
+        """Solve on the next element and measure its error. None if Newton's method fails."""
+        self._attempts_left -= 1
+        state, opens = position.state, position.opens
+        weights = self.control.newton_weights(state.system, position.scales, leg.orders, length)
+        delicate = opens and self.opening.is_delicate(leg.segment, state.system.blocks)
+        step = take_step(state, leg.segment, self.rules, shapes, length, weights, opens, delicate)
+        if step is None:
+            return None
+
+        if opens:
+            leg.unbounded = [max(-shape.exponent, 0.0) for shape in shapes]
+        elapsed = position.elapsed + length
+        shares = [(elapsed / leg.length) ** power for power in leg.unbounded]
+        measure = self.control.measure(step, position.scales, leg.orders, shares)
+        # An error made deep inside a strip has faded by its end, at least in proportion to the time since.
+        ratio = measure.ratio * min(elapsed / position.strip(leg), 1)
+
+        switches = None
+        if state.system.has_switches:
+            switches = Switches.after(position.switches, step.equations.switches(), length * shapes[0].nodes)
+        return Attempt(step, measure, ratio, arrives, switches)
+
+    def _after_rejection(
+        self,
+        leg: Leg,
+        position: Position,
+        shape: Shape,
+        rejected: Sequence[tuple[float, float]],
+        attempt: Attempt | None,
+    ) -> float:
+        """The next length to try, given the lengths and the error ratios that were `rejected`."""
+        if attempt and attempt.switches and attempt.flips and attempt.switches.overshoots(self.accuracy.tolerance):
+            return attempt.switches.length_to_flip(position.switches, self.accuracy.tolerance)
+        if not position.opens:
+            return self.sizes.after_rejection(*rejected[-1])
+        shorter = self.sizes.shorter_opening(rejected, shape, leg.length)
+        if attempt is None:
+            return shorter
+        # However slowly the error falls, the strip allows it on an element this short.
+        return max(shorter, self.sizes.within_strip(position.strip(leg), attempt.measure.ratio, attempt.length))
+
+    def _objection(self, leg: Leg, position: Position, attempt: Attempt) -> float | System | None:
+        """What stands against a step whose error is small: a shorter length, a finer mesh in space, or nothing."""
+        if attempt.switches and attempt.switches.overshoots(self.accuracy.tolerance):
+            return attempt.switches.length_to_flip(position.switches, self.accuracy.tolerance)
+        if self.accuracy.guarded:
+            found = self.guards.against_features(attempt) or self.guards.against_growth(leg, attempt)
+            if found:
+                self.log.guarded = True
+                return found
+        return self.guards.against_roughness(leg, position, attempt)
+
+    def _accept(self, leg: Leg, position: Position, attempt: Attempt) -> Position:
+        """The position after a step."""
+        step, length, scales = attempt.step, attempt.length, attempt.measure.scales
+        end = Time(leg.segment.stop) if attempt.arrives else position.state.time.plus(length)
+        state = advance(step, end, final=end == Time(self.stop))
+        if self._random is not None:
+            state = nudged(state, self.rules, self._random)
+
+        if len(positives := step.equations.positives()) and position.elapsed >= position.strip(leg):
+            self.log.positives.append((step.element.times, positives))
+        for block, scale in enumerate(scales):
+            if scale.largest.max() > failures.HUGE:
+                raise failures.overflow(state, block)
+        if end.high > self._milestone + _HEADWAY * leg.length:
+            self._attempts_left, self._milestone = _PATIENCE, end.high
+
+        if attempt.flips:
+            self._note_flip(leg, state)
+            return Position(state, scales, origin=end, switches=attempt.switches)
+        if position.opens:
+            self.guards.require_smooth(leg, attempt, self.opening.name)
+            following = self.sizes.after_opening(length, attempt.ratio, step.rules[0].shape)
+        else:
+            following = self.sizes.after_acceptance(length, attempt.ratio, position.last_length, position.elapsed)
+        return Position(state, scales, position.origin, following, length, attempt.switches)
+
+    def _note_flip(self, leg: Leg, state: State) -> None:
+        flips = self.log.flips
+        flips.append(state.time.high)
+        if len(flips) > _FLICKER and flips[-1] - flips[-_FLICKER] < _FLICKER_TIME * leg.length:
+            raise failures.stuck(state, newton_fails=False, switching=True)
+
+    def _require_positives(self) -> None:
+        """Each is judged against its largest value, which is known only now."""
+        if self.log.positives:
+            times, values = (np.concatenate(parts, axis=-1) for parts in zip(*self.log.positives, strict=True))
+            self.first_system.require_positive(values, times, self.accuracy.tolerance)

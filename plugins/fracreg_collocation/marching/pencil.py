@@ -1,0 +1,85 @@
+"""Solves the large Newton systems of an element, without forming them.
+
+The Jacobian is a sum of Kronecker products: for each operator in time, its small matrix on the nodes times a large one
+that couples the columns.
+
+Method: the large matrices are averaged over the nodes. In the eigenvectors of the highest operator's matrix the system
+then falls apart into one for each pair of complex eigenvalues, as in Radau IIA codes. That is exact for one order and
+constant coefficients. Otherwise it is a preconditioner, and Newton's method with acceleration does the rest.
+Cost: half as many complex factorisations as there are nodes, each banded, sparse or dense as its matrix allows.
+Source: Hairer and Wanner, Solving Ordinary Differential Equations II, Springer, 1996, section IV.8.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fracreg.api import Array
+from fracreg.numerics.factors import Pencil, ReducedPencil
+from fracreg.numerics.newton import Solve
+from fracreg_collocation.marching.system import Element
+
+Key = tuple[int, int]
+"""A block, and one of its operators."""
+
+
+class _Modes(NamedTuple):
+    """The time matrices of an element in the eigenvectors of one of them. Of each conjugate pair, one is kept."""
+
+    forward: Array
+    back: Sequence[Array]
+    """For each block, from the modes to its free values."""
+    factors: Mapping[Key, Array]
+    """What each operator does to each mode, perhaps by column."""
+
+
+def _modes(element: Element, lead: Key, keys: Sequence[Key]) -> _Modes:
+    def mean(matrix: Array) -> Array:
+        return np.asarray(matrix.mean(axis=0)) if matrix.ndim == 3 else matrix
+
+    # Each block's first operator is the identity, so these take its values at the nodes to its free values.
+    to_free = [np.linalg.inv(mean(matrices[0])) for matrices in element.matrices]
+    eigenvalues, vectors = np.linalg.eig(mean(element.matrices[lead[0]][lead[1]]) @ to_free[lead[0]])
+    kept = np.flatnonzero(eigenvalues.imag >= 0)
+    own = vectors[:, kept].astype(complex)
+    factors = {}
+    for block, operator in keys:  # Rayleigh quotients, which are the eigenvalues if the matrices commute.
+        factors[block, operator] = (own.conj() * (element.matrices[block][operator] @ (to_free[block] @ own))).sum(
+            axis=-2
+        )
+    doubled = own * np.where(eigenvalues[kept].imag > 0, 2, 1)
+    return _Modes(np.linalg.inv(vectors)[kept].astype(complex), [each @ doubled for each in to_free], factors)
+
+
+def factorise(
+    element: Element,
+    lead: Key,
+    keys: Sequence[Key],
+    pencil: Pencil | ReducedPencil,
+    columns: Sequence[slice],
+) -> Solve | None:
+    """From residuals by node and row to free values by node and column. `pencil` has a matrix for each of `keys`."""
+    try:
+        modes = _modes(element, lead, keys)
+    except np.linalg.LinAlgError:
+        return None
+    solvers: list[Callable[[Array], Array]] = []
+    for mode in range(len(modes.forward)):
+        weights: list[Any] = []
+        for key in keys:
+            factor = modes.factors[key][..., mode]
+            if factor.ndim:  # An order that varies in space weights each column on its own.
+                factor, by_column = np.zeros(columns[-1].stop, complex), factor
+                factor[columns[key[0]]] = by_column
+            weights.append(factor)
+        if (solver := pencil.factorise(weights)) is None:
+            return None
+        solvers.append(solver)
+
+    def solve(residual: Array) -> Array:
+        solved = np.array([solver(mode) for solver, mode in zip(solvers, modes.forward @ residual, strict=True)])
+        parts = [(back @ solved[:, own]).real for back, own in zip(modes.back, columns, strict=True)]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    return solve

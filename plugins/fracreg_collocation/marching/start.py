@@ -1,0 +1,198 @@
+"""The shapes of the first element after a singular point.
+
+There a solution is a series in powers of the elapsed time. The leading power is usually the equation's order. Where a
+formula is infinite or jumps it is measured instead: on a tiny element only the leading terms count, so the solution
+scales with the length by exactly that power. The later powers exceed it by sums of the gaps between the orders.
+
+Method: the stretch is the one with which polynomials follow all those powers over the longest element, by the known
+Chebyshev coefficients of a power. A poor choice costs steps and nothing else, since the error control is the same.
+Source: Lubich, Math. Comp. 41, 1983, for the series.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import combinations
+
+import numpy as np
+from scipy.special import gammaln
+
+from fracreg.api import Array, Expr, Problem, RunError
+from fracreg.language.functions import DIVIDE, POWERS, REAL_POWER
+from fracreg.language.program import evaluate
+from fracreg.language.switches import linear_zero
+from fracreg.numerics.orders import ROUNDING
+from fracreg_collocation.marching.rules import Rules
+from fracreg_collocation.marching.segments import Segment
+from fracreg_collocation.marching.shapes import Shape, radau_nodes
+from fracreg_collocation.marching.system import Block
+
+_PROBES = (1e-130, 1e-140)
+"""The shares of a segment at which a power is measured. Powers that differ by 0.1 are then 13 decades apart."""
+_PROBE_SPAN = math.log(_PROBES[0] / _PROBES[1])
+_CONTINUOUS = 1e-6
+"""A power this close above a whole number is that of a jump."""
+_DIGITS = 11
+"""Of a measured power."""
+_NEAREST_NODE = 1e-140
+"""Of the element. With the shortest elements, a lower stretch would carry the first node below the range of floats."""
+_DIVISORS = (1, 2, 3, 4, 6)
+_SUMMANDS, _MOST_POWERS = 4, 48
+"""The later powers that are weighed: the lowest of those that are sums of so many gaps."""
+_SHIFTS = (0, 1, 2)
+"""The exponent may be lowered by so many stretches, which brings powers just above it within reach."""
+
+_BESIDE = 1e-13
+"""A formula that is far larger this share of a time later is 0 at that time, but for rounding."""
+
+Probe = Callable[[float], Sequence[Array] | None]
+"""Solves on a regular element of some length at the singular point, and gives each block's free values."""
+
+
+def _pole_of(node: Expr) -> Expr | None:
+    """The expression at whose zeros a node is infinite, if it can be."""
+    if node.content is DIVIDE and not node.args[1].is_number:
+        return node.args[1]
+    if node.function in POWERS and not node.args[1].value >= 0:
+        return node.args[0]
+    return None
+
+
+class Opening:
+    """Chooses the shapes of first elements for one problem. What it has measured serves all passes."""
+
+    def __init__(self, problem: Problem) -> None:
+        assert problem.time is not None
+        self.problem, self.name = problem, problem.names[problem.time]
+        self.start = problem.axes[problem.time].start
+        self.measured: dict[float, Sequence[float]] = {}
+        """Each block's leading power, by the start of the segment. It is infinite where there is nothing to measure."""
+        self.lengths: dict[float, float] = {}
+        """The length that the first element last had, by the time of its singular point."""
+        self._last_measured: Sequence[float] | None = None
+        nodes = problem.analysis.nodes
+        self._poles = [pole for node in nodes if (pole := _pole_of(node)) and self.name in pole.names]
+        self._roots: dict[float, set[float]] = {}
+        """The fractional powers of the distance from each point that the formulas hold."""
+        for node in nodes:
+            if node.content is REAL_POWER and node.args[1].is_number and (line := linear_zero(node.args[0], self.name)):
+                self._roots.setdefault(line[0], set()).add(abs(node.args[1].value))
+        self._autonomous = not any(self.name in node.names for node in nodes)
+        orders = [problem.analysis.order(name, problem.time) for name in problem.unknowns]
+        self._unusual = 0 in orders or problem.analysis.differentiates_jumps(problem.time)
+        self._unusual |= any(node.kind == "known" for node in nodes)
+
+    def has_pole(self, time: float) -> bool:
+        """Whether a formula may be infinite at a time."""
+        for pole in self._poles:
+            if pole.has_terms or pole.names != {self.name}:
+                if time == self.start:
+                    return True
+            elif (
+                abs(evaluate(pole, {self.name: time}))
+                <= abs(evaluate(pole, {self.name: time + _BESIDE * abs(time)})) / 2
+            ):
+                return True
+        return False
+
+    def should_measure(self, time: float, struggling: bool) -> bool:
+        """Whether a leading power may be lower than the order. If it was at the last point, it is first tried again."""
+        if time in self.measured:
+            return False
+        return self.has_pole(time) or (self._unusual and (struggling or time == self.start))
+
+    def is_delicate(self, segment: Segment, blocks: Sequence[Block]) -> bool:
+        """Whether small errors in the formulas near a segment's start would be magnified."""
+        return any(block.only_integrated for block in blocks) or (
+            segment.start in self.measured and self.has_pole(segment.start)
+        )
+
+    def measure(self, segment: Segment, regular: Sequence[Shape], probe: Probe) -> None:
+        """Find each block's leading power at the start of a segment."""
+        longer, shorter = (probe(share * (segment.stop - segment.start)) for share in _PROBES)
+        powers = [math.inf] * len(regular)
+        if longer is not None and shorter is not None:
+            for index, shape in enumerate(regular):
+                ratios = np.abs(longer[index]).max(axis=0) / np.abs(shorter[index]).max(axis=0)
+                found = shape.lead + np.log(ratios[np.isfinite(ratios) & (ratios > 0)]) / _PROBE_SPAN
+                powers[index] = round(self._leading(found, shape.lead), _DIGITS)
+        self.measured[segment.start] = self._last_measured = powers
+
+    def _leading(self, powers: Array, lead: int) -> float:
+        """A block's leading power, from those of its columns."""
+        if self.problem.space is None:
+            return float(powers.min(initial=math.inf))
+        # In space, the values at the ends jump to meet their conditions, and some others are only rounding.
+        continuous = np.sort(powers[powers > lead - 1 + _CONTINUOUS])
+        return float(continuous[len(continuous) // 2]) if len(continuous) else math.inf
+
+    def shapes(
+        self, segment: Segment, rules: Sequence[Rules], blocks: Sequence[Block], tolerance: float
+    ) -> list[Shape]:
+        """Each block's shape on the first element after a singular point in a segment."""
+        measured = self.measured.get(segment.start) or self._last_measured or [math.inf] * len(rules)
+        orders = sorted(set(segment.orders.values()))
+        gaps = {high - low for low, high in combinations(orders, 2)} | self._roots.get(segment.start, set())
+        leading = []
+        for block, own, found in zip(blocks, rules, measured, strict=True):
+            lead, order = own.lead(segment), max(segment.orders[each] for each in own.operators)
+            if own.varies and order < lead - 1 + _CONTINUOUS:
+                # The order is only just rising through an integer, so near the start nothing fixes the lead derivative.
+                return [each.shape(segment) for each in rules]
+            if found <= order - 1 and lead > 0:
+                raise RunError(
+                    f"a term of the equations is not integrable at {self.name} = {segment.start:.6g}, so "
+                    f"{block.unknowns[0]} cannot go on from its value there. Check the terms that are infinite there."
+                )
+            # At the very start the measured power is the leading one. Later, the incoming slope also goes on.
+            power = min(lead, found if found < math.inf and segment.start == self.start else min(found, order))
+            if found < math.inf:
+                gaps |= {abs(found - power), abs(found - order)}
+            if segment.start != self.start:
+                gaps.add(lead - power)
+            if lead > 1 or not self._autonomous or segment.start != self.start:
+                gaps.add(1.0)
+            leading.append((power, lead))
+
+        key = tuple(sorted({round(gap, _DIGITS) for gap in gaps if gap > 10**-_DIGITS}))
+        stretch, shift = _best_stretch(tuple(sorted(set(leading))), key, rules[0].count, tolerance)
+        exponents = [_lowered(power, lead, stretch, shift) for power, lead in leading]
+        return [own.shape(segment, exponent, stretch) for own, exponent in zip(rules, exponents, strict=True)]
+
+
+def _lowered(power: float, lead: int, stretch: float, shift: int) -> float:
+    """A leading power less some stretches, as long as the levels below the lead stay continuous."""
+    room = math.floor((power - (lead - 1)) / stretch - 0.5) if lead > 0 else 0
+    return power - stretch * max(min(shift, room), 0)
+
+
+@lru_cache(maxsize=256)
+def _best_stretch(
+    leading: tuple[tuple[float, int], ...], gaps: tuple[float, ...], count: int, tolerance: float
+) -> tuple[float, int]:
+    """The stretch and the shift for blocks with these leading powers and orders."""
+    if all(gap % 1 == 0 for gap in gaps) and all(power % 1 == 0 for power, _ in leading):
+        return 1.0, 0
+    sums = np.zeros(1)
+    for _ in range(_SUMMANDS):
+        sums = np.unique(np.append(sums, np.add.outer(sums, gaps)).round(_DIGITS))[:_MOST_POWERS]
+    least = math.log(radau_nodes(count)[0], _NEAREST_NODE)
+    stretches = np.unique(np.divide.outer(gaps or (1.0,), _DIVISORS).clip(least, 1))
+
+    choices = [(stretch, shift) for shift in _SHIFTS for stretch in stretches.tolist()]
+    reach = np.zeros(len(choices))  # The logarithm of the longest element with each choice, at most 0.
+    for power, lead in leading:
+        lowered = np.array([[power - _lowered(power, lead, *choice)] for choice in choices])
+        degrees = ((sums + lowered) / np.tile(stretches, len(_SHIFTS))[:, None]).round(_DIGITS - 3)
+        # The logarithm of the last Chebyshev coefficient of r^degree on [0, 1], and of the term's own factor.
+        tails = (
+            gammaln(2 * degrees + 1)
+            - gammaln(degrees + count)
+            - gammaln(degrees - count + 2)
+            + (1 - 2 * degrees) * math.log(2)
+        )
+        tails = tails - gammaln(1 + sums) + math.log(count)
+        lengths = (math.log(tolerance) - tails) / np.maximum(sums + max(power, 0), ROUNDING)
+        reach = np.minimum(reach, lengths.min(axis=1))
+    # Among equals, the highest stretch and the lowest shift keep the nodes furthest from the singular point.
+    return max(zip(reach.tolist(), choices, strict=True), key=lambda pair: (pair[0], pair[1][0], -pair[1][1]))[1]

@@ -1,0 +1,158 @@
+"""Successive solutions of one problem, each on a finer mesh that shares no edges with the last but its breakpoints."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fracreg.api import Array, Problem
+from fracreg_collocation.fluxes import integrated
+from fracreg_collocation.marching.control import NEWTON_MARGIN, Accuracy
+from fracreg_collocation.marching.history import Piece
+from fracreg_collocation.marching.march import March
+from fracreg_collocation.marching.ordinary import OrdinarySystem
+from fracreg_collocation.marching.position import Log
+from fracreg_collocation.marching.start import Opening
+from fracreg_collocation.marching.step import State, edges_of, pieces_of
+from fracreg_collocation.marching.system import System
+from fracreg_collocation.solution import CollocationSolution, Strip, Zoom
+
+_PHASE = 0.382
+"""By which each pass shifts its ladder of lengths. With the golden section, no two passes share one."""
+_MAGNIFYING = 5.0
+"""Errors that can be magnified by more than exp of this call for the precautions of later passes."""
+_LOWEST_FLOOR = 1e-280
+_FAR_APART = 100
+
+
+class Focus(NamedTuple):
+    """The part of a problem that a solution for a strip is about."""
+
+    stop: float | None = None
+    """The end of time."""
+    wall: float | None = None
+    wall_strip: float | None = None
+    """A wall of the fractional Laplacian, and the share of the width next to it that may be left unresolved."""
+
+
+class Passes(ABC):
+    """Solves a problem more finely each time it is asked."""
+
+    shares: Sequence[float]
+    """Of the tolerance, to which each pass works."""
+
+    def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom) -> None:
+        self.problem, self.tolerance, self.focus, self.zoom = problem, tolerance, focus, zoom
+        self.flips: list[float] = []
+        """The times at which a switch in the unknowns has flipped, in any pass."""
+        self.growth = 0.0
+        """The logarithm of the most by which an error can be magnified."""
+        self.own_error = 0.0
+        """What the last pass knows of its own relative error, which no comparison would show."""
+        self.disagreement = 0.0
+        """The relative difference between the last two passes."""
+        self.caveat = ""
+        """Why a pass worked to less than it was asked."""
+
+    @abstractmethod
+    def solve(self, index: int) -> CollocationSolution:
+        """The pass with this number."""
+
+    @property
+    def magnifies(self) -> bool:
+        """Whether small errors can grow into large ones."""
+        return self.growth > _MAGNIFYING
+
+
+def time_series(pieces: Sequence[Piece]) -> tuple[Array, Array]:
+    """A block's coefficients by element, term and column, and each element's form."""
+    first = pieces[0].shape
+    taylor = (
+        max(piece.shape.lead for piece in pieces if not piece.shape.is_regular)
+        if not all(piece.shape.is_regular for piece in pieces)
+        else 0
+    )
+    series = np.empty((len(pieces), first.count + 1 + taylor, pieces[0].data.shape[1]))
+    forms = np.empty((len(pieces), 3))
+    for index, piece in enumerate(pieces):
+        series[index] = piece.shape.coefficients(taylor).at(piece.length) @ piece.data
+        forms[index] = piece.shape.series(0)[0], piece.shape.stretch, taylor
+    return series, forms
+
+
+class Marched(Passes):
+    """For a problem that evolves."""
+
+    def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom) -> None:
+        super().__init__(problem, tolerance, focus, zoom)
+        assert problem.time is not None
+        self.time = problem.time
+        self.stop = problem.axes[self.time].stop if focus.stop is None else focus.stop
+        self.log: Log | None = None
+        self.guards = True
+
+    def march(self, system: System, opening: Opening, index: int, count: int, tolerance: float) -> State:
+        """One pass, with whatever precautions the earlier ones showed a need for."""
+        # Growth from far below the tolerance shows as passes that fail, or that differ by far more than the tolerance.
+        failed = self.log is not None and not self.log.sizes
+        follows_decay = self.magnifies and (failed or self.disagreement > _FAR_APART * self.tolerance or index > 2)
+        expected = self.log.sizes if self.log and self.log.sizes else None
+        accuracy = Accuracy(
+            count,
+            tolerance,
+            max(math.exp(-self.growth), _LOWEST_FLOOR) if follows_decay else 1.0,
+            phase=index * _PHASE % 1,
+            expected=expected,
+            guarded=self.guards or index > 1,
+            nudges=self.magnifies,
+        )
+        march = March(system, opening, accuracy, self.stop)
+        self.log = march.log
+        if not self.problem.analysis.is_linear:  # Two passes may stop Newton's method at the same iterate.
+            self.own_error = tolerance / NEWTON_MARGIN
+        try:
+            return march.run()
+        finally:
+            self.guards = march.log.guarded
+            self.growth = max(self.growth, march.log.growth)
+            self.flips += march.log.flips
+
+    def solution(
+        self, edges: Sequence[Array], series: Mapping[str, Array], forms: Mapping[str, Array], finer: float
+    ) -> CollocationSolution:
+        """With the strips that the last pass left."""
+        assert self.log is not None
+        solution = CollocationSolution(self.problem, edges, series, forms, self.zoom)
+        solution.strips = [Strip(self.time, point, length, finer) for point, length in self.log.strips.items()]
+        return solution
+
+
+class Ordinary(Marched):
+    """For a problem in time alone."""
+
+    shares = (1.0, 0.05, 1e-3, 1e-5, 1e-8)
+    _MORE_NODES = (0, 3, 4, 5, 6)
+    _SPARE_NODES, _LEAST_NODES, _MOST_NODES = 6, 10, 18
+    """The nodes are the tolerance's digits and some more, within these. Each costs little beside a step's overhead."""
+
+    def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom) -> None:
+        super().__init__(problem, tolerance, focus, zoom)
+        restated = integrated(problem, self.time)
+        self.system, self.opening = OrdinarySystem(restated, tolerance), Opening(restated)
+        self.count = min(max(round(self._SPARE_NODES - math.log10(tolerance)), self._LEAST_NODES), self._MOST_NODES)
+
+    def solve(self, index: int) -> CollocationSolution:
+        """With more nodes and a lower tolerance each time."""
+        state = self.march(
+            self.system, self.opening, index, self.count + self._MORE_NODES[index], self.tolerance * self.shares[index]
+        )
+        series: dict[str, Array] = {}
+        forms: dict[str, Array] = {}
+        for number, block in enumerate(self.system.blocks):
+            if any(name in self.problem.outputs for name in block.unknowns):
+                own, form = time_series(pieces_of(state, number))
+                series |= {name: own[..., column] for column, name in enumerate(block.unknowns)}
+                forms |= dict.fromkeys(block.unknowns, form)
+        return self.solution([edges_of(state)], series, forms, self.system.resolution)

@@ -1,0 +1,222 @@
+"""The solution that collocation returns."""
+
+import copy
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fracreg.api import Array, PiecewiseSolution, Problem, RunError, Solution, evaluate
+from fracreg.numerics.legendre import vandermonde
+from fracreg.numerics.mesh import Mesh
+
+_JUST_AFTER = 1e-30
+"""The share of a first element at which an unbounded unknown's sign is read."""
+_DECADES = 10.0 ** -np.arange(1, 13)
+"""The shares of a first element at which it is judged."""
+_ROUNDED_START = 1e-7
+"""Closer to a singular point than this share of its size, the rounding of that point shows in the solution."""
+
+
+class Strip(NamedTuple):
+    """A thin stretch of one axis, next to a singular point, in which a solution is not resolved."""
+
+    axis: int
+    point: float
+    reach: float
+    """From the point to the strip's other edge, with its sign."""
+    finer: float
+    """The share of that which a solution for this strip leaves unresolved in its turn."""
+
+    def depths(self, points: Array) -> Array:
+        """For each point, 0 if it is outside, and otherwise how many finer solutions it takes to reach it."""
+        shares = (points - self.point) / self.reach
+        inside = (shares > 0) & (shares < 1)
+        return np.where(inside, np.ceil(np.log(np.where(inside, shares, 1)) / np.log(self.finer)), 0).astype(int)
+
+
+Zoom = Callable[[Problem, Strip, int, float], Solution]
+"""Solves a problem again for some depth of a strip, to a tolerance."""
+
+
+class CollocationSolution(PiecewiseSolution):
+    """A Legendre series on each element, apart from those that start at a singular point in time.
+
+    On those, an unknown is a Taylor polynomial plus s^exponent times a series in s^stretch, with s from 0 to 1.
+    So along time the coefficients are the series' and then the polynomial's, and `forms` has each element's exponent
+    and stretch. Values in a strip are solved for when they are first asked for.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        edges: Sequence[Array],
+        coefficients: Mapping[str, Array],
+        forms: Mapping[str, Array],
+        zoom: Zoom,
+    ) -> None:
+        super().__init__(problem, edges, coefficients)
+        self.forms, self.zoom = dict(forms), zoom
+        self.strips: list[Strip] = []
+        self.tolerance = 0.0
+        """That was asked for, and that a strip is solved to."""
+        self.origin = 0.0
+        """What the edges in space are measured from."""
+        self.plan: Any = None
+        """The mesh in space, for the solution of a nearly equal problem to reuse."""
+        self._zoomed: dict[tuple[Strip, int], Solution | str] = {}
+
+    def state(self) -> dict[str, Array]:
+        """The edges, the coefficients, the forms and the strips."""
+        forms = {f"forms/{name}": self.forms[name] for name in self.problem.outputs if name in self.forms}
+        strips = np.array([(*strip, self.tolerance) for strip in self.strips]).reshape(-1, len(Strip._fields) + 1)
+        return super().state() | forms | {"strips": strips}
+
+    @classmethod
+    def restore_with(cls, problem: Problem, state: Mapping[str, Array], zoom: Zoom) -> Self:
+        """The inverse of `state`."""
+        plain = PiecewiseSolution.restore(problem, state)
+        forms = {name: state[f"forms/{name}"] for name in problem.outputs if f"forms/{name}" in state}
+        solution = cls(problem, plain.edge_parts, plain.coefficients, forms, zoom)
+        for axis, point, reach, finer, solution.tolerance in state["strips"].tolist():
+            solution.strips.append(Strip(int(axis), point, reach, finer))
+        return solution
+
+    def functions(self, unknown: str, axis: int, points: Array) -> tuple[Array, Array]:
+        """Along time, the series' polynomials and then the Taylor polynomial's powers."""
+        if axis != self.problem.time:
+            return super().functions(unknown, axis, points - self.origin if self.origin else points)
+        element, share = self.locate(axis, points)
+        exponent, stretch, _ = self.forms[unknown][element].T
+        width, terms = self.coefficients[unknown].shape[2 * axis + 1], int(self.forms[unknown][0, 2])
+        table = np.empty((len(points), width))
+        with np.errstate(divide="ignore"):
+            table[:, : width - terms] = vandermonde(2 * share**stretch - 1, width - terms) * (share**exponent)[:, None]
+        table[:, width - terms :] = share[:, None] ** np.arange(terms)
+        return element, table
+
+    def unresolved(self, unknown: str, points: Sequence[Array]) -> Array:
+        """On a tensor grid, as its own elements have it, whatever the strips and the initial values."""
+        return super().on_grid(unknown, points)
+
+    def _exceptions(self, axis: int, points: Array) -> list[tuple[Array, Solution | str | None]]:
+        """The points of an axis whose values come from elsewhere: a finer solution, or with None the initial values."""
+        found: list[tuple[Array, Solution | str | None]] = []
+        for strip in self.strips:
+            if strip.axis == axis and (depths := strip.depths(points)).any():
+                found += [
+                    (depths == depth, self._zoom(strip, depth)) for depth in np.unique(depths[depths > 0]).tolist()
+                ]
+        if axis == self.problem.time and (at_start := points <= self.problem.axes[axis].start).any():
+            found.append((at_start, None))
+        return found
+
+    def _zoom(self, strip: Strip, depth: int) -> Solution | str:
+        """The solution in part of a strip, or why there is none."""
+        if (strip, depth) not in self._zoomed:
+            name = self.problem.names[strip.axis]
+            distance = abs(strip.reach) * strip.finer ** (depth - 1)
+            complaint = f"within {distance:.1g} of {name} = {strip.point:g}, the solution cannot be resolved"
+            try:
+                found = self.zoom(self.problem, strip, depth, self.tolerance)
+            except RunError as error:
+                self._zoomed[strip, depth] = f"{complaint}: {error}"
+            else:
+                sound = (found.error_estimate or 0) <= self._allowed_error() or (
+                    found.relative_estimate or 0
+                ) <= self.tolerance
+                self._zoomed[strip, depth] = found if sound else f"{complaint} to the tolerance."
+        return self._zoomed[strip, depth]
+
+    def _allowed_error(self) -> float:
+        """The tolerance times the size that this solution's own estimate was measured against."""
+        return self.tolerance * (self.error_estimate or 0) / (self.relative_estimate or 1)
+
+    def _from_elsewhere(self, source: Solution | str | None, unknown: str, points: Sequence[Array], grid: bool) -> Any:
+        if isinstance(source, str):
+            warnings.warn(f"{source} Those values are NaN.", RuntimeWarning, stacklevel=5)
+            return np.nan
+        if source is not None:
+            return source.on_grid(unknown, points) if grid else source.values(unknown, points)
+        coordinates = np.ix_(*points) if grid else points
+        return evaluate(self.problem.initial[unknown, 0], dict(zip(self.problem.names, coordinates, strict=True)))
+
+    def values(self, unknown: str, points: Sequence[Array]) -> Array:
+        """At scattered points."""
+        with np.errstate(invalid="ignore"):
+            values = super().values(unknown, points)
+        for axis, along in enumerate(points):
+            for chosen, source in self._exceptions(axis, along):
+                if source is not None or (unknown, 0) in self.problem.initial:
+                    values[chosen] = self._from_elsewhere(
+                        source, unknown, [each[chosen] for each in points], grid=False
+                    )
+        return self._with_infinite_start(unknown, points, values) if unknown in self.forms else values
+
+    def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
+        """On a tensor grid."""
+        if len(points) == 1:
+            return self[unknown](points[0])
+        with np.errstate(invalid="ignore"):
+            values = super().on_grid(unknown, points)
+        outside = np.isnan(values)
+        for axis, along in enumerate(points):
+            for chosen, source in self._exceptions(axis, along):
+                if source is not None or (unknown, 0) in self.problem.initial:
+                    part = [each[chosen] if index == axis else each for index, each in enumerate(points)]
+                    values[(slice(None),) * axis + (chosen,)] = self._from_elsewhere(source, unknown, part, grid=True)
+        return np.where(outside, np.nan, values)
+
+    def integral(self, unknown: str, times: Array | None = None) -> Array:
+        """A strip in space adds too little to need a finer solution."""
+        outline = copy.copy(self)
+        outline.strips = [strip for strip in self.strips if strip.axis == self.problem.time]
+        return PiecewiseSolution.integral(outline, unknown, times)
+
+    def _with_infinite_start(self, unknown: str, points: Sequence[Array], values: Array) -> Array:
+        """An unbounded unknown is infinite at the start, with the sign that it has just after."""
+        time = self.problem.time
+        if time is None or self.forms[unknown][0, 0] >= 0 or (unknown, 0) in self.problem.initial:
+            return values
+        at_start = points[time] <= self.problem.axes[time].start
+        just_after = [each[at_start] for each in points]
+        just_after[time] = np.full(
+            at_start.sum(), np.nextafter(self.edges[time][0], np.inf) + _JUST_AFTER * np.diff(self.edges[time][:2])
+        )
+        values[at_start] = np.copysign(np.inf, super().values(unknown, just_after))
+        return values
+
+    def doubt_at(self, points: Sequence[Array]) -> str:
+        """Why a strip that holds some of the points could not be solved."""
+        sources = [source for axis, along in enumerate(points) for _, source in self._exceptions(axis, along)]
+        return next((source for source in sources if isinstance(source, str)), "")
+
+    def telling_points(self, axis: int) -> Array:
+        """Those outside its strips."""
+        points = super().telling_points(axis)
+        if axis == self.problem.time:  # A first element holds decades of a singular start.
+            firsts, edges = self.singular_elements(), self.edges[axis]
+            starts, offsets = np.broadcast_arrays(edges[firsts, None], np.diff(edges)[firsts, None] * _DECADES)
+            points = np.union1d(points, (starts + offsets)[offsets > _ROUNDED_START * np.abs(starts)])
+        return self.readily_known(axis, points)
+
+    def singular_elements(self) -> Array:
+        """The elements in time that are no plain series."""
+        forms = {id(form): form for form in self.forms.values()}.values()
+        return np.flatnonzero(np.any([(form[:, 0] != 0) | (form[:, 1] != 1) for form in forms], axis=0))
+
+    def initial_size(self, unknown: str) -> float:
+        """The largest magnitude of an unknown's initial value, which a strip may hide."""
+        value = self.problem.initial.get((unknown, 0))
+        if value is None or self.problem.space is None:
+            return abs(value.value) if value else 0.0
+        points = Mesh(self.edges[self.problem.space], 3).nodes + self.origin
+        return float(np.nan_to_num(np.abs(evaluate(value, {self.problem.names[self.problem.space]: points}))).max())
+
+    def readily_known(self, axis: int, points: Array) -> Array:
+        """Those of some points that need no finer solution."""
+        for strip in self.strips:
+            if strip.axis == axis:
+                points = points[strip.depths(points) == 0]
+        return points

@@ -1,0 +1,144 @@
+"""The first mesh along the axis of space, from the formulas alone.
+
+It has edges at the breakpoints and at the narrow features, is graded toward the points where an operator makes every
+solution singular, and is divided until its polynomials follow the initial values and the coefficients.
+"""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from fracreg.api import Array, Expr, Problem, evaluate
+from fracreg.language.features import Audit, is_sharp
+from fracreg.numerics import legendre
+from fracreg.numerics.grading import graded
+from fracreg_collocation.space.layout import SHORTEST, Layout
+from fracreg_collocation.space.roughness import SINGULAR, tails
+
+WALL_STRIP = 1e-4
+"""The share of the width, next to a wall of the fractional Laplacian, that a mesh leaves for a finer one."""
+_SPARE_POINTS = {"steady": 4, "evolving": 2}
+_LEAST_COUNT, _MOST_COUNT = 7, 15
+"""The degree is the tolerance's digits and a few more, within these."""
+_LOCAL_REACH = 1e3
+"""Of the tails, in widths, if there are no jumps to reach them. They are extended if the solution gets there."""
+_FAINT = 1e-12
+"""Data down to this share of their peak must lie inside the mesh."""
+_ROUNDS = 40
+_MOST_ELEMENTS = 400
+_COEFFICIENT_SHARE = 0.03
+"""Times the root of the tolerance, for a coefficient's last terms: Gauss rules square the error of the interpolant."""
+_NARROW = 0.01
+"""An initial error on an element below this share of the width counts in proportion, since it soon spreads."""
+_LEAST_ORDER = 0.1
+"""Below it, grading for a memory would pass the range of floats."""
+_SHORTEST_FOLLOWED = 1e-12
+"""The share of the width down to which a coefficient is followed."""
+
+
+def first_layout(problem: Problem, tolerance: float, origin: float = 0.0) -> Layout:
+    """A mesh to start from."""
+    analysis, space = problem.analysis, problem.domain.line
+    axis, bulk = problem.axes[space], analysis.extent()
+    spare = _SPARE_POINTS["steady" if problem.time is None else "evolving"]
+    count = int(np.clip(round(-math.log10(tolerance)) + spare, _LEAST_COUNT, _MOST_COUNT))
+    fixed = np.union1d(axis.finite_ends, analysis.breakpoints[space]) - origin
+    edges = np.union1d(fixed, np.array(bulk) - origin)
+    if len(edges) == 2:
+        edges = np.linspace(edges[0], edges[1], 3)
+    layout = Layout(axis, edges, count, fixed, bulk, origin)
+    if not axis.bounded:
+        faint = (
+            max(abs(end - sum(bulk) / 2) for end in analysis.extent(_FAINT)) if not analysis.laplacian_order() else 0
+        )
+        layout = layout.reaching(max(tail_reach(problem, layout, tolerance), 2 * faint))
+    marks = analysis.landmarks[space] - origin
+    layout = layout.with_edges(marks[(marks > layout.edges[0]) & (marks < layout.edges[-1])]) or layout
+    return _following_formulas(problem, graded_for_operators(problem, layout, tolerance), tolerance)
+
+
+def tail_reach(problem: Problem, layout: Layout, tolerance: float) -> float:
+    """The distance beyond which the mass is within the tolerance."""
+    if problem.analysis.laplacian_order():
+        return float(layout.width * tolerance ** (-1 / problem.analysis.tail_order()))
+    return _LOCAL_REACH * layout.width
+
+
+def graded_for_operators(problem: Problem, layout: Layout, tolerance: float) -> Layout:
+    """Graded toward the walls of a fractional Laplacian, and after every point from which a memory starts anew."""
+    analysis, space = problem.analysis, problem.domain.line
+    if analysis.laplacian_order():
+        for wall in layout.axis.finite_ends:
+            layout = graded_toward(layout, wall, tolerance, 1 if wall == layout.axis.start else -1)
+    if analysis.has_memory(space):
+        where = {axis.name: axis.start for axis in problem.axes}
+        order = max(float(evaluate(operator.order, where)) for operator in analysis.operators(space))
+        for point in layout.fixed[:-1].tolist():
+            layout = graded_toward(layout, point + layout.origin, tolerance ** (1 / np.clip(order, _LEAST_ORDER, 1)), 1)
+    return layout
+
+
+def graded_toward(layout: Layout, point: float, share: float, side: int) -> Layout:
+    """With the element on one side of an edge graded down to a share of the width."""
+    point -= layout.origin
+    other = layout.edges[np.searchsorted(layout.edges, point) + side]
+    smallest = max(share * layout.width, 10 * SHORTEST * abs(point))
+    return layout.with_edges(graded(point, other, smallest / abs(other - point))) or layout
+
+
+def _following_formulas(problem: Problem, layout: Layout, tolerance: float) -> Layout:
+    """Divided until polynomials follow the initial values and the coefficients, and no feature hides in an element."""
+    analysis, name = problem.analysis, layout.axis.name
+    sharp = [node for node in analysis.nodes if is_sharp(node) and name in node.names and not node.has_terms]
+    starts = [value for value in problem.initial.values() if name in value.names]
+    times = {}
+    if problem.time is not None:
+        moments = np.append(analysis.landmarks[problem.time], problem.axes[problem.time].start)
+        times[problem.names[problem.time]] = moments[:, None, None]
+    audit = Audit([node for node in sharp if node.names == {name}])
+
+    for _ in range(_ROUNDS):
+        found = [_excess_of_start(layout, each, tolerance) for each in starts]
+        found += [_excess_of_coefficient(layout, each, times, tolerance) for each in sharp]
+        finer = None
+        if found:
+            excess, singular = zip(*found, strict=True)
+            finer = layout.split(np.max(excess, axis=0), np.any(singular, axis=0))
+        if finer is None and audit:
+            finer = layout.split_at(audit.hidden([layout.side(legendre.gauss(layout.count + 1)[0])]))
+        if finer is None or len(finer) > _MOST_ELEMENTS:
+            break
+        layout = finer
+    return layout
+
+
+def _interpolated(layout: Layout, formula: Expr, times: Mapping[str, Array]) -> tuple[Array, Array, Array]:
+    """By element: a formula's last coefficients, whether they barely fall, and its size. All are 0 where it is NaN."""
+    size = layout.count + 1
+    where = {**times, layout.axis.name: layout.points(legendre.gauss(size)[0])}
+    values = evaluate(formula, where).reshape(-1, len(layout), size)
+    values = np.where(np.isfinite(values).all(axis=(0, 2), keepdims=True), values, 0)
+    tail, variation = tails(values @ legendre.analysis(size).T)
+    return tail, tail > SINGULAR * variation, np.abs(values).max(axis=(0, 2)) + np.finfo(float).tiny
+
+
+def _excess_of_start(layout: Layout, formula: Expr, tolerance: float) -> tuple[Array, Array]:
+    """By element, an initial value's error over the allowed one, and whether it looks singular."""
+    tail, singular, sizes = _interpolated(layout, formula, {})
+    narrowness = np.minimum(1, layout.lengths / (_NARROW * layout.width))
+    return narrowness * tail / sizes.max() / tolerance, singular
+
+
+def _excess_of_coefficient(
+    layout: Layout, formula: Expr, times: Mapping[str, Array], tolerance: float
+) -> tuple[Array, Array]:
+    """The same for a coefficient. It is let off where it is infinite, and far out, where it may grow or oscillate."""
+    tail, singular, sizes = _interpolated(layout, formula, times)
+    at_edges = evaluate(formula, {**times, layout.axis.name: layout.edges + layout.origin})
+    finite = np.asarray(np.isfinite(at_edges).reshape(-1, len(layout) + 1).all(axis=0))
+    in_bulk = layout.lengths <= layout.width
+    counted = finite[1:] & finite[:-1] & in_bulk & (layout.lengths > _SHORTEST_FOLLOWED * layout.width)
+    typical = sizes[in_bulk].max() if finite.all() else np.median(sizes)
+    allowed = _COEFFICIENT_SHARE * math.sqrt(tolerance)
+    return np.where(counted, tail / np.maximum(sizes, typical) / allowed, 0), singular

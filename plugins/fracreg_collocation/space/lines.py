@@ -1,0 +1,334 @@
+"""The collocation equations on one element of time, for all the points in space at once: the method of lines.
+
+Method: Newton's method with acceleration, on the factors of `pencil`. Those are kept from step to step if the
+equations are linear and do not change with time.
+Cost: a few banded factorisations and some ten residuals for each step.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fracreg.api import Array, Expr, Laplacian, RunError, evaluate
+from fracreg.language.features import Side
+from fracreg.language.operators import Operator
+from fracreg.language.survey import highest_value
+from fracreg.model.checks import require_real
+from fracreg.numerics import legendre
+from fracreg.numerics.factors import Pencil, ReducedPencil
+from fracreg.numerics.newton import Newton, Solve, finite
+from fracreg_collocation.marching import pencil
+from fracreg_collocation.marching.formulas import Clock
+from fracreg_collocation.marching.growth import Symbol, fastest_growing
+from fracreg_collocation.marching.ordinary import blocks_of
+from fracreg_collocation.marching.system import NOTHING, Element, Equations, Growth, System
+from fracreg_collocation.space.layout import Layout
+from fracreg_collocation.space.roughness import Roughness
+from fracreg_collocation.space.rows import Formulation
+
+TIME_STRIP = 1e-4
+"""The share of a segment, at its start, that is left for a finer solution. Where the initial values disagree with the
+conditions, a layer there is as thin as the root of the time, and no mesh follows it all the way down."""
+_ITERATIONS, _ACCELERATION = 40, 8
+_KEPT_FACTORS = 4
+_LEAST_REDUCED = 100
+"""States. Below, a dense LU costs less than the overhead of a step."""
+_SPACE_SHARE = 0.3
+"""Of the error allowed in time. The last coefficients overstate the error less in space."""
+_NEGATIVE = 10
+"""Times the tolerance and its largest value, by which a diffusivity or the base of a root may be negative."""
+_BELOW_TOLERANCE = 1e-3
+"""The share of the tolerance that Newton's method may leave in an unknown that has only just become other than 0."""
+_WAVENUMBERS = 8
+_GROWTH_POINTS = 48
+_MOST_GROWTH_STEPS = 2000
+"""Frozen coefficients overstate growth where drift or diffusion carries a mode away, so they may force only so many."""
+
+
+class TooFine(Exception):
+    """A solution needs more states than are allowed."""
+
+
+class LinesSystem(System):
+    """Each unknown is a block, whose columns are its state in space."""
+
+    resolution, has_switches = TIME_STRIP, False
+
+    def __init__(
+        self, formulation: Formulation, clock: Clock, layout: Layout, most_states: int, adapt: bool = True
+    ) -> None:
+        self.formulation, self.clock, self.layout, self.most_states, self.adapt = (
+            formulation,
+            clock,
+            layout,
+            most_states,
+            adapt,
+        )
+        self.problem = problem = formulation.problem
+        self.rows = formulation.on(layout)
+        self.discretisation = self.rows.discretisation
+        self.blocks = blocks_of(problem, self.discretisation.widths)
+        self.columns = list(self.rows.columns.values())
+        assert problem.time is not None
+        self.time_operators = [term.operators[problem.time] for term in formulation.terms]
+        owners = [problem.unknowns.index(term.unknown) for term in formulation.terms]
+        self.term_keys = [
+            (block, self.blocks[block].operators.index(each))
+            for block, each in zip(owners, self.time_operators, strict=True)
+        ]
+        self.keys = list(dict.fromkeys([*((block, 0) for block in range(len(self.blocks))), *self.term_keys]))
+        self.lead = max(
+            self.keys, key=lambda key: highest_value(self.blocks[key[0]].operators[key[1]].order, problem.axes)
+        )
+
+        varying = [
+            *formulation.program.slopes,
+            *formulation.fluxes.slopes,
+            *(each.order for each in self.time_operators),
+        ]
+        self.autonomous = not any(
+            each.has_terms or clock.name in each.names or each.names - set(problem.names) for each in varying
+        )
+        """Whether the Jacobian in space is the same at all times."""
+        self.pencil: Pencil | ReducedPencil | None = None
+        self.factors: dict[Any, Solve | None] = {}
+        self._transfers: dict[tuple[int, LinesSystem], Any] = {}
+
+    def on_mesh(self, layout: Layout | None) -> LinesSystem | None:
+        """The same problem on a finer mesh, if there is one."""
+        if layout is None or not self.adapt:
+            return None
+        if self.rows.shape[1] * len(layout) > self.most_states * len(self.layout):
+            raise TooFine
+        return LinesSystem(self.formulation, self.clock, layout, self.most_states)
+
+    def starts(self, block: int) -> Array:
+        """The states of an unknown's initial values."""
+        problem, name = self.problem, self.problem.unknowns[block]
+        assert problem.time is not None
+        values = [problem.initial[name, level] for level in range(problem.analysis.order(name, problem.time))]
+        return np.array([self._state_of(name, value) for value in values]).reshape(-1, self.blocks[block].width)
+
+    def _state_of(self, unknown: str, formula: Expr) -> Array:
+        coordinate = self.layout.axis.name
+        return self.discretisation.project(unknown, lambda x: np.nan_to_num(evaluate(formula, {coordinate: x})))
+
+    def on(self, element: Element) -> LinesEquations:
+        """The equations on an element."""
+        return LinesEquations(self, element)
+
+    def require_positive(self, values: Array, times: Array, tolerance: float) -> None:
+        """The bases of roots come first, and then the diffusivities."""
+        least, largest = np.split(values, 2)
+        least = least + _NEGATIVE * tolerance * np.abs(largest).max(axis=1, keepdims=True)
+        roots = len(self.problem.analysis.radicands)
+        require_real(least[:roots], times, self.clock.name, 0)
+        if len(negative := np.flatnonzero((least[roots:] < 0).any(axis=0))):
+            raise RunError(
+                f"the diffusivity is negative at {self.clock.name} = {times[negative[0]]:.4g}, so the problem is "
+                "ill-posed from there on. Check its sign, or end the domain sooner."
+            )
+
+    def positions(self, block: int) -> Mapping[str, Array]:
+        """For an order that varies in space."""
+        return self._positions[block]
+
+    @cached_property
+    def _positions(self) -> list[dict[str, Array]]:
+        name = self.layout.axis.name
+        return [
+            {name: self.discretisation.positions(block.unknowns[0])}
+            if any(name in each.order.names for each in block.operators)
+            else {}
+            for block in self.blocks
+        ]
+
+    @cached_property
+    def elements(self) -> list[Array]:
+        """For each block, the element of each column."""
+        return [self.discretisation.elements(name) for name in self.problem.unknowns]
+
+    @cached_property
+    def _influences(self) -> list[Array]:
+        return [self.discretisation.influence(name) for name in self.problem.unknowns]
+
+    def local_sizes(self, block: int, magnitudes: Array) -> Array:
+        """That on each column's element."""
+        return np.asarray(self.discretisation.sizes(self.problem.unknowns[block], magnitudes)[self.elements[block]])
+
+    def overall_size(self, block: int, sizes: Array) -> Array:
+        """The largest anywhere."""
+        return np.asarray(sizes.max(keepdims=True))
+
+    def influence(self, block: int) -> Array:
+        """By the discretisation."""
+        return self._influences[block]
+
+    def adopt(self, block: int, values: Array, source: System) -> Array:
+        """By interpolation, which is exact on a finer mesh."""
+        assert isinstance(source, LinesSystem)
+        if (block, source) not in self._transfers:
+            self._transfers[block, source] = self.discretisation.transfer(
+                self.problem.unknowns[block], source.discretisation
+            )
+        return np.asarray((self._transfers[block, source] @ values.T).T)
+
+    @cached_property
+    def wavenumbers(self) -> Array:
+        """Where to seek growing modes: the lowest that the walls allow, and for a system or a high order, more."""
+        problem, space, layout = self.problem, self.formulation.space, self.layout
+        walls = sum(
+            all(term.operators[space].local_order == 0 for term in each.factors)
+            for each in problem.conditions_on(space)
+        )
+        lowest = math.pi / 2 * min(walls // len(problem.unknowns), 2) / layout.width if layout.axis.bounded else 0.0
+        if len(problem.unknowns) == 1 and problem.analysis.level(problem.unknowns[0], space) <= 2:
+            return np.array([lowest])
+        return np.append(
+            lowest, np.geomspace(math.pi / layout.width, layout.count / np.median(layout.lengths), _WAVENUMBERS)
+        )
+
+    def symbol_in_space(self, operator: Operator) -> Array:
+        """What an operator does to a wave of each of those wavenumbers. One that only carries the wave counts as 0."""
+        if isinstance(operator, Laplacian):
+            return np.asarray(self.wavenumbers**operator.order.value)
+        if operator.local_order is None or operator.local_order % 2 or operator.at is not None:
+            return 0 * self.wavenumbers
+        return np.asarray((-(self.wavenumbers**2)) ** (operator.local_order // 2))
+
+
+class LinesEquations(Equations):
+    """Free values, and residuals, have a row for each node in time."""
+
+    def __init__(self, system: LinesSystem, element: Element) -> None:
+        self.system, self.rows, self.element = system, system.rows, element
+        times = {name: values[:, None] for name, values in system.clock.coordinates(element).items()}
+        self.bound = self.rows.bind(times, system.clock.anchors(element, (-1, 1)))
+
+    def residual(self, point: Array) -> Array:
+        """At some free values."""
+        system, element, states = self.system, self.element, {}
+        for block, operator in system.keys:
+            matrix, own = element.matrices[block][operator], point[:, system.columns[block]]
+            moved = matrix @ own if matrix.ndim == 2 else np.einsum("wij,jw->iw", matrix, own)
+            states[block, operator] = moved + element.known[block][operator]
+        whole = (
+            states[0, 0]
+            if len(system.blocks) == 1
+            else np.hstack([states[block, 0] for block in range(len(system.blocks))])
+        )
+        self.evaluation = self.rows.evaluate(self.bound, [states[key] for key in system.term_keys], whole)
+        return self.evaluation.residual
+
+    def factorise(self) -> Solve | None:
+        """At the last residual's point."""
+        system = self.system
+        if system.pencil is None or not system.autonomous:
+            system.pencil, system.factors = self._pencil(), {}
+        key = b"".join(matrices.tobytes() for matrices in self.element.matrices) if system.autonomous else None
+        if key not in system.factors:
+            system.factors = dict(list(system.factors.items())[1 - _KEPT_FACTORS :])
+            system.factors[key] = pencil.factorise(
+                self.element, system.lead, system.keys, system.pencil, system.columns
+            )
+        return system.factors[key]
+
+    def _pencil(self) -> Pencil | ReducedPencil:
+        """The Jacobian in space that goes with each operator in time. The constraints go with the identity."""
+        system, parts = self.system, []
+        for block, operator in system.keys:
+            chosen = [each == (block, operator) for each in system.term_keys]
+            constrained = system.columns[block] if operator == 0 else slice(0)
+            parts.append(self.rows.jacobian(self.evaluation, chosen, constrained))
+        found = Pencil(parts, self.rows.order)
+        # The reduction is accurate relative to the whole state, so all its entries must be values, of like size.
+        reducible = len(parts) == 2 and system.autonomous and not system.positions(0) and system.formulation.roles
+        return ReducedPencil(found) if reducible and found.form == "dense" and found.size > _LEAST_REDUCED else found
+
+    def solve(self, guess: Sequence[Array], weights: Sequence[Array]) -> Sequence[Array] | None:
+        """The free values of each unknown."""
+        point, columns = np.hstack(guess), self.system.columns
+        residual = self.residual(point)
+        if (solve := self.factorise()) is None:
+            return None
+        point = point - solve(residual)
+        # An unknown that was 0 has no size yet to measure its error by. It takes one from this first iterate.
+        limit = 1 / (_BELOW_TOLERANCE * self.system.formulation.tolerance)
+        scales = np.empty(point.shape[1])
+        for own, weight in zip(columns, weights, strict=True):
+            scales[own] = (
+                weight / max(np.abs(point[:, own] * weight).max() / limit, 1) if self.element.opens else weight
+            )
+        root = Newton(_ITERATIONS, acceleration=_ACCELERATION)(self, point, scales, solve)
+        return root and [root.point[:, own] for own in columns]
+
+    def positives(self) -> Array:
+        """The least of each over space, and then the largest."""
+        if not self.evaluation.positives:
+            return NOTHING
+        shape = len(self.element.times), len(self.system.discretisation.points)
+        values = np.array([np.broadcast_to(each, shape) for each in self.evaluation.positives])
+        return np.concatenate([values.min(axis=2), values.max(axis=2)])
+
+    def hidden_feature(self) -> float | System | None:
+        """Each element in space makes a cell with this one in time. The coarser way to the feature is refined."""
+        system, element, formulation = self.system, self.element, self.system.formulation
+        if not formulation.audit:
+            return None
+        layout, times, references = system.layout, legendre.radau(len(element.times)), system.discretisation.references
+        start = np.full(len(layout), element.start)
+        sides = [
+            Side(system.clock.name, start, start + element.offsets[-1], times, element.stretch),
+            layout.side(references),
+        ]
+        terms = [
+            self.rows.by_element(self.evaluation.terms[formulation.terms.index(each)])
+            for each in formulation.audit.terms
+        ]
+        if not (finds := formulation.audit.hidden(sides, terms)):
+            return None
+        in_time = [find for find in finds if find.side == 0]
+        if in_time:
+            return float(min((1 + find.places[0]) / 2 for find in in_time) ** (1 / element.stretch))
+        return system.on_mesh(layout.split_at(finds))
+
+    def growth(self, orders: Mapping[Operator, float], horizon: float) -> Growth:
+        """With the coefficients frozen at the element's end, at each point in space and for each wavenumber."""
+        system, formulation = self.system, self.system.formulation
+        count = len(system.discretisation.points)
+        chosen = slice(None) if len(system.blocks) == 1 else slice(None, None, count // _GROWTH_POINTS + 1)
+        entries, columns = [], []
+        for (row, term), slope in zip(formulation.program.entries, self.evaluation.slopes, strict=True):
+            if row < len(system.blocks) and term < len(formulation.terms):
+                at_end = np.broadcast_to(slope[-1] if np.ndim(slope) == 2 else slope, count)[chosen]
+                columns.append(np.outer(system.symbol_in_space(self.rows.operators[term]), at_end).ravel())
+                entries.append((row, system.term_keys[term][0], orders[system.time_operators[term]]))
+        modes = Symbol(*zip(*entries, strict=True)).modes(finite(np.column_stack(columns)))
+        speed = min(fastest_growing(modes, horizon), _MOST_GROWTH_STEPS / horizon)
+        return Growth(speed, min(float(modes.real.max()), speed))
+
+    def _roughness(self, values: Sequence[Array], allowed: Sequence[Array]) -> Roughness:
+        system = self.system
+        series = [
+            system.discretisation.series(name, each) for name, each in zip(system.problem.unknowns, values, strict=True)
+        ]
+        limits = []
+        for own, elements in zip(allowed, system.elements, strict=True):
+            limits.append(np.full(len(system.layout), np.inf))
+            np.minimum.at(limits[-1], elements, _SPACE_SHARE * own)
+        outputs = len(system.problem.outputs)
+        return Roughness.of(system.layout, series[:outputs], limits[:outputs], system.discretisation.exempt)
+
+    def finer_system(self, values: Sequence[Array], allowed: Sequence[Array]) -> System | None:
+        """With the rough elements divided."""
+        roughness = self._roughness(values, allowed)
+        return self.system.on_mesh(roughness.finer(self.system.layout)) if roughness else None
+
+    def is_rough(self, values: Sequence[Array], allowed: Sequence[Array]) -> bool:
+        """By the last coefficients."""
+        return bool(self._roughness(values, allowed))

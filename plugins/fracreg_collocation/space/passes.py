@@ -1,0 +1,168 @@
+"""The passes of problems with an axis of space."""
+
+import math
+
+import numpy as np
+
+from fracreg.api import Problem, RunError
+from fracreg.language.tree import substitute
+from fracreg_collocation.fluxes import integrated
+from fracreg_collocation.marching.formulas import Clock
+from fracreg_collocation.marching.start import Opening
+from fracreg_collocation.marching.step import edges_of, pieces_of
+from fracreg_collocation.passes import Focus, Marched, Passes, time_series
+from fracreg_collocation.solution import CollocationSolution, Strip, Zoom
+from fracreg_collocation.space.first_layout import (
+    WALL_STRIP,
+    first_layout,
+    graded_for_operators,
+    graded_toward,
+    tail_reach,
+)
+from fracreg_collocation.space.layout import Layout
+from fracreg_collocation.space.lines import TIME_STRIP, LinesSystem, TooFine
+from fracreg_collocation.space.roles import roles_of
+from fracreg_collocation.space.rows import Formulation
+from fracreg_collocation.space.steady import Steady, solve_steady
+
+_MOST_STATES = {"dense": 2400, "banded": 12_000, "steady": 200_000}
+"""For a nonlocal operator, for a local problem that evolves, and for one that is steady: each about a minute's work."""
+_MORE_POINTS, _MOST_POINTS = 2, 18
+_DEEPER = 0.2
+"""Each pass grades toward singular points, and reaches into tails, as for this share of the last one's tolerance."""
+
+
+class _Meshes:
+    """The mesh that each pass starts from."""
+
+    def __init__(self, problem: Problem, tolerance: float, focus: Focus, known: Layout | None) -> None:
+        self.problem, self.tolerance, self.focus = problem, tolerance, focus
+        self.last, self.known = known, known is not None
+        analysis, space = problem.analysis, problem.domain.line
+        nonlocal_ = analysis.laplacian_order() or analysis.has_memory(space)
+        self.most_states = _MOST_STATES["dense" if nonlocal_ else "steady" if problem.time is None else "banded"]
+
+    def layout(self, index: int) -> Layout:
+        """For the pass with this number."""
+        problem, tolerance = self.problem, max(self.tolerance * _DEEPER**index, np.finfo(float).eps)
+        if self.last is not None and index == 0:
+            return self.last
+        if self.last is None:
+            # Measured from a wall, its elements can be far shorter than the spacing of floats there.
+            shifts = self.focus.wall is not None and not problem.analysis.has_memory(problem.domain.line)
+            layout = first_layout(problem, tolerance, self.focus.wall or 0.0 if shifts else 0.0)
+        else:
+            layout = self.last.staggered(min(self.last.count + _MORE_POINTS, _MOST_POINTS))
+            layout = graded_for_operators(problem, layout.reaching(tail_reach(problem, layout, tolerance)), tolerance)
+        if self.focus.wall is not None and self.focus.wall_strip is not None:
+            # The error at a distance d from a wall is about the first element's length times d^(alpha/2 - 1).
+            depth = (self.focus.wall_strip / WALL_STRIP) ** (1 - problem.analysis.tail_order() / 2)
+            side = 1 if self.focus.wall == layout.axis.start else -1
+            layout = graded_toward(
+                layout, self.focus.wall, min(tolerance * depth, self.focus.wall_strip * WALL_STRIP), side
+            )
+        return layout
+
+    def finish(self, solution: CollocationSolution, layout: Layout) -> CollocationSolution:
+        """Note the mesh that a pass ended with, and give its solution the strips at the walls."""
+        self.last = solution.plan = layout
+        solution.origin = layout.origin
+        if self.problem.analysis.laplacian_order():
+            for wall in layout.axis.finite_ends:
+                share = self.focus.wall_strip if wall == self.focus.wall and self.focus.wall_strip else WALL_STRIP
+                reach = share * layout.width * (1 if wall == layout.axis.start else -1)
+                solution.strips.append(Strip(self.problem.domain.line, wall, reach, WALL_STRIP))
+        return solution
+
+
+def _for_discretisation(problem: Problem) -> Problem:
+    """Spectral elements keep fluxes whole by themselves. For the other discretisation, each becomes an unknown."""
+    if roles_of(problem):
+        return problem
+    # A fractional Laplacian takes both conditions for itself, and leaves none for a flux.
+    space = problem.domain.line
+    problem = integrated(problem, space, smooth_too=not problem.analysis.laplacian_order())
+    if problem.time is None:
+        return problem
+    # Its states are derivatives, so an order in time that varies in space must act on a copy that holds values.
+    varying = [term for term in problem.terms if problem.names[space] in term.operators[problem.time].order.names]
+    copies = {term.unknown: f"values of {term.unknown}" for term in varying}
+    moved = {term.expr: term._replace(unknown=copies[term.unknown]).expr for term in varying}
+    residuals = [substitute(each, moved) for each in problem.residuals]
+    residuals += [problem.term(name).expr - problem.term(copy).expr for name, copy in copies.items()]
+    initial = {(copies[name], level): value for (name, level), value in problem.initial.items() if name in copies}
+    return problem.restated(residuals, list(copies.values()), initial) if copies else problem
+
+
+class SteadyPasses(Passes):
+    """For a problem in space alone."""
+
+    shares = (1.0, 0.2, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6)
+
+    def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom, known: Layout | None) -> None:
+        super().__init__(problem, tolerance, focus, zoom)
+        restated = _for_discretisation(problem)
+        self.formulation, self.meshes = Formulation(restated, tolerance), _Meshes(restated, tolerance, focus, known)
+        self.before: Steady | None = None
+
+    def solve(self, index: int) -> CollocationSolution:
+        """Starting from the last pass's solution."""
+        tolerance, meshes, outputs = self.tolerance * self.shares[index], self.meshes, self.problem.outputs
+        adapt = index > 0 or not meshes.known
+        found = self.before = solve_steady(
+            self.formulation, meshes.layout(index), tolerance, self.before, meshes.most_states, adapt
+        )
+        rounding = found.rounding()
+        self.own_error = max(found.imbalance(), *(rounding[name] / (found.size(name) or 1) for name in outputs))
+        solution = CollocationSolution(
+            self.problem, [found.rows.layout.edges], {name: found.series(name) for name in outputs}, {}, self.zoom
+        )
+        return meshes.finish(solution, found.rows.layout)
+
+
+class EvolvingPasses(Marched):
+    """For a problem in space and time."""
+
+    shares = (1.0, 0.2, 1e-2, 1e-3, 1e-4)
+    _TIME_SHARE = 3.0
+    """The last coefficients in time overstate the error by so much that this many times the tolerance will do."""
+    _LEAST_NODES, _MOST_NODES = 6, 10
+    """In time. With more, the eigenvectors of the time matrix lose too many digits."""
+    _LOOSER = 100
+
+    def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom, known: Layout | None) -> None:
+        super().__init__(problem, tolerance, focus, zoom)
+        restated = _for_discretisation(integrated(problem, self.time))
+        self.clock, self.opening = Clock(restated), Opening(restated)
+        self.formulation = Formulation(restated, tolerance, self.clock.rewritten)
+        self.meshes = _Meshes(restated, tolerance, focus, known)
+
+    def solve(self, index: int) -> CollocationSolution:
+        """The mesh in space is refined during the march. If it would grow too large, the march works to less."""
+        meshes, space = self.meshes, self.problem.domain.line
+        while True:
+            tolerance = self.tolerance * self.shares[index]
+            count = int(np.clip(2 * round(1 - math.log10(self.tolerance) / 2), self._LEAST_NODES, self._MOST_NODES))
+            system = LinesSystem(
+                self.formulation, self.clock, meshes.layout(index), meshes.most_states, index > 0 or not meshes.known
+            )
+            try:
+                state = self.march(system, self.opening, index, count, self._TIME_SHARE * tolerance)
+                break
+            except TooFine:
+                self.caveat = f"It would take over {meshes.most_states:,} unknowns in space."
+                if index > 0 or self.tolerance * self._LOOSER > 1:
+                    raise RunError(
+                        f"the solution is too rough in space. {self.caveat} Raise tolerance, or smooth the problem."
+                    ) from None
+                self.tolerance *= self._LOOSER
+
+        assert isinstance(state.system, LinesSystem)
+        series, forms = {}, {}
+        for block, name in enumerate(self.problem.outputs):
+            states, forms[name] = time_series(pieces_of(state, block))
+            own = state.system.discretisation.series(name, states)
+            series[name] = own if self.time < space else own.transpose(2, 3, 0, 1)
+        edges = [edges_of(state)]
+        edges.insert(space, state.system.layout.edges)
+        return meshes.finish(self.solution(edges, series, forms, TIME_STRIP), state.system.layout)

@@ -1,0 +1,52 @@
+"""Whether a solution is too rough for its mesh in space, by its last Legendre coefficients on each element."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fracreg.api import Array
+from fracreg_collocation.space.layout import Layout
+
+SINGULAR = 1e-3
+"""Last coefficients above this share of the first ones have barely fallen, as next to a singular point."""
+_ARRIVED = 1e-3
+"""A solution above this share of the allowed error next to the cut of an infinite end has reached it."""
+
+
+def tails(series: Array) -> tuple[Array, Array]:
+    """The size of the last coefficients and of the first varying ones, by element. Leading axes are maximised over."""
+    sizes = np.abs(series).reshape(-1, *series.shape[-2:]).max(axis=0)
+    return sizes[:, -1] + 0.5 * sizes[:, -2], sizes[:, 1:3].sum(axis=1)
+
+
+class Roughness(NamedTuple):
+    """Of all the unknowns."""
+
+    excess: Array
+    """By element, the error over the allowed one."""
+    singular: Array
+    at_cut: bool
+    """Whether the solution has reached the end of a tail."""
+
+    @classmethod
+    def of(
+        cls, layout: Layout, series: Sequence[Array], allowed: Sequence[Array | float], exempt: Array
+    ) -> "Roughness":
+        """From each unknown's series and its allowed error by element. Elements that are `exempt` are never rough."""
+        excess, singular, at_cut = np.zeros(len(layout)), np.zeros(len(layout), dtype=bool), False
+        ends = [index for index, end in ((0, layout.axis.start), (-1, layout.axis.stop)) if np.isinf(end)]
+        for own, limit in zip(series, allowed, strict=True):
+            tail, variation = tails(own)
+            excess = np.maximum(excess, tail / limit)
+            singular |= (tail > SINGULAR * variation) & (tail > limit)
+            at_cut |= bool((variation[ends] > _ARRIVED * np.max(limit)).any())
+        return cls(np.where(exempt, 0, excess), singular, at_cut)
+
+    def __bool__(self) -> bool:
+        return self.at_cut or bool((self.excess > 1).any())
+
+    def finer(self, layout: Layout) -> Layout | None:
+        """A mesh that follows the solution better, or None if there is none."""
+        split = layout.split(self.excess, self.singular)
+        return ((split or layout).extended() or split) if self.at_cut else split
