@@ -9,7 +9,7 @@ Source: Deuflhard, Newton Methods for Nonlinear Problems, Springer, 2004; Walker
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -57,6 +57,8 @@ class Newton:
     """Keep the Jacobian while each correction is below this share of the one before."""
     acceleration: int = 0
     """How many corrections to combine, if the Jacobian is only approximate."""
+    renewals: int = 0
+    """How often an accelerated iteration that stalls may go on with a new Jacobian."""
 
     def __call__(
         self, equations: Equations, guess: Array, weights: Array | float, solve: Solve | None = None
@@ -136,8 +138,11 @@ class Newton:
             if not math.isfinite(sizes[-1]):
                 return None
             if len(sizes) > _PATIENCE and min(sizes[-_PATIENCE:]) > 0.5 * min(sizes[:-_PATIENCE]):
-                stalled = sizes[-1] <= _ACCELERATED_STALL * _norm(point, weights)
-                return Root(point - correction, solve) if stalled else None
+                if sizes[-1] <= _ACCELERATED_STALL * _norm(point, weights):
+                    return Root(point - correction, solve)
+                if not self.renewals or sizes[-1] > sizes[0]:
+                    return None
+                return replace(self, renewals=self.renewals - 1)(equations, point, weights)
 
             iterates = [*iterates[-self.acceleration :], point - correction]
             corrections = [*corrections[-self.acceleration :], scaled]

@@ -5,17 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from fracreg.api import Array, Problem
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.marching.control import NEWTON_MARGIN, Accuracy
-from fracreg_collocation.marching.history import Piece
+from fracreg_collocation.marching.guide import Guide
 from fracreg_collocation.marching.march import March
 from fracreg_collocation.marching.ordinary import OrdinarySystem
 from fracreg_collocation.marching.position import Log
 from fracreg_collocation.marching.start import Opening
-from fracreg_collocation.marching.step import State, edges_of, pieces_of
+from fracreg_collocation.marching.step import State, edges_of, series_of
 from fracreg_collocation.marching.system import System
 from fracreg_collocation.solution import CollocationSolution, Strip, Zoom
 
@@ -66,22 +64,6 @@ class Passes(ABC):
         return self.growth > _MAGNIFYING
 
 
-def time_series(pieces: Sequence[Piece]) -> tuple[Array, Array]:
-    """A block's coefficients by element, term and column, and each element's form."""
-    first = pieces[0].shape
-    taylor = (
-        max(piece.shape.lead for piece in pieces if not piece.shape.is_regular)
-        if not all(piece.shape.is_regular for piece in pieces)
-        else 0
-    )
-    series = np.empty((len(pieces), first.count + 1 + taylor, pieces[0].data.shape[1]))
-    forms = np.empty((len(pieces), 3))
-    for index, piece in enumerate(pieces):
-        series[index] = piece.shape.coefficients(taylor).at(piece.length) @ piece.data
-        forms[index] = piece.shape.series(0)[0], piece.shape.stretch, taylor
-    return series, forms
-
-
 class Marched(Passes):
     """For a problem that evolves."""
 
@@ -91,6 +73,7 @@ class Marched(Passes):
         self.time = problem.time
         self.stop = problem.axes[self.time].stop if focus.stop is None else focus.stop
         self.log: Log | None = None
+        self.guide: Guide | None = None
         self.guards = True
 
     def march(self, system: System, opening: Opening, index: int, count: int, tolerance: float) -> State:
@@ -108,16 +91,18 @@ class Marched(Passes):
             guarded=self.guards or index > 1,
             nudges=self.magnifies,
         )
-        march = March(system, opening, accuracy, self.stop)
+        march = March(system, opening, accuracy, self.stop, self.guide)
         self.log = march.log
         if not self.problem.analysis.is_linear:  # Two passes may stop Newton's method at the same iterate.
             self.own_error = tolerance / NEWTON_MARGIN
         try:
-            return march.run()
+            state = march.run()
         finally:
             self.guards = march.log.guarded
             self.growth = max(self.growth, march.log.growth)
             self.flips += march.log.flips
+        self.guide = Guide(state, march.log.demands)
+        return state
 
     def solution(
         self, edges: Sequence[Array], series: Mapping[str, Array], forms: Mapping[str, Array], finer: float
@@ -134,7 +119,7 @@ class Ordinary(Marched):
 
     shares = (1.0, 0.05, 1e-3, 1e-5, 1e-8)
     _MORE_NODES = (0, 3, 4, 5, 6)
-    _SPARE_NODES, _LEAST_NODES, _MOST_NODES = 6, 10, 18
+    _SPARE_NODES, _LEAST_NODES, _MOST_NODES = 10, 10, 22
     """The nodes are the tolerance's digits and some more, within these. Each costs little beside a step's overhead."""
 
     def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom) -> None:
@@ -152,7 +137,7 @@ class Ordinary(Marched):
         forms: dict[str, Array] = {}
         for number, block in enumerate(self.system.blocks):
             if any(name in self.problem.outputs for name in block.unknowns):
-                own, form = time_series(pieces_of(state, number))
+                own, form = series_of(state, number)
                 series |= {name: own[..., column] for column, name in enumerate(block.unknowns)}
                 forms |= dict.fromkeys(block.unknowns, form)
         return self.solution([edges_of(state)], series, forms, self.system.resolution)

@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from fracreg.api import RunError
-from fracreg_collocation.marching.control import Accuracy, StepSizes
+from fracreg_collocation.marching.control import Accuracy
 from fracreg_collocation.marching.growth import longest_step
+from fracreg_collocation.marching.lengths import StepSizes
 from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
 from fracreg_collocation.marching.system import System
 
@@ -45,13 +46,17 @@ class Guards:
 
     def against_roughness(self, leg: Leg, position: Position, attempt: Attempt) -> System | None:
         """If the solution is too rough in space: a finer mesh. Inside a strip it may be, and the log says so."""
-        equations, values = attempt.step.equations, attempt.measure.values
+        equations, values, strip = attempt.step.equations, attempt.measure.values, position.strip(leg)
+        if position.state.system.problem.space is None and attempt.measure.ratio <= 1:
+            return None
         allowed = [scale.allowed for scale in attempt.measure.scales]
-        elapsed = position.elapsed + attempt.length * attempt.step.rules[0].shape.nodes
-        strip = position.strip(leg)
+        elapsed = position.elapsed + attempt.step.rules[0].offsets
         if elapsed[-1] >= strip:
             resolved = elapsed >= strip / 2
-            if finer := equations.finer_system([each[resolved] for each in values], allowed):
+            # Only once for each state, so that the mesh cannot go back and forth.
+            last = position.state.tracks[0].last
+            may_coarsen = position.elapsed >= strip and last is not None and last.mesh is position.state.system
+            if finer := equations.finer_system([each[resolved] for each in values], allowed, may_coarsen):
                 return finer
 
         holds_floats = strip > math.ulp(position.origin.high)

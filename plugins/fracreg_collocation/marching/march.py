@@ -5,7 +5,8 @@ at the breakpoints of the formulas. Each segment, and each flip of a switch in t
 is shaped for a singular start.
 
     step.py     solves on one element, and gives the state at its end
-    control.py  measures that element's error, and proposes the next length
+    control.py  measures that element's error
+    lengths.py  proposes the next length
     guards.py   rejects a step whose small error proves nothing
     start.py    shapes the element after a singular point
 
@@ -20,8 +21,10 @@ import numpy as np
 
 from fracreg.api import Array
 from fracreg_collocation.marching import failures
-from fracreg_collocation.marching.control import Accuracy, ErrorControl, StepSizes
+from fracreg_collocation.marching.control import Accuracy, ErrorControl
 from fracreg_collocation.marching.guards import Guards
+from fracreg_collocation.marching.guide import Guide
+from fracreg_collocation.marching.lengths import StepSizes
 from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
 from fracreg_collocation.marching.rules import Rules
 from fracreg_collocation.marching.segments import segments_of
@@ -52,15 +55,15 @@ _TO_ROUNDING = 1e200
 
 
 class March:
-    """One pass over a problem's time, up to `stop`."""
+    """One pass over a problem's time, up to `stop`. An earlier pass may `guide` it."""
 
-    def __init__(self, system: System, opening: Opening, accuracy: Accuracy, stop: float) -> None:
-        self.first_system, self.opening, self.accuracy = system, opening, accuracy
+    def __init__(self, system: System, opening: Opening, accuracy: Accuracy, stop: float, guide: Guide | None) -> None:
+        self.first_system, self.opening, self.accuracy, self.guide = system, opening, accuracy, guide
         self.segments = segments_of(system, stop)
         self.start, self.stop = self.segments[0].start, stop
         self.rules = [Rules(block, self.segments, accuracy.nodes, opening.name) for block in system.blocks]
         self.log = Log()
-        self.control = ErrorControl(accuracy, stop - self.start, watch_joins=system.has_switches)
+        self.control = ErrorControl(accuracy, stop - self.start)
         self.sizes = StepSizes(accuracy, stop - self.start)
         self.guards = Guards(accuracy, self.sizes, stop, self.log)
         self._random = np.random.default_rng(accuracy.nodes) if accuracy.nudges else None
@@ -108,18 +111,16 @@ class March:
         """Shorten the next element until it passes, or until it calls for a finer mesh in space."""
         remaining = Time(leg.segment.stop).since(position.state.time)
         shortest = max(_SHORTEST_SHARE * min(position.elapsed, remaining), _SHORTEST_OPENING * leg.length)
-        length = position.length
-        if position.opens and position.origin.high in self.opening.lengths:
-            length = self.sizes.on_ladder(_OPENING_AGAIN * self.opening.lengths[position.origin.high])
+        length = self._first_try(leg, position)
         rejected: list[tuple[float, float]] = []
         while True:
             if position.opens and self.opening.should_measure(leg.segment.start, len(rejected) == _STRUGGLE):
                 self._measure_powers(leg, position)
                 length, rejected = remaining, []
             arrives = length * _STRETCH_TO_ARRIVE >= remaining
-            length = remaining if arrives else length
+            length = self.sizes.arrival(remaining, leg.segment.stop) if arrives else length
             shapes = self._shapes(leg, position)
-            attempt = self._attempt(leg, position, shapes, length, arrives)
+            attempt = self._attempt(leg, position, shapes, length, arrives, retried=bool(rejected))
             last_chance = length <= _LAST_CHANCE * shortest
 
             if attempt and attempt.flips and last_chance:
@@ -131,7 +132,7 @@ class March:
                 objection = None if last_chance else self._objection(leg, position, attempt)
                 if objection is None or isinstance(objection, System):
                     if position.opens:
-                        self.opening.lengths[position.origin.high] = length
+                        self.opening.note_length(position.origin.high, leg.length, math.inf if arrives else length)
                     return objection or attempt
                 length = objection
 
@@ -139,6 +140,15 @@ class March:
             if length < shortest or self._attempts_left < 0:
                 at_switch = position.switches is not None and position.switches.at_zero(self.accuracy.tolerance)
                 raise failures.stuck(position.state, newton_fails=attempt is None, switching=at_switch)
+
+    def _first_try(self, leg: Leg, position: Position) -> float:
+        """The length that the last step proposed, or less if earlier steps near here were shorter."""
+        hint = math.inf
+        if position.opens:
+            hint = _OPENING_AGAIN * self.opening.likely_length(position.origin.high, leg.length)
+        elif self.guide:
+            hint = self.guide.longest_step(position.state.time.high)
+        return self.sizes.on_ladder(hint) if 0 < hint < position.length else position.length
 
     def _shapes(self, leg: Leg, position: Position) -> Sequence[Shape]:
         if not position.opens or leg.rising:
@@ -158,14 +168,15 @@ class March:
         self.opening.measure(leg.segment, leg.regular, probe)
 
     def _attempt(
-        self, leg: Leg, position: Position, shapes: Sequence[Shape], length: float, arrives: bool
+        self, leg: Leg, position: Position, shapes: Sequence[Shape], length: float, arrives: bool, retried: bool
     ) -> Attempt | None:
         """Solve on the next element and measure its error. None if Newton's method fails."""
         self._attempts_left -= 1
         state, opens = position.state, position.opens
         weights = self.control.newton_weights(state.system, position.scales, leg.orders, length)
         delicate = opens and self.opening.is_delicate(leg.segment, state.system.blocks)
-        step = take_step(state, leg.segment, self.rules, shapes, length, weights, opens, delicate)
+        guess = self.guide.values if self.guide and state.system.iterates and not opens else None
+        step = take_step(state, leg.segment, self.rules, shapes, length, weights, opens, delicate, guess)
         if step is None:
             return None
 
@@ -173,7 +184,7 @@ class March:
             leg.unbounded = [max(-shape.exponent, 0.0) for shape in shapes]
         elapsed = position.elapsed + length
         shares = [(elapsed / leg.length) ** power for power in leg.unbounded]
-        measure = self.control.measure(step, position.scales, leg.orders, shares)
+        measure = self.control.measure(step, position.scales, leg.orders, shares, retried)
         # An error made deep inside a strip has faded by its end, at least in proportion to the time since.
         ratio = measure.ratio * min(elapsed / position.strip(leg), 1)
 
@@ -228,6 +239,8 @@ class March:
         if end.high > self._milestone + _HEADWAY * leg.length:
             self._attempts_left, self._milestone = _PATIENCE, end.high
 
+        del self.log.demands[position.state.elements :]  # The march may have gone back, for a finer mesh in space.
+        self.log.demands.append(1 / self.sizes.factor(attempt.ratio))
         if attempt.flips:
             self._note_flip(leg, state)
             return Position(state, scales, origin=end, switches=attempt.switches)

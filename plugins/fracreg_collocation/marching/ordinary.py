@@ -29,6 +29,7 @@ _LARGEST_EXACT = 24
 _FIRST_ITERATIONS, _ITERATIONS = 60, 14
 """On a first element the guess is poor. On others, a shorter step is cheaper than many iterations."""
 _ACCELERATION = 8
+_KEPT_FACTORS = 32
 _SWEEPS = 3
 _GROWTH_NODES = np.s_[::-4]
 """At which the coefficients are frozen to look for growing modes."""
@@ -65,7 +66,8 @@ class OrdinarySystem(System):
     def __init__(self, problem: Problem, tolerance: float) -> None:
         analysis = problem.analysis
         self.problem, self.blocks, self.clock = problem, blocks_of(problem), Clock(problem)
-        self.has_switches = bool(analysis.state_switches)
+        self.has_switches = self.may_jump = bool(analysis.state_switches)
+        self.iterates = not analysis.is_linear
         self.audit = Audit(analysis.nodes, tolerance)
         watched = [*analysis.radicands, *analysis.state_switches]
         residuals, watched = self.clock.rewritten(problem.residuals), self.clock.rewritten(watched)
@@ -91,6 +93,12 @@ class OrdinarySystem(System):
         """For each term: its column, and its place among all the blocks' matrices and among their known parts."""
         self.entry_rows, self.entry_terms = np.array(self.program.entries).T
         self.entry_columns = self.owners[self.entry_terms]
+        self.autonomous = all(each.is_number for each in self.program.slopes) and all(
+            operator.order.is_number for block in self.blocks for operator in block.operators
+        )
+        """Whether the Jacobian depends on nothing but an element's shape and length."""
+        self.factors: dict[bytes, Solve | None] = {}
+        self.modes: Array | None = None
         self._symbols: dict[tuple[float, ...], tuple[Array, Symbol]] = {}
 
     def starts(self, block: int) -> Array:
@@ -168,6 +176,17 @@ class OrdinaryEquations(Equations):
 
     def factorise(self) -> Solve | None:
         """At the last residual's point."""
+        system = self.system
+        if not system.autonomous:
+            return self._factorise()
+        key = self.matrices[:, -1].tobytes()
+        if key not in system.factors:
+            if len(system.factors) > _KEPT_FACTORS:
+                system.factors.clear()
+            system.factors[key] = self._factorise()
+        return system.factors[key]
+
+    def _factorise(self) -> Solve | None:
         system, size, count = self.system, self.system.size, self.count
         if size > _LARGEST_EXACT:
             return self._factorise_by_modes()
@@ -230,7 +249,7 @@ class OrdinaryEquations(Equations):
         if root is None:
             return None
         self.root = root
-        if system.audit or len(self.watched):
+        if system.audit.terms or len(self.watched):
             self.residual(root.point)
         return self._by_block(root.point)
 
@@ -264,9 +283,12 @@ class OrdinaryEquations(Equations):
 
     def growth(self, orders: Mapping[Operator, float], horizon: float) -> Growth:
         """With the coefficients frozen at a few nodes."""
-        entries, symbol = self.system.symbol(orders)
-        nodes = _GROWTH_NODES if self.system.size <= _LARGEST_EXACT else np.s_[-1:]
-        modes = symbol.modes(finite(self.slopes[entries, nodes]).T)
+        system = self.system
+        if system.modes is None or not system.autonomous:
+            entries, symbol = system.symbol(orders)
+            nodes = _GROWTH_NODES if system.size <= _LARGEST_EXACT else np.s_[-1:]
+            system.modes = symbol.modes(finite(self.slopes[entries, nodes]).T)
+        modes = system.modes
         rate = float(modes.real.max())
         return Growth(fastest_growing(modes, horizon) if rate > 0 else 0.0, rate)
 

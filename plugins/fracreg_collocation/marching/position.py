@@ -96,5 +96,7 @@ class Log:
     """The times at which a switch in the unknowns flipped."""
     sizes: Sequence[Array] = ()
     """Each block's largest sizes, once the pass has ended."""
+    demands: list[float] = field(default_factory=list)
+    """For each element, its length over the longest that would have passed."""
     positives: list[tuple[Array, Array]] = field(default_factory=list)
     """For each element, its times and the values there of what must not be negative."""

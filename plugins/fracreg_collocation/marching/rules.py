@@ -72,6 +72,10 @@ class Rule(NamedTuple):
                 known[operator] += np.einsum("wnm,mw->nw", matrix, history.values[: matrix.shape[2]])
         return np.asarray(known)
 
+    def free_for(self, values: Array) -> Array:
+        """The free values that add so much to the solution at the nodes."""
+        return np.asarray(self.shape.from_values @ values / self.offsets[-1] ** self.shape.base)
+
     def guess(self, ends: Array, opens: bool) -> Array:
         """Free values to start Newton's method from: the lead derivative goes on as it was."""
         if opens and not (self.shape.is_regular or self.shape.exponent == self.shape.lead == 0):

@@ -79,7 +79,6 @@ class Shape:
         self.nodes = radau_nodes(count) ** (1 / stretch)
         self._series: dict[int, tuple[float, Array]] = {}
         self._weighted: dict[int, Array] = {}
-        self._coefficients: dict[int, Scalable] = {}
 
     def series(self, level: int) -> tuple[float, Array]:
         """A level less its Taylor polynomial, as a power of s and the matrix from P to Legendre coefficients."""
@@ -130,24 +129,34 @@ class Shape:
         """A level's value at the end of the element before."""
         return np.eye(1, self.held + self.count, level - self.lowest).ravel()
 
-    def coefficients(self, taylor_terms: int) -> "Scalable":
+    @cached_property
+    def from_values(self) -> Array:
+        """The inverse of the matrix from P to what it adds to the unknown at the nodes."""
+        return np.linalg.inv(self.at_nodes(0)[:, self.held :])
+
+    @cached_property
+    def data_powers(self) -> Array:
+        """The power of an element's length with which each of the data counts in the unknown, if it does."""
+        used = (self.column_levels >= 0) & (self.column_levels < self.lead)
+        used[self.held :] = True
+        return np.where(used, self.column_levels, 0)
+
+    def coefficients(self, taylor_terms: int) -> Array:
         """The unknown as a Legendre series, and then so many coefficients of its Taylor polynomial.
 
         On a regular element the series holds it all.
         """
-        if taylor_terms not in self._coefficients:
-            size = self.count + 1
-            matrix = np.zeros((size + taylor_terms, self.held + self.count))
-            matrix[:size, self.held :] = self.series(0)[1]
-            if self.is_regular:
-                matrix[:size, : self.held] = legendre.analysis(size) @ self._taylor(
-                    0, (1 + legendre.gauss(size)[0]) / 2
-                )
+        size = self.count + 1
+        matrix = np.zeros((size + taylor_terms, self.held + self.count))
+        matrix[:size, self.held :] = self.series(0)[1]
+        for level in range(self.lead):
+            column = level - self.lowest
+            if self.is_regular:  # Its higher coefficients stay exactly 0, since a derivative would magnify rounding.
+                power = ((1 + legendre.gauss(level + 1)[0]) / 2) ** level
+                matrix[: level + 1, column] = legendre.analysis(level + 1) @ power / math.factorial(level)
             else:
-                for level in range(self.lead):
-                    matrix[size + level, level - self.lowest] = 1 / math.factorial(level)
-            self._coefficients[taylor_terms] = Scalable.of(self, matrix, 0)
-        return self._coefficients[taylor_terms]
+                matrix[size + level, column] = 1 / math.factorial(level)
+        return matrix
 
     @cached_property
     def quadrature(self) -> tuple[Array, Array, Array]:

@@ -67,8 +67,9 @@ class Opening:
         self.start = problem.axes[problem.time].start
         self.measured: dict[float, Sequence[float]] = {}
         """Each block's leading power, by the start of the segment. It is infinite where there is nothing to measure."""
-        self.lengths: dict[float, float] = {}
-        """The length that the first element last had, by the time of its singular point."""
+        self._lengths: dict[float, float] = {}
+        self._last_lengths = 0.0, math.inf
+        self._last_choice: tuple[object, list[Shape]] = None, []
         self._last_measured: Sequence[float] | None = None
         nodes = problem.analysis.nodes
         self._poles = [pole for node in nodes if (pole := _pole_of(node)) and self.name in pole.names]
@@ -81,6 +82,17 @@ class Opening:
         orders = [problem.analysis.order(name, problem.time) for name in problem.unknowns]
         self._unusual = 0 in orders or problem.analysis.differentiates_jumps(problem.time)
         self._unusual |= any(node.kind == "known" for node in nodes)
+
+    def note_length(self, time: float, segment_length: float, length: float) -> None:
+        """Remember how long the first element after a singular point was."""
+        self._lengths[time] = length
+        if time != self.start:
+            self._last_lengths = segment_length, length
+
+    def likely_length(self, time: float, segment_length: float) -> float:
+        """Its length in an earlier pass, or else that in the last segment if the two are alike, as in a table."""
+        last_segment, last = self._last_lengths
+        return self._lengths.get(time, last if last_segment / 2 < segment_length < 2 * last_segment else math.inf)
 
     def has_pole(self, time: float) -> bool:
         """Whether a formula may be infinite at a time."""
@@ -131,6 +143,26 @@ class Opening:
     ) -> list[Shape]:
         """Each block's shape on the first element after a singular point in a segment."""
         measured = self.measured.get(segment.start) or self._last_measured or [math.inf] * len(rules)
+        # All that the choice depends on. Most segments of a long table share it.
+        case = (
+            rules[0],
+            segment.start == self.start,
+            *measured,
+            *segment.orders.values(),
+            *self._roots.get(segment.start, ()),
+        )
+        if case != self._last_choice[0]:
+            self._last_choice = case, self._choose(segment, rules, blocks, measured, tolerance)
+        return self._last_choice[1]
+
+    def _choose(
+        self,
+        segment: Segment,
+        rules: Sequence[Rules],
+        blocks: Sequence[Block],
+        measured: Sequence[float],
+        tolerance: float,
+    ) -> list[Shape]:
         orders = sorted(set(segment.orders.values()))
         gaps = {high - low for low, high in combinations(orders, 2)} | self._roots.get(segment.start, set())
         leading = []

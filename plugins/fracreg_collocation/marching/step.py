@@ -6,7 +6,7 @@ States are never changed, so a step that is rejected leaves no trace, and the ma
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,6 +21,9 @@ from fracreg_collocation.marching.system import Element, Equations, System
 
 _HEAVIEST = 1e150
 """The most that a weight may be, so that its product with a value stays a float."""
+_NUDGE = 4 * np.finfo(float).eps
+_LEAST_NUDGE = 1e-280
+"""Stands for a value that has underflowed."""
 
 
 class Time(NamedTuple):
@@ -58,6 +61,8 @@ class State(NamedTuple):
     tracks: tuple[Track, ...]
     edges: Any = None
     """A linked list: the start of the last element, paired with the same for the element before."""
+    elements: int = 0
+    """How many there are so far."""
 
 
 class Step(NamedTuple):
@@ -95,10 +100,12 @@ def take_step(
     weights: Sequence[Array],
     opens: bool = False,
     delicate: bool = False,
+    expected: Callable[[int, Array, Array], Array | None] | None = None,
 ) -> Step | None:
     """Solve on an element of some length. None if Newton's method fails there.
 
-    `weights` turn errors in each block's values into shares of what is allowed. `Element` explains the last two.
+    `weights` turn errors in each block's values into shares of what is allowed. `Element` explains the flags.
+    `expected` may give a guess at a block's values, from its number, the times and its values at the start.
     """
     system, (high, low) = state.system, state.time
     offsets = low + length * shapes[0].nodes
@@ -111,7 +118,8 @@ def take_step(
         rules.append(rule)
         tracks.append(track)
         known.append(rule.known(track.ends, track.histories if track.last else None))
-        guess.append(rule.guess(track.ends, opens))
+        values = expected(index, times, track.ends[-own.lowest]) if expected else None
+        guess.append(rule.guess(track.ends, opens) if values is None else rule.free_for(values - known[-1][0]))
 
     matrices = [rule.matrices for rule in rules]
     element = Element(high, offsets, times, length, shapes[0].stretch, matrices, known, opens, delicate)
@@ -131,12 +139,7 @@ def advance(step: Step, end: Time, final: bool) -> State:
         piece = Piece(rule.shape, step.element.length, data, state.system, track.last)
         histories = () if final else tuple([history.after(piece) for history in track.histories])
         tracks.append(Track(rule.ends @ data, histories, piece, track.moved))
-    return State(end, state.system, tuple(tracks), (state.time, state.edges))
-
-
-_NUDGE = 4 * np.finfo(float).eps
-_LEAST_NUDGE = 1e-280
-"""Stands for a value that has underflowed."""
+    return State(end, state.system, tuple(tracks), (state.time, state.edges), state.elements + 1)
 
 
 def nudged(state: State, all_rules: Sequence[Rules], random: np.random.Generator) -> State:
@@ -164,6 +167,26 @@ def pieces_of(state: State, block: int) -> list[Piece]:
     last = state.tracks[block].last
     pieces = list(last.backward())[::-1] if last else []
     return [piece._replace(data=_data_on(state.system, block, piece), before=None) for piece in pieces]
+
+
+def series_of(state: State, block: int) -> tuple[Array, Array]:
+    """A block's coefficients by element, term and column, and each element's form.
+
+    A form is the exponent and the stretch of a Legendre series, and how many Taylor coefficients follow its own.
+    """
+    pieces = pieces_of(state, block)
+    taylor = max((piece.shape.lead for piece in pieces if not piece.shape.is_regular), default=0)
+    series = np.empty((len(pieces), pieces[0].shape.count + 1 + taylor, pieces[0].data.shape[1]))
+    forms = np.empty((len(pieces), 3))
+    alike: dict[Shape, list[int]] = {}
+    for index, piece in enumerate(pieces):
+        alike.setdefault(piece.shape, []).append(index)
+    for shape, indices in alike.items():
+        lengths = np.array([pieces[index].length for index in indices])
+        data = np.array([pieces[index].data for index in indices])
+        series[indices] = shape.coefficients(taylor) @ (data * (lengths[:, None] ** shape.data_powers)[..., None])
+        forms[indices] = shape.series(0)[0], shape.stretch, taylor
+    return series, forms
 
 
 def edges_of(state: State) -> Array:

@@ -87,8 +87,11 @@ class Equations(ABC):
         """By how much rounding in the terms moves the free values, if that can be told."""
         return None
 
-    def finer_system(self, values: Sequence[Array], allowed: Sequence[Array]) -> System | None:
-        """A system on a finer mesh in space, if each block's values at some nodes are too rough for this one."""
+    def finer_system(self, values: Sequence[Array], allowed: Sequence[Array], may_coarsen: bool) -> System | None:
+        """A system on a finer mesh in space, if each block's values at some nodes are too rough for this one.
+
+        With `may_coarsen`, the mesh may also lose edges that those values do not need.
+        """
         return None
 
     def is_rough(self, values: Sequence[Array], allowed: Sequence[Array]) -> bool:
@@ -105,6 +108,10 @@ class System(ABC):
     """The share of a stretch between breakpoints that may be left unresolved at its start."""
     has_switches: bool
     """Whether its equations give any."""
+    iterates = False
+    """Whether a good guess saves it much work."""
+    may_jump: bool
+    """Whether they may jump at a time that is not known beforehand."""
 
     @abstractmethod
     def starts(self, block: int) -> Array:

@@ -18,6 +18,8 @@ SHORTEST = 1e-13
 """Of an element, as a share of its position. Its nodes are then still distinct floats."""
 _NEIGHBOUR_RATIO = 6.5
 """The most by which neighbours may differ in length. A long element would hide what a short one passes into it."""
+_MERGE_MARGIN = 1.0
+"""Doubling an element multiplies its error by up to 2^degree. This share of the allowed error may result."""
 _MOST_PARTS = 4
 _GRADED_LEVELS = 3
 _OFF_CENTRE = 0.42
@@ -109,6 +111,21 @@ class Layout:
                 parts = int(np.clip(np.ceil(excess[element] ** (1 / self.count)), 2, _MOST_PARTS))
                 new.append(np.linspace(left, right, parts + 1)[1:-1])
         return self.with_edges(np.concatenate(new)) if new else None
+
+    def merged(self, excess: Array, kept: Array) -> Array:
+        """The edges that are left if pairs of elements become one where that stays well within the allowed error.
+
+        Those in `kept` stay, and so do those near any element that is not as smooth.
+        """
+        smooth = excess < _MERGE_MARGIN * 2.0**-self.count
+        padded = np.pad(smooth, 1, constant_values=True)
+        edges, lengths = self.edges, np.pad(self.lengths, 1, constant_values=math.inf)
+        joined = self.lengths[:-1] + self.lengths[1:]
+        removable = padded[:-3] & padded[1:-2] & padded[2:-1] & padded[3:] & ~np.isin(edges[1:-1], kept)
+        removable &= joined < _NEIGHBOUR_RATIO / 2 * np.minimum(lengths[:-3], lengths[3:])
+        for index in np.flatnonzero(removable[:-1]).tolist():  # No element joins both its neighbours.
+            removable[index + 1] &= not removable[index]
+        return edges[np.pad(~removable, 1, constant_values=True)]
 
     def split_at(self, finds: Sequence[Find]) -> Self | None:
         """With an edge at or near each of the features that an audit found. Its last side must be this mesh's."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -34,7 +35,7 @@ from fracreg_collocation.space.rows import Formulation
 TIME_STRIP = 1e-4
 """The share of a segment, at its start, that is left for a finer solution. Where the initial values disagree with the
 conditions, a layer there is as thin as the root of the time, and no mesh follows it all the way down."""
-_ITERATIONS, _ACCELERATION = 40, 8
+_ITERATIONS, _ACCELERATION, _RENEWALS = 40, 8, 2
 _KEPT_FACTORS = 4
 _LEAST_REDUCED = 100
 """States. Below, a dense LU costs less than the overhead of a step."""
@@ -57,7 +58,7 @@ class TooFine(Exception):
 class LinesSystem(System):
     """Each unknown is a block, whose columns are its state in space."""
 
-    resolution, has_switches = TIME_STRIP, False
+    resolution, has_switches, may_jump = TIME_STRIP, False, False
 
     def __init__(
         self, formulation: Formulation, clock: Clock, layout: Layout, most_states: int, adapt: bool = True
@@ -95,6 +96,10 @@ class LinesSystem(System):
             each.has_terms or clock.name in each.names or each.names - set(problem.names) for each in varying
         )
         """Whether the Jacobian in space is the same at all times."""
+        self.first_edges = layout.edges
+        """Those that the formulas called for, which every later mesh keeps."""
+        self.forgets = formulation.roles is not None and not problem.analysis.has_memory(problem.time)
+        """Whether only the present must be resolved, so that the mesh can be coarsened behind a front."""
         self.pencil: Pencil | ReducedPencil | None = None
         self.factors: dict[Any, Solve | None] = {}
         self._transfers: dict[tuple[int, LinesSystem], Any] = {}
@@ -105,7 +110,9 @@ class LinesSystem(System):
             return None
         if self.rows.shape[1] * len(layout) > self.most_states * len(self.layout):
             raise TooFine
-        return LinesSystem(self.formulation, self.clock, layout, self.most_states)
+        other = LinesSystem(self.formulation, self.clock, layout, self.most_states)
+        other.first_edges = self.first_edges
+        return other
 
     def starts(self, block: int) -> Array:
         """The states of an unknown's initial values."""
@@ -264,7 +271,8 @@ class LinesEquations(Equations):
             scales[own] = (
                 weight / max(np.abs(point[:, own] * weight).max() / limit, 1) if self.element.opens else weight
             )
-        root = Newton(_ITERATIONS, acceleration=_ACCELERATION)(self, point, scales, solve)
+        newton = Newton(_ITERATIONS, acceleration=_ACCELERATION, renewals=0 if self.system.autonomous else _RENEWALS)
+        root = newton(self, point, scales, solve)
         return root and [root.point[:, own] for own in columns]
 
     def positives(self) -> Array:
@@ -324,10 +332,17 @@ class LinesEquations(Equations):
         outputs = len(system.problem.outputs)
         return Roughness.of(system.layout, series[:outputs], limits[:outputs], system.discretisation.exempt)
 
-    def finer_system(self, values: Sequence[Array], allowed: Sequence[Array]) -> System | None:
+    def finer_system(self, values: Sequence[Array], allowed: Sequence[Array], may_coarsen: bool) -> System | None:
         """With the rough elements divided."""
         roughness = self._roughness(values, allowed)
-        return self.system.on_mesh(roughness.finer(self.system.layout)) if roughness else None
+        if not roughness:
+            return None
+        layout = self.system.layout
+        finer = roughness.finer(layout)
+        if finer is not None and self.system.forgets and may_coarsen:
+            dropped = np.setdiff1d(layout.edges, layout.merged(roughness.excess, self.system.first_edges))
+            finer = replace(finer, edges=np.setdiff1d(finer.edges, dropped))
+        return self.system.on_mesh(finer)
 
     def is_rough(self, values: Sequence[Array], allowed: Sequence[Array]) -> bool:
         """By the last coefficients."""

@@ -1,6 +1,7 @@
 """The passes of problems with an axis of space."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from fracreg.language.tree import substitute
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.marching.formulas import Clock
 from fracreg_collocation.marching.start import Opening
-from fracreg_collocation.marching.step import edges_of, pieces_of
-from fracreg_collocation.passes import Focus, Marched, Passes, time_series
+from fracreg_collocation.marching.step import State, edges_of, series_of, transfer
+from fracreg_collocation.passes import Focus, Marched, Passes
 from fracreg_collocation.solution import CollocationSolution, Strip, Zoom
 from fracreg_collocation.space.first_layout import (
     WALL_STRIP,
@@ -63,9 +64,9 @@ class _Meshes:
             )
         return layout
 
-    def finish(self, solution: CollocationSolution, layout: Layout) -> CollocationSolution:
-        """Note the mesh that a pass ended with, and give its solution the strips at the walls."""
-        self.last = solution.plan = layout
+    def finish(self, solution: CollocationSolution, layout: Layout, first: Layout | None = None) -> CollocationSolution:
+        """Note a pass's mesh, or the `first` of several, and give its solution the strips at the walls."""
+        self.last, solution.plan = first or layout, layout
         solution.origin = layout.origin
         if self.problem.analysis.laplacian_order():
             for wall in layout.axis.finite_ends:
@@ -92,6 +93,18 @@ def _for_discretisation(problem: Problem) -> Problem:
     residuals += [problem.term(name).expr - problem.term(copy).expr for name, copy in copies.items()]
     initial = {(copies[name], level): value for (name, level), value in problem.initial.items() if name in copies}
     return problem.restated(residuals, list(copies.values()), initial) if copies else problem
+
+
+def _on_common_mesh(state: State) -> tuple[State, Layout | None]:
+    """A state on a mesh with the edges of all that it has had. If that is not its last, also the first of those."""
+    system, last = state.system, state.tracks[0].last
+    assert isinstance(system, LinesSystem) and last is not None
+    layouts = [each.layout for each in dict.fromkeys(piece.mesh for piece in last.backward())]
+    edges = np.unique(np.concatenate([layout.edges for layout in layouts]))
+    if len(edges) == len(system.layout.edges):
+        return state, None
+    common = LinesSystem(system.formulation, system.clock, replace(system.layout, edges=edges), system.most_states)
+    return transfer(state, common), layouts[-1]
 
 
 class SteadyPasses(Passes):
@@ -123,7 +136,7 @@ class SteadyPasses(Passes):
 class EvolvingPasses(Marched):
     """For a problem in space and time."""
 
-    shares = (1.0, 0.2, 1e-2, 1e-3, 1e-4)
+    shares = (1.0, 0.35, 0.04, 3e-3, 1e-4)
     _TIME_SHARE = 3.0
     """The last coefficients in time overstate the error by so much that this many times the tolerance will do."""
     _LEAST_NODES, _MOST_NODES = 6, 10
@@ -157,12 +170,13 @@ class EvolvingPasses(Marched):
                     ) from None
                 self.tolerance *= self._LOOSER
 
+        state, layout = _on_common_mesh(state)
         assert isinstance(state.system, LinesSystem)
         series, forms = {}, {}
         for block, name in enumerate(self.problem.outputs):
-            states, forms[name] = time_series(pieces_of(state, block))
+            states, forms[name] = series_of(state, block)
             own = state.system.discretisation.series(name, states)
             series[name] = own if self.time < space else own.transpose(2, 3, 0, 1)
         edges = [edges_of(state)]
         edges.insert(space, state.system.layout.edges)
-        return meshes.finish(self.solution(edges, series, forms, TIME_STRIP), state.system.layout)
+        return meshes.finish(self.solution(edges, series, forms, TIME_STRIP), state.system.layout, layout)

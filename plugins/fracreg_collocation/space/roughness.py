@@ -10,6 +10,8 @@ from fracreg_collocation.space.layout import Layout
 
 SINGULAR = 1e-3
 """Last coefficients above this share of the first ones have barely fallen, as next to a singular point."""
+_USUAL_DECAY, _SLOWEST_DECAY = 0.4, 0.7
+"""From one coefficient to the next: where the solution is smooth, and at a corner inside an element."""
 _ARRIVED = 1e-3
 """A solution above this share of the allowed error next to the cut of an infinite end has reached it."""
 
@@ -38,7 +40,9 @@ class Roughness(NamedTuple):
         ends = [index for index, end in ((0, layout.axis.start), (-1, layout.axis.stop)) if np.isinf(end)]
         for own, limit in zip(series, allowed, strict=True):
             tail, variation = tails(own)
-            excess = np.maximum(excess, tail / limit)
+            # The coefficients that are left out add up to more than the last ones, if they fall slowly.
+            decay = np.minimum((tail / (variation + np.finfo(float).tiny)) ** (1 / own.shape[-1]), _SLOWEST_DECAY)
+            excess = np.maximum(excess, tail / limit * np.maximum(1, (1 - _USUAL_DECAY) / (1 - decay)))
             singular |= (tail > SINGULAR * variation) & (tail > limit)
             at_cut |= bool((variation[ends] > _ARRIVED * np.max(limit)).any())
         return cls(np.where(exempt, 0, excess), singular, at_cut)
