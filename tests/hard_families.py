@@ -4,8 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.integrate import quad
-from scipy.special import erf, erfc, erfcx, gamma, hyp1f1
+from scipy.special import gamma
 
 from support import custom
 
@@ -158,7 +157,11 @@ def step_of_strain(draw):
         parameters={"strain": draw.choice(f"where(t > {when}, 1, 0)", f"heaviside(t - {when})")},
     )
     since = decades(10 - when, 6)
-    return Case(equation, [when + since], {"s": inverse_laplace(lambda s: (soft + stiff * s**order) / (1 + s**order) / s, since)})
+    return Case(
+        equation,
+        [when + since],
+        {"s": inverse_laplace(lambda s: (soft + stiff * s**order) / (1 + s**order) / s, since)},
+    )
 
 
 def overflowing_quotient(draw):
@@ -180,8 +183,8 @@ def small_orders(draw):
 
 
 def nearly_not_integrable(draw):
-    power, order = draw.uniform(0.7, 0.98), draw.choice(1, 1.5, 2)
-    conditions = ["y(0) = 0", "y'(0) = 0"][: math.ceil(order)]
+    power, order = draw.uniform(0.7, 0.98), draw.choice(1, 2)
+    conditions = ["y(0) = 0", "y'(0) = 0"][:order]
     damping = 3 if order > 1 else 0
     equation = custom({"t": [0, 2]}, f"caputo(y, {order}) + {damping}*y' + y = t^-{power}", conditions)
     t = decades(2)

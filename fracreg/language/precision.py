@@ -15,14 +15,16 @@ from typing import Any
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.functions import WHERE
+from fracreg.language.functions import ADD, SUBTRACT, WHERE
 from fracreg.language.intervals import enclose
 from fracreg.language.tree import Expr, symbol, walk
 from fracreg.numerics import legendre
 
 _DOUBT = 1e-12
 """The share of a value that rounding may have spoilt before it is evaluated again. The bound is about 10 times high."""
-_FIRST_BITS, _MOST_BITS = 128, 8192
+_FIRST_BITS, _MOST_BITS = 128, 12_000
+_SETTLED = 8
+"""At this multiple of the first precision, a difference that is still 0 is taken to be exact."""
 _AGREEMENT = 1e-16
 _APPROACHES = (1e-40, 1e-80)
 """The distances from a point at which its limit is taken. The two values must agree."""
@@ -32,6 +34,9 @@ _MOST_POINTS = 2000
 _PATCH_NODES = 24
 _PATCH_TAIL = 1e-14
 _SIMPLE_DENOMINATOR = 1000
+_TYPED_DIGITS = 12
+"""A decimal that a user typed, or a product of a few such, has no more."""
+_FEW_ROUNDINGS = 5e-16
 
 
 def can_repair(node: Expr) -> bool:
@@ -39,15 +44,25 @@ def can_repair(node: Expr) -> bool:
     return node.is_number or node.kind == "symbol" or (node.kind == "call" and node.content.precise is not None)
 
 
+@lru_cache(maxsize=1024)
+def _as_multiple(value: float) -> tuple[str, Fraction] | None:
+    """A float as a simple fraction of 1, π or e, if it is one but for rounding."""
+    for name, unit in (("one", 1), ("pi", math.pi), ("e", math.e)):
+        ratio = Fraction(value / unit).limit_denominator(_SIMPLE_DENOMINATOR)
+        if abs(ratio.numerator) < _SIMPLE_DENOMINATOR and math.isclose(ratio * unit, value, rel_tol=_FEW_ROUNDINGS):
+            return name, ratio
+    return None
+
+
 def _constant(value: float) -> Any:
-    """The number that a float stands for: a simple fraction, such a multiple of π or e, or else its decimal."""
+    """The number that a float stands for: such a fraction, a short decimal, or else itself."""
     import mpmath
 
-    for unit in (mpmath.mpf(1), +mpmath.pi, +mpmath.e):
-        ratio = Fraction(value / float(unit)).limit_denominator(_SIMPLE_DENOMINATOR)
-        if abs(ratio.numerator) < _SIMPLE_DENOMINATOR and math.isclose(ratio * float(unit), value, rel_tol=3e-16):
-            return unit * ratio.numerator / ratio.denominator
-    return mpmath.mpf(repr(value))
+    if (found := _as_multiple(value)) is None:
+        decimal = f"{value:.{_TYPED_DIGITS}g}"
+        return mpmath.mpf(decimal if math.isclose(float(decimal), value, rel_tol=_FEW_ROUNDINGS) else value)
+    name, ratio = found
+    return getattr(mpmath.mp, name) * ratio.numerator / ratio.denominator
 
 
 @lru_cache(maxsize=1024)
@@ -55,17 +70,15 @@ def _constants(root: Expr, _bits: int) -> dict[Expr, Any]:
     return {node: _constant(node.value) for node in walk(root) if node.is_number}
 
 
-def _evaluate(root: Expr, point: Mapping[str, Any], bits: int) -> Any:
-    """The value in the working precision, or None if it has no real value."""
+def _evaluate(root: Expr, point: Mapping[str, Any], bits: int) -> tuple[Any, bool]:
+    """The value in the working precision, or None if it has no real value; and whether a sum lost all its digits."""
     import mpmath
 
-    values = dict(_constants(root, bits)) | {symbol(name): value for name, value in point.items()}
-    for node in walk(root):
-        if node in values:
-            continue
+    values, cancelled = dict(_constants(root, bits)) | {symbol(name): value for name, value in point.items()}, False
+    for node in _calls(root):
         arguments = [values[arg] for arg in node.args]
         values[node] = None
-        if None in (arguments[:1] if node.content is WHERE else arguments):
+        if any(each is None for each in (arguments[:1] if node.content is WHERE else arguments)):
             continue
         precise = node.content.precise
         try:
@@ -74,7 +87,13 @@ def _evaluate(root: Expr, point: Mapping[str, Any], bits: int) -> Any:
             continue
         if value is not None and not isinstance(value, mpmath.mpc) and mpmath.isfinite(value):
             values[node] = value
-    return values[root]
+            cancelled |= node.content in (ADD, SUBTRACT) and not value and bool(arguments[0])
+    return values[root], cancelled
+
+
+@lru_cache(maxsize=256)
+def _calls(root: Expr) -> list[Expr]:
+    return [node for node in walk(root) if node.args and not node.is_number]
 
 
 def _converged(root: Expr, parts: Mapping[str, tuple[float, ...]]) -> float:
@@ -82,17 +101,21 @@ def _converged(root: Expr, parts: Mapping[str, tuple[float, ...]]) -> float:
     import mpmath
 
     smallest = min((abs(part) for each in parts.values() for part in each if part), default=1.0)
-    bits, before = _FIRST_BITS - min(0, math.frexp(smallest)[1]), None
+    first = bits = _FIRST_BITS - min(0, math.frexp(smallest)[1])
+    before = None
     while bits <= _MOST_BITS:
         with mpmath.workprec(bits):
             point = {name: _constant(each[0]) + mpmath.fsum(each[1:]) for name, each in parts.items()}
-            value = _evaluate(root, point, bits)
-            if value is None and before is None and bits > 4 * _FIRST_BITS:
+            value, cancelled = _evaluate(root, point, bits)
+            settled = bits >= _SETTLED * first
+            if value is None and before is None and settled:
                 return math.nan
-            if value and before and abs(value - before) <= _AGREEMENT * abs(value):
-                return float(value)
-            if value is not None and before is not None and not float(value) and bits > 4 * _FIRST_BITS:
-                return 0.0
+            # Two precisions that both lose a whole difference agree on a wrong value.
+            if value is not None and before is not None and (settled or not cancelled):
+                if abs(value - before) <= _AGREEMENT * abs(value) or not float(abs(value) + abs(before)):
+                    return float(value)
+                if settled and not float(value):
+                    return 0.0
         bits, before = 2 * bits, value
     return math.nan
 

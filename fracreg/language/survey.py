@@ -14,6 +14,7 @@ from fracreg.language.tree import Expr
 
 _POINTS = (1025, 65, 17, 9)
 """Along each axis, by the number of coordinates that the formula mentions."""
+_COARSE_POINTS = 129
 
 
 class Survey(NamedTuple):
@@ -31,12 +32,15 @@ class Survey(NamedTuple):
         return f" at {', '.join(parts)}" if parts else ""
 
 
-def survey(expression: Expr, axes: Sequence[Axis], narrow: bool = False) -> Survey:
-    """A formula's values across the axes that it mentions. With `narrow`, also at features that a scan would miss."""
+def survey(expression: Expr, axes: Sequence[Axis], narrow: bool = False, coarse: bool = False) -> Survey:
+    """A formula's values across the axes that it mentions. With `narrow`, also at features that a scan would miss.
+
+    A `coarse` one shows only what holds over a stretch.
+    """
     if expression.is_number:
         return Survey(np.array(expression.value), {})
     used = [axis for axis in axes if axis.name in expression.names]
-    scans = [axis.scan(_POINTS[len(used) - 1]) for axis in used]
+    scans = [axis.scan(min(_POINTS[len(used) - 1], _COARSE_POINTS if coarse else _POINTS[0])) for axis in used]
     if narrow:
         scans = [np.union1d(scan, more) for scan, more in zip(scans, landmarks([expression], used), strict=True)]
     points = grid([axis.name for axis in used], scans)

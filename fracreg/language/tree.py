@@ -204,6 +204,13 @@ def _fold(function: Function, args: Sequence[Expr]) -> float:
         return float(function.values(*[np.float64(arg.value) for arg in args]))
 
 
+def _multiply_exactly(first: Expr, second: Expr) -> bool:
+    """A rounded product of constants would give the derivatives of (1 - cos(1.3 x))/x² a pole that they do not have."""
+    if second.kind != "number":
+        return False
+    return (first.is_whole and second.is_whole) or 1 in (abs(first.value), abs(second.value))
+
+
 def _simplify(function: Function, left: Expr, right: Expr) -> Expr | None:
     """What arithmetic with 0 or 1 comes to. A product's constants are gathered in front."""
     if function is ADD:
@@ -222,7 +229,7 @@ def _simplify(function: Function, left: Expr, right: Expr) -> Expr | None:
         return right if left is ONE else ZERO
     if left.kind != "number":
         return None
-    if right.content is MULTIPLY and right.args[0].kind == "number":
+    if right.content is MULTIPLY and _multiply_exactly(left, right.args[0]):
         return apply(MULTIPLY, left.value * right.args[0].value, right.args[1])
     return Expr("call", MULTIPLY, (left, right))
 

@@ -47,7 +47,7 @@ def _check_formulas_are_real(problem: Problem) -> None:
     for formula in [*formulas, *problem.exact.values()]:
         if any(node.kind == "known" or (node.function and node.content.costly) for node in walk(formula)):
             continue
-        found = survey(formula, near)
+        found = survey(formula, near, coarse=True)
         bad = ~np.isfinite(found.values)
         if bad.mean() > _ISOLATED:
             raise StudyError(
@@ -108,8 +108,9 @@ def _check_start_is_regular(problem: Problem) -> None:
         if near_jump > max(_VANISHING * far_jump, _NEGLIGIBLE_JUMP) and near > _GROWING * far:
             raise StudyError(
                 f"equation.conditions: with these initial values a term is too singular at {name} = {start:g} for "
-                f"{lead.unknown} to start from them. Under y'/x, set y'(0) = 0. Under riemann_liouville(y, a), start "
-                "from 0, or give fractional_integral(y, 1 - a)(0) for a solution that is unbounded."
+                f"{lead.unknown} to start from them. A forcing must be integrable, and above order 1 leave the slope "
+                "finite. Under y'/x, set y'(0) = 0. Under riemann_liouville(y, a), start from 0, or "
+                "give fractional_integral(y, 1 - a)(0) for a solution that is unbounded."
             )
 
 

@@ -40,9 +40,10 @@ def _polygamma(order: Any, x: Any) -> Any:
     cotangent = np.polynomial.Polynomial([0, 1])
     for _ in range(order):  # The derivatives of cot(πx) are polynomials in it.
         cotangent = -np.pi * np.polynomial.Polynomial([1, 0, 1]) * cotangent.deriv()
-    reflected = (-1) ** order * polygamma(order, 1 - np.minimum(x, 0)) - np.pi * cotangent(
-        1 / np.tan(np.pi * (x - np.round(x)))
-    )
+    offset = x - np.round(x)
+    cosine = np.sin(np.pi * (0.5 - np.abs(offset)))  # Exactly 0 halfway between the poles.
+    mirrored = (-1) ** order * polygamma(order, 1 - np.minimum(x, 0))
+    reflected = mirrored - np.pi * cotangent(cosine / np.sin(np.pi * offset))
     return np.where(x < 0, reflected, polygamma(order, np.maximum(x, 0)))
 
 

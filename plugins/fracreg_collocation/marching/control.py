@@ -29,6 +29,10 @@ _ROUGHLY_RIGHT = 0.5
 """A rejected element whose error is below this share of its size shows how large the unknown will become."""
 _EXPECTED_SHARE = 0.1
 """Of that size, against which errors are measured until the unknown has grown to it."""
+_SURGE = 1e3
+"""So does one in which the unknown rises by this factor, as in the far tail of a pulse, to within that factor."""
+_LAST_NODES = 3
+"""One in so many of the nodes give the size at an element's end, so that a zero at the very end does not."""
 _NOISE_MARGIN = 4.0
 """An error within so many times one sample of the rounding noise is noise, which no shorter step would cure."""
 
@@ -85,6 +89,7 @@ class ErrorControl:
         """Whether rounding noise has yet explained a step's error."""
         self._from_zero: list[Array] = []
         self._expected: list[Array] = []
+        self._guessing: list[bool] = []
 
     def initial_scales(self, system: System, starts: Sequence[Array]) -> list[Scale]:
         """From each block's initial values."""
@@ -93,6 +98,7 @@ class ErrorControl:
         ]
         if not self._expected:
             self._from_zero = [size == 0 for size in sizes]
+            self._guessing = [self.accuracy.expected is None and bool(zero.any()) for zero in self._from_zero]
             earlier = self.accuracy.expected or sizes
             self._expected = [
                 _EXPECTED_SHARE * size * zero for size, zero in zip(earlier, self._from_zero, strict=True)
@@ -126,7 +132,7 @@ class ErrorControl:
         An unbounded unknown counts only by a share of its size, which falls toward its singular point as fast as the
         unknown grows. So its errors there are relative, and its huge first values set no scale for later ones.
         """
-        system, is_first = step.start.system, step.start.edges is None
+        system = step.start.system
         errors, new_scales, values = [], [], []
         for block, (rule, scale, share) in enumerate(zip(step.rules, scales, shares, strict=True)):
             gauged, nodes = rule.gauges @ step.data[block], rule.shape.count
@@ -137,9 +143,11 @@ class ErrorControl:
                 highest, error = share * highest, share * error
             local = system.local_sizes(block, highest)
             overall = system.overall_size(block, local)
-            if is_first:
-                self._expect(block, system.overall_size(block, error) / nodes, overall)
+            if self._guessing[block]:
+                self._expect(block, system.overall_size(block, error) / nodes, overall, scale.largest)
             largest = np.maximum(scale.largest, overall)
+            if self.accuracy.floor < 1:  # What decays within the element is measured by where it ends.
+                local = system.local_sizes(block, share * magnitudes[nodes - nodes // _LAST_NODES : nodes].max(axis=0))
             errors.append(error)
             new_scales.append(Scale(largest, self._allowed(block, local, largest)))
             values.append(gauged[:nodes])
@@ -165,12 +173,15 @@ class ErrorControl:
             error += shape.nodes[0] * jump
         return np.asarray(error * system.influence(block))
 
-    def _expect(self, block: int, error: Array, size: Array) -> None:
-        """An unknown that starts from 0 has no size yet, so take one from the first elements that are tried."""
-        if self.accuracy.expected is None and self._from_zero[block].any():
-            roughly_right = self._from_zero[block] & (error < _ROUGHLY_RIGHT * size) & np.isfinite(size)
-            expected = np.where(roughly_right, _EXPECTED_SHARE * size, 0)
-            self._expected[block] = np.maximum(self._expected[block], expected)
+    def _expect(self, block: int, error: Array, size: Array, before: Array) -> None:
+        """An unknown that starts from 0 has no size yet, so take one from the elements that are tried.
+
+        A guess that is too large costs only time, since the next pass knows the true size.
+        """
+        shown = np.where(error < _ROUGHLY_RIGHT * size, _EXPECTED_SHARE * size, 0) * (before == 0)
+        surged = np.where((size > _SURGE * before) & (before > 0), size / _SURGE, 0)
+        expected = np.nan_to_num(np.maximum(shown, surged), posinf=0) * self._from_zero[block]
+        self._expected[block] = np.maximum(self._expected[block], expected)
 
 
 def _ratio(errors: Sequence[Array], scales: Sequence[Scale]) -> float:

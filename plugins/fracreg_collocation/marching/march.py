@@ -31,7 +31,7 @@ from fracreg_collocation.marching.segments import segments_of
 from fracreg_collocation.marching.shapes import Shape
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, Time, advance, initial_state, nudged, take_step, transfer
-from fracreg_collocation.marching.switching import Switches
+from fracreg_collocation.marching.switching import Switches, precision_for
 from fracreg_collocation.marching.system import System
 
 _STRETCH_TO_ARRIVE = 1.02
@@ -66,6 +66,7 @@ class March:
         self.control = ErrorControl(accuracy, stop - self.start)
         self.sizes = StepSizes(accuracy, stop - self.start)
         self.guards = Guards(accuracy, self.sizes, stop, self.log)
+        self._precision = precision_for(accuracy.tolerance)
         self._random = np.random.default_rng(accuracy.nodes) if accuracy.nudges else None
         self._attempts_left, self._milestone = _PATIENCE, self.start
 
@@ -202,8 +203,8 @@ class March:
         attempt: Attempt | None,
     ) -> float:
         """The next length to try, given the lengths and the error ratios that were `rejected`."""
-        if attempt and attempt.switches and attempt.flips and attempt.switches.overshoots(self.accuracy.tolerance):
-            return attempt.switches.length_to_flip(position.switches, self.accuracy.tolerance)
+        if attempt and attempt.switches and attempt.flips and attempt.switches.overshoots(self._precision):
+            return attempt.switches.length_to_flip(position.switches, self._precision)
         if not position.opens:
             return self.sizes.after_rejection(*rejected[-1])
         shorter = self.sizes.shorter_opening(rejected, shape, leg.length)
@@ -214,8 +215,8 @@ class March:
 
     def _objection(self, leg: Leg, position: Position, attempt: Attempt) -> float | System | None:
         """What stands against a step whose error is small: a shorter length, a finer mesh in space, or nothing."""
-        if attempt.switches and attempt.switches.overshoots(self.accuracy.tolerance):
-            return attempt.switches.length_to_flip(position.switches, self.accuracy.tolerance)
+        if attempt.switches and attempt.switches.overshoots(self._precision):
+            return attempt.switches.length_to_flip(position.switches, self._precision)
         if self.accuracy.guarded:
             found = self.guards.against_features(attempt) or self.guards.against_growth(leg, attempt)
             if found:
@@ -231,8 +232,10 @@ class March:
         if self._random is not None:
             state = nudged(state, self.rules, self._random)
 
-        if len(positives := step.equations.positives()) and position.elapsed >= position.strip(leg):
-            self.log.positives.append((step.element.times, positives))
+        if len(positives := step.equations.positives()):
+            resolved = position.elapsed + step.rules[0].offsets >= position.strip(leg)
+            if resolved.any():
+                self.log.positives.append((step.element.times[resolved], positives[:, resolved]))
         for block, scale in enumerate(scales):
             if scale.largest.max() > failures.HUGE:
                 raise failures.overflow(state, block)

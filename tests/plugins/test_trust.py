@@ -1,0 +1,108 @@
+"""A run that is `ok` is right."""
+
+import math
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fracreg
+import hard_families
+from support import custom
+
+KNOWN = tomllib.loads(Path(__file__).with_name("treacherous_values.toml").read_text())
+SLOW = {"porous-medium", "thin-front"}
+"""Their families hold quicker ones."""
+IN_SPACE_AND_TIME = (
+    hard_families.flashing_source,
+    hard_families.narrow_start,
+    hard_families.early_times,
+    hard_families.two_layers,
+    hard_families.drift_that_jumps,
+    hard_families.nonlinear_diffusion,
+    hard_families.degenerate_diffusion,
+    hard_families.thin_front,
+)
+FEW = (*IN_SPACE_AND_TIME, hard_families.overflowing_quotient, hard_families.removable_singularity)
+
+
+@pytest.mark.parametrize("name", sorted(KNOWN.keys() - SLOW))
+def test_known_values(name):
+    case = KNOWN[name]
+    try:
+        solution = fracreg.solve(case["study"])
+    except fracreg.RunError as error:
+        assert case.get("may_decline")
+        assert error.status == "inaccurate"
+        return
+    allowed = case.get("allowed", 5 * case["study"].get("tolerance", 1e-8))
+    for unknown, values in case["values"].items():
+        error = np.abs(solution[unknown](*np.array(case["points"]).T) - values).max()
+        assert error <= allowed * np.abs(values).max()
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"), [(kind, seed) for kind in hard_families.KINDS for seed in range(1 if kind in FEW else 6)]
+)
+def test_families(kind, seed):
+    case = kind(hard_families.Draw(seed))
+    solution = fracreg.solve({"equation": case.equation, "tolerance": case.tolerance})
+    assert solution.status == "ok"
+    assert hard_families.excess(case, solution) <= 1
+
+
+LORENZ = custom(
+    {"t": [0, 45]},
+    ["caputo(x, 0.995) = 10*(y - x)", "caputo(y, 0.995) = x*(28 - z) - y", "caputo(z, 0.995) = x*y - 8/3*z"],
+    ["x(0) = 1", "y(0) = 1", "z(0) = 1"],
+    ["x", "y", "z"],
+)
+
+
+def test_a_chaotic_run_says_how_long_it_can_be_trusted():
+    dataset = fracreg.run({"equation": LORENZ}, "out.nc", workers=0)
+    assert dataset["status"].item() == "inaccurate"
+    assert all(words in dataset["message"].item() for words in ("separate", "trusted_until", "chaotic = true"))
+    until = fracreg.load("out.nc").trusted_until
+    assert 20 < until == dataset["trusted_until"].item() < 45
+
+    one = fracreg.solve({"equation": LORENZ, "solver": {"name": "collocation", "chaotic": True}})
+    assert one.status == "unverified"
+    t = np.linspace(0, 20, 200)
+    np.testing.assert_allclose(one["z"](t), fracreg.load("out.nc")["z"](t), atol=1e-6)
+
+
+def test_a_step_at_the_start_must_be_spelt_out():
+    equation = custom({"t": [0, 1]}, "y + y' = diff(where(t >= 0, 1, 0), t)", "y(0) = 0")
+    with pytest.raises(fracreg.StudyError, match=r"t >= 0.*t > 0"):
+        fracreg.solve({"equation": equation})
+
+
+def test_a_value_next_to_a_wall_is_within_the_tolerance():
+    equation = custom({"x": [-1, 1]}, "fractional_laplacian(y, 0.7) = 1", ["y(-1) = 0", "y(1) = 0"])
+    gaps = 2.0 ** -np.array([5, 15, 25, 35])
+    truth = (gaps * (2 - gaps)) ** 0.35 / math.gamma(1.7)
+    np.testing.assert_allclose(fracreg.solve({"equation": equation})["y"](1 - gaps), truth, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("equation", "words"),
+    [
+        (custom({"t": [0, 3]}, "y' = -sign(y)", "y(0) = 1"), "flips back and forth"),
+        (custom({"t": [0, 3]}, "y' = -1/y", "y(0) = 1"), "march stopped at t = 0.5"),
+        (
+            custom(
+                {"x": [0, 1], "t": [0, 1]},
+                "diff(u, t) = diff(u*diff(u, x), x) - 1",
+                ["u(x, 0) = 0.5", "diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"],
+                "u",
+            ),
+            "diffusivity is negative",
+        ),
+    ],
+)
+def test_only_a_solution_that_blows_up_is_said_to(equation, words):
+    with pytest.raises(fracreg.RunError, match=words) as failure:
+        fracreg.solve({"equation": equation})
+    assert "blows up" not in str(failure.value)
