@@ -311,7 +311,68 @@ def beam_with_a_patch_load(draw):
     return Case(equation, [[length / 2]], {"y": [length**4 * half * (1 - 2 * half**2 + half**3) / 24]})
 
 
+def paired_fronts(draw):
+    stop, order = draw.decades(1, 3), draw.choice(1, draw.uniform(0.3, 1))
+    on, width = stop * draw.uniform(0.2, 0.8), stop * draw.decades(-4, -2.5)
+    steep = 40 / width
+    rise, fall = f"{steep}*(t - {on})", f"{steep}*(t - {on + width})"
+    pulse = draw.choice(f"(tanh({rise}) - tanh({fall}))/2", f"1/(1 + exp(-{rise}))/(1 + exp({fall}))")
+    equation = custom(
+        {"t": [0, stop]}, ["y' = " + pulse, f"caputo(z, {order}) = 1"], ["y(0) = 0", "z(0) = 0"], ["y", "z"]
+    )
+    return Case(equation, [[on / 2, stop]], {"y": np.array([0, width])})
+
+
+def dose_train(draw):
+    order, period = draw.uniform(0.2, 0.9), draw.choice(12, 0.7, 24, 1.3)
+    equation = custom(
+        {"t": [0, 5.5 * period]}, f"caputo(y, {order}) = where(mod(t, {period}) < {period / 8}, 1, 0)", "y(0) = 0"
+    )
+    doses = np.round(period * np.arange(6), 10)
+    since = np.maximum(doses[:, None] - doses, 0)
+    truth = (since**order - np.maximum(since - period / 8, 0) ** order).sum(axis=1) / gamma(1 + order)
+    return Case(equation, [doses], {"y": truth})
+
+
+def singular_slope(draw):
+    power, share = draw.uniform(0.1, 0.9), draw.decades(-5, 1)
+    equation = custom({"t": [0, 3]}, f"y' = 1 + {share}*t^-{power}", "y(0) = 0")
+    t = decades(3)
+    return Case(equation, [t], {"y": t + share * t ** (1 - power) / (1 - power)}, draw.choice(1e-4, 1e-8))
+
+
+def relay(draw):
+    height = draw.uniform(0.5, 3)
+    quarter = math.sqrt(2 * height)
+    equation = custom({"t": [0, 9 * quarter]}, "y'' = -sign(y)", [f"y(0) = {height}", "y'(0) = 0"])
+    return Case(equation, [quarter * np.arange(9)], {"y": height * np.cos(np.pi / 2 * np.arange(9))})
+
+
+def rest_on_a_switch(draw):
+    rate, t = draw.uniform(0.15, 2), np.linspace(0, 10, 21)
+    equation = custom({"t": [0, 10]}, f"y' = -where(y > 0, {rate}, 0)", "y(0) = 1")
+    return Case(equation, [t], {"y": np.maximum(1 - rate * t, 0)})
+
+
+def waves_and_ramps(draw):
+    speed, t = draw.uniform(0.5, 4), np.linspace(0.03, 5, 12)
+    wave, truth = draw.choice(
+        ("asin(sin({}))", lambda x: np.arcsin(np.sin(x))),
+        ("acos(sin({}))", lambda x: np.arccos(np.sin(x))),
+        ("floor({})", np.floor),
+        ("log(1 + exp(400*({} - 1)))", lambda x: np.logaddexp(0, 400 * (x - 1))),
+    )
+    equation = custom({"t": [0, 5]}, f"y' = diff({wave.format(f'{speed}*t')}, t)", f"y(0) = {truth(0)}")
+    return Case(equation, [t], {"y": truth(speed * t)})
+
+
 KINDS = [
+    paired_fronts,
+    dose_train,
+    singular_slope,
+    relay,
+    rest_on_a_switch,
+    waves_and_ramps,
     early_forcing,
     narrow_pulse,
     flashing_source,

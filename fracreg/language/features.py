@@ -4,19 +4,18 @@ Method: each function in the formulas is tested on its own, since in a sum one f
 each cell, its bounds by interval arithmetic are compared with the range of its values at the nodes. Where they reach
 far beyond, the cell is divided, until a sample shows the feature or the bounds close in. Only a sample counts as a
 find, so bounds that are merely too wide cost time and nothing else. The unknowns are polynomials on a cell, and are
-bounded by their samples and their curvature.
+bounded by their samples and their curvature. Two steep fronts between the same two nodes also count as a find: each
+is sampled on both its sides, but together they may make a pulse.
 Cost: one pass of interval arithmetic if nothing is hidden, and about one more for each factor 8 of narrowness.
 """
 
-import math
 from collections.abc import Iterable, Sequence
-from functools import lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.domain import Axis
 from fracreg.language.functions import DIVIDE, POWERS
 from fracreg.language.intervals import enclose
 from fracreg.language.program import Program
@@ -28,7 +27,7 @@ _PARTS = 8
 """Into which a box is divided along each axis."""
 _ROUNDS = 18
 """So many divisions reach the spacing of floats."""
-_MOST_BOXES = 2048
+MOST_BOXES = 2048
 """Followed in one round. Those whose bounds reach furthest are kept."""
 _SHRINKING = 0.25
 """Bounds that are too wide lose a factor `_PARTS` of their excess in each round, so at least this."""
@@ -40,6 +39,8 @@ _NOISE = 1e-9
 """The share by which a value may stray from its samples before anything is made of it."""
 _UNRESOLVED = 1e-3
 """A term whose last Legendre coefficients are above this share of its size is not a polynomial between its nodes."""
+_FRONT, _FRONT_HEIGHT = 0.5, 1e-3
+"""A front makes this share of a function's change along a cell between two nodes, and this share of its size."""
 
 
 class Side(NamedTuple):
@@ -164,7 +165,7 @@ class _Search:
     def __init__(self, audit: Audit, sides: Sequence[Side], terms: Sequence[Array]) -> None:
         self.audit, self.sides, self.samples = audit, sides, terms
         self.cells = np.arange(len(sides[0].low))
-        sampled = self._values(self.cells, [side.nodes[None] for side in sides], terms)
+        self.sampled = sampled = self._values(self.cells, [side.nodes[None] for side in sides], terms)
         self.least, self.most = np.fmin.reduce(sampled, axis=2), np.fmax.reduce(sampled, axis=2)
         self.finds: dict[int, Find] = {}
 
@@ -240,12 +241,30 @@ class _Search:
             reciprocals[:] = 0
         return np.asarray(excess)
 
-    def _skip_singular(self) -> None:
+    @cached_property
+    def _singular(self) -> Array:
         """A function that is infinite on a cell's edge has a singular point there, which the method knows of."""
         corners = [np.array([[-1.0, 1.0]])] * len(self.sides)
         values = self._values(self.cells, corners, self._terms(self.cells, corners), edges=True)
-        singular = ~np.isfinite(values).all(axis=2)
-        self.least[singular], self.most[singular] = -np.inf, np.inf
+        return np.asarray(~np.isfinite(values).all(axis=2))
+
+    def _note_paired_fronts(self) -> None:
+        """Record the cells in which two functions have a front between the same two nodes."""
+        first = len(self.audit.switches)
+        values = self.sampled[first:].reshape(-1, len(self.cells), *(len(side.nodes) for side in self.sides))
+        spread = (..., *(None for _ in self.sides))
+        least = _FRONT_HEIGHT * self.audit.largest[first:][spread]
+        for index in range(len(self.sides)):
+            changes = np.abs(np.diff(values, axis=2 + index))
+            fronts = (changes > _FRONT * changes.sum(axis=2 + index, keepdims=True)) & (changes > least)
+            if fronts.sum(axis=0).max() < 2:
+                continue
+            fronts &= ~self._singular[first:][spread]
+            for cell, *nodes in np.argwhere(fronts.sum(axis=0) > 1).tolist():
+                places = [side.nodes[node] for side, node in zip(self.sides, nodes, strict=True)]
+                places[index] = self.sides[index].nodes[nodes[index] : nodes[index] + 2].mean()
+                function = self.audit.tested[first + int(fronts[:, cell, *nodes].argmax())]
+                self.finds.setdefault(cell, Find(cell, tuple(map(float, places)), function, index))
 
     def _blame(self, cell: int, function: int, places: Sequence[float]) -> int:
         """The side on which the nodes, taken through a point, see least of what a function does there."""
@@ -286,14 +305,14 @@ class _Search:
             if not self._excess(cells, low, high).any():
                 break
             if depth == 0:
-                self._skip_singular()
+                self.least[self._singular], self.most[self._singular] = -np.inf, np.inf
             self._note_finds(cells, references, terms)
             excess = self._excess(cells, low, high).max(axis=0)
             count = np.count_nonzero(excess)
             # A feature is narrow and keeps its height. Bounds that are too wide are so everywhere, and shrink.
-            if not count or (count > _MOST_BOXES and excess.max() < _SHRINKING * highest):
+            if not count or (count > MOST_BOXES and excess.max() < _SHRINKING * highest):
                 break
-            worst, highest = np.argsort(-excess.ravel(), kind="stable")[: min(count, _MOST_BOXES)], excess.max()
+            worst, highest = np.argsort(-excess.ravel(), kind="stable")[: min(count, MOST_BOXES)], excess.max()
             boxes, *parts = np.unravel_index(worst, (len(cells), *(_PARTS for _ in self.sides)))
             ends = [np.broadcast_to(each, (len(cells), len(shares)))[:, ::2] for each in references]
             references = [
@@ -301,34 +320,6 @@ class _Search:
                 for each, part in zip(ends, parts, strict=True)
             ]
             cells = cells[boxes]
+        if len(self.audit.tested) - len(self.audit.switches) > 1:
+            self._note_paired_fronts()
         return list(self.finds.values())
-
-
-_LANDMARK_CELLS = 8
-_LANDMARK_NODES = 9
-_LANDMARK_PASSES = 12
-"""Each pass finds at most one point in a cell, and splits it there, so these find up to some thousand."""
-
-
-def landmarks(expressions: Iterable[Expr], axes: Sequence[Axis]) -> list[Array]:
-    """For each axis, the points at which formulas with no unknowns have features that a coarse mesh would miss."""
-    audit = Audit([node for node in walk(*expressions) if not node.has_terms], known_switches=True)
-    found: dict[str, list[float]] = {axis.name: [] for axis in axes}
-    used = [axis for axis in axes if any(axis.name in node.names for node in audit.tested)]
-    nodes = legendre.lobatto(_LANDMARK_NODES)[0]
-    for _ in range(_LANDMARK_PASSES if used else 0):
-        edges = [np.union1d(axis.cells(_LANDMARK_CELLS), found[axis.name]) for axis in used]
-        if math.prod(map(len, edges)) > _MOST_BOXES:
-            break
-        indices = np.indices([len(each) - 1 for each in edges]).reshape(len(used), -1)
-        sides = [
-            Side(axis.name, each[:-1][index], each[1:][index], nodes)
-            for axis, each, index in zip(used, edges, indices, strict=True)
-        ]
-        if not (finds := audit.hidden(sides)):
-            break
-        for find in finds:
-            for side, place in zip(sides, find.places, strict=True):
-                if side.name in find.node.names:
-                    found[side.name].append(side.place(np.array([find.cell]), np.array([place])).item())
-    return [np.unique(found[axis.name]) for axis in axes]

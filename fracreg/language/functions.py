@@ -4,8 +4,8 @@ All functions that a formula calls by name come from plugins, through `fracreg_f
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -42,6 +42,8 @@ class Function:
     """A formula at whose zeros it has a corner or a jump."""
     jumps: bool = False
     """Whether it jumps there."""
+    after: Mapping[str, str] = field(default_factory=dict)
+    """By another function's name: this function of that one of a, as a formula that shows its corners."""
     defaults: Sequence[float] = ()
     """The values of its last arguments, if a call leaves them out."""
     associative: bool = False

@@ -15,7 +15,7 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate
 from fracreg.language.domain import Axis
-from fracreg.language.features import landmarks
+from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, symbol
 from fracreg.numerics.orders import ceilings

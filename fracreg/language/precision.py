@@ -22,6 +22,8 @@ from fracreg.numerics import legendre
 
 _DOUBT = 1e-12
 """The share of a value that rounding may have spoilt before it is evaluated again. The bound is about 10 times high."""
+_HUGE = 1e300
+"""A formula whose lower bound is above this has truly overflowed."""
 _FIRST_BITS, _MOST_BITS = 128, 12_000
 _SETTLED = 8
 """At this multiple of the first precision, a difference that is still 0 is taken to be exact."""
@@ -34,7 +36,7 @@ _MOST_POINTS = 2000
 _PATCH_NODES = 24
 _PATCH_TAIL = 1e-14
 _SIMPLE_DENOMINATOR = 1000
-_TYPED_DIGITS = 12
+TYPED_DIGITS = 12
 """A decimal that a user typed, or a product of a few such, has no more."""
 _FEW_ROUNDINGS = 5e-16
 
@@ -59,7 +61,7 @@ def _constant(value: float) -> Any:
     import mpmath
 
     if (found := _as_multiple(value)) is None:
-        decimal = f"{value:.{_TYPED_DIGITS}g}"
+        decimal = f"{value:.{TYPED_DIGITS}g}"
         return mpmath.mpf(decimal if math.isclose(float(decimal), value, rel_tol=_FEW_ROUNDINGS) else value)
     name, ratio = found
     return getattr(mpmath.mp, name) * ratio.numerator / ratio.denominator
@@ -173,14 +175,13 @@ def repair(
     low, high = enclose(walk(root), leaves, rounding=True)[root]
 
     floats = values[suspect]
-    sound = high - low <= _DOUBT * np.abs(floats)
+    sound = np.isfinite(floats) & (high - low <= _DOUBT * np.abs(floats))
     trusted = np.abs(np.concatenate([values[~suspect], floats[sound]]))
     scale = 0.0 if anchors else trusted[np.isfinite(trusted)].max(initial=0)
     unreal = np.isnan(low) & np.isnan(high)
-    spoilt = ~(sound | (high - low <= max(_DOUBT * scale, np.finfo(float).tiny)) | unreal) | (
-        np.isnan(floats) & ~unreal
-    )
-    spoilt = np.flatnonzero(spoilt)
+    negligible = (high - low <= max(_DOUBT * scale, np.finfo(float).tiny)) & ~np.isnan(floats)
+    overflows = (low > _HUGE) | (high < -_HUGE)
+    spoilt = np.flatnonzero(~(sound | negligible | unreal | overflows))
 
     patched = None
     if len(spoilt) > _PATCH_NODES and len(points) == 1 and not anchors:

@@ -42,8 +42,10 @@ class _Formula:
         self.parts = [slot[node] for node in calls]
         self.sums = [(slot[node], slot[node.args[0]]) for node in calls if node.content in (ADD, SUBTRACT)]
         self.divides = any(map(_divides, calls))
-        self.fragile = self.divides or any(node.content is MULTIPLY and not node.args[0].is_number for node in calls)
-        """Whether it can be 0/0 or infinity times 0."""
+        multiplies = any(node.content is MULTIPLY and not node.args[0].is_number for node in calls)
+        nests = sum(node.content not in (ADD, SUBTRACT, MULTIPLY) for node in calls) > 1
+        self.fragile = self.divides or multiplies or nests
+        """Whether it can be 0/0, infinity times 0, or a function of an overflow, as log(1 + exp(t)) can."""
 
     def suspects(self, slots: list[Any], overflowed: bool, relative: bool) -> Any:
         """The points at which floats may have spoilt it."""

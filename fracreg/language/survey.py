@@ -8,7 +8,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.domain import Axis, grid
-from fracreg.language.features import landmarks
+from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr
 

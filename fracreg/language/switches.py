@@ -15,8 +15,9 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate, expand
 from fracreg.language.domain import Axis
-from fracreg.language.functions import SIDE
+from fracreg.language.functions import COMPARISONS, SIDE
 from fracreg.language.intervals import enclose
+from fracreg.language.precision import TYPED_DIGITS
 from fracreg.language.program import evaluate
 from fracreg.language.survey import extremes
 from fracreg.language.tree import Expr, number, substitute, symbol, walk
@@ -82,7 +83,13 @@ def _bisect(switch: Expr, name: str, points: Array) -> Array:
         middle = np.where((low < 0) & (high > 0), 0.0, (low + high) / 2)
         side = np.sign(evaluate(switch, {name: middle})) * signs[changes]
         low, high = np.where(side < 0, low, middle), np.where(side > 0, high, middle)
-    return np.asarray(low)
+    return _rounded(low)
+
+
+def _rounded(zeros: Array) -> Array:
+    """A zero within rounding of a short decimal is that decimal. A solution may rise as a root of the time since."""
+    decimals = np.array([float(f"{zero:.{TYPED_DIGITS}g}") for zero in zeros.tolist()])
+    return np.where(np.abs(decimals - zeros) <= 2 * np.spacing(np.abs(zeros)), decimals, zeros)
 
 
 def linear_zero(formula: Expr, name: str) -> tuple[float, float] | None:
@@ -167,12 +174,19 @@ def _differs(formula: Expr, axes: Sequence[Axis], index: int, places: Array, lef
 
 
 def from_the_right(formula: Expr, axis: Axis) -> Expr:
-    """A formula as it is at the start of an axis, where a corner's slope is the one that follows it."""
+    """A formula as it is at the start of an axis.
+
+    A corner's slope is the one that follows it. A staircase such as floor(t) is on the step that it begins with.
+    """
     just_after = {axis.name: axis.start + _FURTHER * _gap(axis, np.array(axis.start))}
-    sides = [
-        node for node in walk(formula) if node.content is SIDE and node.names == {axis.name} and not node.has_terms
-    ]
-    return substitute(formula, {side: number(float(evaluate(side, just_after))) for side in sides})
+    settled = {}
+    for node in walk(formula):
+        if node.function and node.function.jumps and node.names == {axis.name} and not node.has_terms:
+            after = float(evaluate(node, just_after))
+            is_level = node.function not in COMPARISONS.values() and after == evaluate(node, {axis.name: axis.start})
+            if node.function is SIDE or is_level:
+                settled[node] = number(after)
+    return substitute(formula, settled)
 
 
 def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:

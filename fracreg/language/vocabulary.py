@@ -82,6 +82,9 @@ def _call(function: Function, arguments: list[Expr]) -> Expr:
     _require_count(function.name, len(function.slopes), len(arguments))
     if function.check:
         function.check(*(argument.value if argument.is_number else None for argument in arguments))
+    inner = arguments[0]
+    if inner.function and inner.function.name in function.after:
+        return fill_in(function.after[inner.function.name], inner.args)
     return apply(function, *arguments)
 
 
@@ -98,7 +101,7 @@ class _Template(Pointwise):
 
     def call(self, word: str, arguments: list[Expr]) -> Expr:
         function = self.lookup(word)
-        if isinstance(function, Function) and len(arguments) == len(function.slopes):
+        if isinstance(function, Function) and len(arguments) == len(function.slopes) and not function.after:
             return apply(function, *arguments)
         return super().call(word, arguments)
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from fracreg.arrays import Array
 from fracreg.language.domain import Axis
-from fracreg.language.features import landmarks
 from fracreg.language.functions import CLIPPED_POWER
+from fracreg.language.landmarks import landmarks
 from fracreg.language.operators import Laplacian, Memory, Operator
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import ZERO, Expr, Term, terms_of, walk, without_terms

@@ -82,8 +82,8 @@ def taylor_start(problem: Problem, time: int) -> dict[Expr, Expr]:
 
 _NEAR_START = 1e-11
 """Of the range: where the residual's growth toward the start is measured, and a hundred times nearer."""
-_DISTINCT = 1e-9
-"""Of a start other than 0, so that those points keep seven digits of their distance from it."""
+_DISTINCT = 1e-12
+"""Of a start other than 0, so that some floats lie between it and those points."""
 _VANISHING, _GROWING = 0.999, 1.1
 """A quantity vanishes toward the start if it falls below the first share there, and is unbounded above the second."""
 _NEGLIGIBLE_JUMP = 1e-9
@@ -93,6 +93,7 @@ def _check_start_is_regular(problem: Problem) -> None:
     """A term that is not integrable at the start would make the solution jump away from its initial values."""
     name, start, stop = problem.axes[0]
     offsets = max(_NEAR_START * (stop - start), _DISTINCT * abs(start)) * np.array([1.0, 1e-2])
+    offsets = (start + offsets) - start  # As they are once the points have been rounded.
     for residual, factors in zip(problem.residuals, problem.partials, strict=True):
         if not residual.names or any(node.kind == "known" for node in walk(residual)):
             continue

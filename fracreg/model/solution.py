@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from fracreg.arrays import Array
 from fracreg.errors import suggest
 from fracreg.language.domain import Axis
-from fracreg.language.features import landmarks
+from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem

@@ -74,18 +74,29 @@ class Marched(Passes):
         self.stop = problem.axes[self.time].stop if focus.stop is None else focus.stop
         self.log: Log | None = None
         self.guide: Guide | None = None
-        self.guards = True
+        self.guards, self.has_failed = True, False
+
+    def _floor(self, index: int) -> float:
+        """The share of its largest size down to which a decay is followed.
+
+        Growth from far below the tolerance shows as passes that fail, or that differ by far more than the tolerance.
+        """
+        if not self.magnifies:
+            return 1.0
+        if self.has_failed:  # That pass saw only a part of the growth.
+            return _LOWEST_FLOOR
+        if self.disagreement > _FAR_APART * self.tolerance or index > 2:
+            return max(math.exp(-self.growth), _LOWEST_FLOOR)
+        return 1.0
 
     def march(self, system: System, opening: Opening, index: int, count: int, tolerance: float) -> State:
         """One pass, with whatever precautions the earlier ones showed a need for."""
-        # Growth from far below the tolerance shows as passes that fail, or that differ by far more than the tolerance.
-        failed = self.log is not None and not self.log.sizes
-        follows_decay = self.magnifies and (failed or self.disagreement > _FAR_APART * self.tolerance or index > 2)
+        self.has_failed |= self.log is not None and not self.log.sizes
         expected = self.log.sizes if self.log and self.log.sizes else None
         accuracy = Accuracy(
             count,
             tolerance,
-            max(math.exp(-self.growth), _LOWEST_FLOOR) if follows_decay else 1.0,
+            self._floor(index),
             phase=index * _PHASE % 1,
             expected=expected,
             guarded=self.guards or index > 1,

@@ -89,7 +89,10 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
         )
     if passes.own_error >= (solution.relative_estimate or 0):
         return "The problem is ill-conditioned or has no solution: rounding alone changes the answer by that much."
-    return "Finer meshes do not agree any better. The problem may be ill-conditioned or rough: raise tolerance."
+    return (
+        "Finer meshes do not agree any better. The problem may be ill-conditioned or rough, so raise tolerance. Or an "
+        "unknown may be 0 but for rounding, and have no size to measure its error by: move it to [observe]."
+    )
 
 
 def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolution:

@@ -28,6 +28,9 @@ def _tensor_sech(values: Any) -> Any:
     return values.cosh().reciprocal()
 
 
+_ASIN_AFTER = {"sin": "(a - pi*floor(a/pi + 0.5))*cos(pi*floor(a/pi + 0.5))", "cos": "pi/2 - acos(cos(a))"}
+_ACOS_AFTER = {"cos": "abs(a - 2*pi*floor(a/(2*pi) + 0.5))", "sin": "pi/2 - asin(sin(a))"}
+"""Triangular waves, as they are usually written."""
 _INVERSES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _RECIPROCALS = {"sec": "cos", "csc": "sin", "cot": "tan", "csch": "sinh", "coth": "tanh"}
 
@@ -37,9 +40,9 @@ FUNCTIONS: list[Function | Abbreviation] = [
     _function("sin", np.sin, "cos(a)", turns=[math.pi / 2, 3 * math.pi / 2], period=2 * math.pi, tame=True),
     _function("cos", np.cos, "-sin(a)", turns=[0, math.pi], period=2 * math.pi, tame=True),
     _function("tan", np.tan, "1 + tan(a)^2", turns=[math.pi / 2 - _BESIDE, math.pi / 2 + _BESIDE], period=math.pi),
-    _function("asin", np.arcsin, "((1 - a)*(1 + a))^-0.5", turns=[-1, 1], tame=True),
-    _function("acos", np.arccos, "-((1 - a)*(1 + a))^-0.5", turns=[-1, 1], tame=True),
-    _function("atan", np.arctan, "1/(1 + a^2)"),
+    _function("asin", np.arcsin, "((1 - a)*(1 + a))^-0.5", turns=[-1, 1], tame=True, after=_ASIN_AFTER),
+    _function("acos", np.arccos, "-((1 - a)*(1 + a))^-0.5", turns=[-1, 1], tame=True, after=_ACOS_AFTER),
+    _function("atan", np.arctan, "1/(1 + a^2)", after={"tan": "a - pi*floor(a/pi + 0.5)"}),
     _function("sinh", np.sinh, "cosh(a)"),
     _function("cosh", np.cosh, "sinh(a)", turns=[0]),
     _function("tanh", np.tanh, "sech(a)^2"),

@@ -35,6 +35,8 @@ _LAST_NODES = 3
 """One in so many of the nodes give the size at an element's end, so that a zero at the very end does not."""
 _NOISE_MARGIN = 4.0
 """An error within so many times one sample of the rounding noise is noise, which no shorter step would cure."""
+_NOISY_GROWTH = 1.5
+"""Noise may hide a true error, so the step after a noisy one is at most about this much longer."""
 
 
 class Accuracy(NamedTuple):
@@ -158,7 +160,7 @@ class ErrorControl:
                 magnitudes = np.abs(rule.gauges[:, rule.shape.held :] @ free)
                 explained = _NOISE_MARGIN * shares[block] * self._error(step, block, magnitudes, orders[block])
                 errors[block] = errors[block] - explained
-            ratio = max(_ratio(errors, new_scales), TARGET)
+            ratio = max(_ratio(errors, new_scales), TARGET * _NOISY_GROWTH**-self.accuracy.nodes)
             self.noisy |= ratio <= 1
         return Measure(ratio, new_scales, values)
 

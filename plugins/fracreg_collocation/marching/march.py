@@ -121,8 +121,10 @@ class March:
             arrives = length * _STRETCH_TO_ARRIVE >= remaining
             length = self.sizes.arrival(remaining, leg.segment.stop) if arrives else length
             shapes = self._shapes(leg, position)
-            attempt = self._attempt(leg, position, shapes, length, arrives, retried=bool(rejected))
             last_chance = length <= _LAST_CHANCE * shortest
+            # A solution that comes to rest on a switch has no polynomial that crosses it, however short.
+            may_coast = last_chance and self._at_switch(position) and not position.opens
+            attempt = self._attempt(leg, position, shapes, length, arrives, bool(rejected), may_coast)
 
             if attempt and attempt.flips and last_chance:
                 return attempt  # The switch is located as closely as floats allow.
@@ -138,9 +140,13 @@ class March:
                 length = objection
 
             length = min(length, remaining / _STRETCH_TO_ARRIVE**2)
+            if length < shortest and not last_chance:
+                length = _LAST_CHANCE * shortest
             if length < shortest or self._attempts_left < 0:
-                at_switch = position.switches is not None and position.switches.at_zero(self.accuracy.tolerance)
-                raise failures.stuck(position.state, newton_fails=attempt is None, switching=at_switch)
+                raise failures.stuck(position.state, newton_fails=attempt is None, switching=self._at_switch(position))
+
+    def _at_switch(self, position: Position) -> bool:
+        return position.switches is not None and position.switches.at_zero(self.accuracy.tolerance)
 
     def _first_try(self, leg: Leg, position: Position) -> float:
         """The length that the last step proposed, or less if earlier steps near here were shorter."""
@@ -169,7 +175,14 @@ class March:
         self.opening.measure(leg.segment, leg.regular, probe)
 
     def _attempt(
-        self, leg: Leg, position: Position, shapes: Sequence[Shape], length: float, arrives: bool, retried: bool
+        self,
+        leg: Leg,
+        position: Position,
+        shapes: Sequence[Shape],
+        length: float,
+        arrives: bool,
+        retried: bool,
+        may_coast: bool,
     ) -> Attempt | None:
         """Solve on the next element and measure its error. None if Newton's method fails."""
         self._attempts_left -= 1
@@ -177,7 +190,7 @@ class March:
         weights = self.control.newton_weights(state.system, position.scales, leg.orders, length)
         delicate = opens and self.opening.is_delicate(leg.segment, state.system.blocks)
         guess = self.guide.values if self.guide and state.system.iterates and not opens else None
-        step = take_step(state, leg.segment, self.rules, shapes, length, weights, opens, delicate, guess)
+        step = take_step(state, leg.segment, self.rules, shapes, length, weights, opens, delicate, guess, may_coast)
         if step is None:
             return None
 

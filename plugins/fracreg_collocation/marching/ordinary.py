@@ -19,7 +19,7 @@ from fracreg.language.survey import highest_value
 from fracreg.model.checks import require_real
 from fracreg.model.residuals import Residuals
 from fracreg.numerics import legendre
-from fracreg.numerics.newton import Newton, Solve, factorise_dense, finite
+from fracreg.numerics.newton import Newton, Root, Solve, factorise_dense, finite
 from fracreg_collocation.marching.formulas import Clock
 from fracreg_collocation.marching.growth import Symbol, fastest_growing
 from fracreg_collocation.marching.system import NOTHING, Block, Element, Equations, Growth, System
@@ -179,7 +179,7 @@ class OrdinaryEquations(Equations):
         system = self.system
         if not system.autonomous:
             return self._factorise()
-        key = self.matrices[:, -1].tobytes()
+        key = self.element.key
         if key not in system.factors:
             if len(system.factors) > _KEPT_FACTORS:
                 system.factors.clear()
@@ -249,9 +249,23 @@ class OrdinaryEquations(Equations):
         if root is None:
             return None
         self.root = root
-        if system.audit.terms or len(self.watched):
-            self.residual(root.point)
+        if (system.audit.terms or len(self.watched)) and self._has_crossed_back():
+            return None
         return self._by_block(root.point)
+
+    def _has_crossed_back(self) -> bool:
+        """Whether Newton's last correction, small as it was, crossed a jump and so left the equations unsolved."""
+        before = np.sign(self.switches())
+        residual = self.residual(self.root.point)
+        if np.array_equal(before, np.sign(self.switches())):
+            return False
+        return bool(np.abs(self.root.solve(residual)).max() > np.abs(self.root.point).max())
+
+    def assume(self, guess: Sequence[Array]) -> Sequence[Array]:
+        """The terms and the switches are those of the guess."""
+        self.root = Root(_joined(guess, 1).T, np.zeros_like)
+        self.residual(self.root.point)
+        return guess
 
     def _by_block(self, free: Array) -> list[Array]:
         return [free[columns].T for columns in self.system.columns]
@@ -295,7 +309,7 @@ class OrdinaryEquations(Equations):
     def noise(self) -> Sequence[Array]:
         """From the change in the residuals when the terms move by one rounding, each way."""
         self.residual(self.root.point)
-        signs = np.where(np.add.outer(np.arange(len(self.terms)), np.arange(self.count)) % 2, _ROUNDING, -_ROUNDING)
+        signs = np.random.default_rng(0).choice([-_ROUNDING, _ROUNDING], self.terms.shape)
         moved = signs * np.maximum(np.abs(self.terms), np.abs(self.known))
         above, below = (self._outputs(self.terms + side * moved)[: self.system.size] for side in (1, -1))
         return self._by_block(self.root.solve(finite(above - below)))

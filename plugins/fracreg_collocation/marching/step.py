@@ -101,11 +101,13 @@ def take_step(
     opens: bool = False,
     delicate: bool = False,
     expected: Callable[[int, Array, Array], Array | None] | None = None,
+    may_coast: bool = False,
 ) -> Step | None:
     """Solve on an element of some length. None if Newton's method fails there.
 
     `weights` turn errors in each block's values into shares of what is allowed. `Element` explains the flags.
     `expected` may give a guess at a block's values, from its number, the times and its values at the start.
+    With `may_coast` the element is so short that, if Newton's method fails, going on as before is as good.
     """
     system, (high, low) = state.system, state.time
     offsets = low + length * shapes[0].nodes
@@ -126,6 +128,8 @@ def take_step(
     equations = system.on(element)
     on_free = [np.minimum(each * length**shape.base, _HEAVIEST) for each, shape in zip(weights, shapes, strict=True)]
     free = equations.solve(guess, on_free)
+    if free is None and may_coast:
+        free = equations.assume(guess)
     if free is None:
         return None
     data = [np.concatenate([track.ends, values]) for track, values in zip(tracks, free, strict=True)]

@@ -47,6 +47,11 @@ class Element(NamedTuple):
     delicate: bool
     """Whether formulas that cancel at that point must be right relative to their own size."""
 
+    @property
+    def key(self) -> bytes:
+        """Equal for elements with the same matrices."""
+        return b"".join([matrices.tobytes() for matrices in self.matrices])
+
 
 class Growth(NamedTuple):
     """The fastest modes of the linearised equations that grow."""
@@ -78,6 +83,10 @@ class Equations(ABC):
     @abstractmethod
     def growth(self, orders: Mapping[Operator, float], horizon: float) -> Growth:
         """The modes that grow by more than a factor e within a time."""
+
+    def assume(self, guess: Sequence[Array]) -> Sequence[Array] | None:
+        """Take a guess for the solution, if there are switches to carry across."""
+        return None
 
     def switches(self) -> Array:
         """The switches in the unknowns at whose zeros the march must stop, with a column for each node."""

@@ -29,6 +29,7 @@ from fracreg_collocation.marching.growth import Symbol, fastest_growing
 from fracreg_collocation.marching.ordinary import blocks_of
 from fracreg_collocation.marching.system import NOTHING, Element, Equations, Growth, System
 from fracreg_collocation.space.layout import Layout
+from fracreg_collocation.space.roles import capacity_of
 from fracreg_collocation.space.roughness import Roughness
 from fracreg_collocation.space.rows import Formulation
 
@@ -122,8 +123,16 @@ class LinesSystem(System):
         return np.array([self._state_of(name, value) for value in values]).reshape(-1, self.blocks[block].width)
 
     def _state_of(self, unknown: str, formula: Expr) -> Array:
-        coordinate = self.layout.axis.name
-        return self.discretisation.project(unknown, lambda x: np.nan_to_num(evaluate(formula, {coordinate: x})))
+        def project(profile: Expr) -> Array:
+            where = self.layout.axis.name
+            return self.discretisation.project(unknown, lambda x: np.nan_to_num(evaluate(profile, {where: x})))
+
+        state = project(formula)
+        if self.formulation.roles and (capacity := capacity_of(self.problem, unknown)):
+            # Where both jump at one node, its value must hold the same amount as the two sides did.
+            weighted = project(capacity * formula) / project(capacity)
+            state = np.where(np.isfinite(weighted) & (self.discretisation.influence(unknown) > 0), weighted, state)
+        return state
 
     def on(self, element: Element) -> LinesEquations:
         """The equations on an element."""
@@ -237,7 +246,7 @@ class LinesEquations(Equations):
         system = self.system
         if system.pencil is None or not system.autonomous:
             system.pencil, system.factors = self._pencil(), {}
-        key = b"".join(matrices.tobytes() for matrices in self.element.matrices) if system.autonomous else None
+        key = self.element.key if system.autonomous else None
         if key not in system.factors:
             system.factors = dict(list(system.factors.items())[1 - _KEPT_FACTORS :])
             system.factors[key] = pencil.factorise(

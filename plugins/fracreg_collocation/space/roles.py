@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from fracreg.api import Derivative, Laplacian, Problem, Term, evaluate
+from fracreg.api import Derivative, Expr, Laplacian, Problem, Term, evaluate
 from fracreg.language.survey import highest_value
 from fracreg.language.tree import ZERO, rewrite, terms_of, walk
 
@@ -124,3 +124,13 @@ def roles_of(problem: Problem) -> Roles | None:
         else:
             return None
     return roles
+
+
+def capacity_of(problem: Problem, unknown: str) -> Expr | None:
+    """The factor of an unknown's highest derivative in time, if it is a formula that varies in space alone."""
+    for factors in problem.partials:
+        lead = highest_in_time(problem, factors)
+        factor = factors[lead]
+        if lead.unknown == unknown and not factor.has_terms and factor.names == {problem.names[problem.domain.line]}:
+            return factor
+    return None

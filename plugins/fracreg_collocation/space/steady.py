@@ -1,6 +1,6 @@
 """Problems in one variable with conditions at both ends.
 
-Method: Newton's method on all the elements at once, from constant guesses or from the solution on a coarser mesh. The
+Method: Newton's method on all the elements at once, from simple guesses or from the solution on a coarser mesh. The
 mesh is then refined where the solution is rough, or where a function of it hides a feature, until it is neither.
 Cost: one LU for each Newton step, banded unless an operator is nonlocal.
 """
@@ -31,6 +31,7 @@ _ROUNDING_SAMPLES = 2
 _SINGULAR = 1e-3
 """If rounding alone changes a solution by this share, the problem has no single one."""
 _NOISE_MARGIN = 10
+_ARCH_PEAK = 0.382
 
 
 class Steady:
@@ -82,6 +83,13 @@ class Steady:
         given = [each.value.value for each in problem.conditions if each.is_linear and each.value.is_number]
         for level in dict.fromkeys([0.0, *given, 1.0, -1.0]):
             yield self._joined([discretisation.constant(name, level) for name in problem.unknowns])
+        for height in (1.0, -1.0):  # A diffusivity that is a power of the slope is singular at every constant.
+            yield self._joined([height * discretisation.project(name, self._arch) for name in problem.unknowns])
+
+    def _arch(self, points: Array) -> Array:
+        """A guess that is flat nowhere but at one point, which is off the middle."""
+        low, high = self.rows.layout.bulk
+        return np.asarray(1 / (1 + ((points - low) / (high - low) - _ARCH_PEAK) ** 2))
 
     def solve(self, before: "Steady | None") -> bool:
         """Find the state, starting from a coarser solution if there is one. Says whether that succeeded."""
@@ -198,6 +206,6 @@ def _no_solution(linear: bool) -> RunError:
             "the discrete equations are singular, so the problem has no solution, or many. Check the conditions."
         )
     return RunError(
-        "Newton's method found no solution from constant guesses. The problem may have none, or more than one. Check "
-        "the conditions, or train a [basis] with several seeds."
+        "Newton's method found no solution from its simple guesses. The problem may have none, or need a better "
+        "start. Check the conditions, or train a [basis] with several seeds."
     )
