@@ -39,7 +39,7 @@ def blame(key: str) -> Iterator[None]:
     try:
         yield
     except StudyError as error:
-        raise StudyError(f"{key}: {error}") from None
+        raise type(error)(f"{key}: {error}") from None
 
 
 def printable(text: str) -> str:

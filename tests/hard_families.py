@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gamma
+from scipy.special import gamma, hyp2f1
 
 from support import custom
 
@@ -366,7 +366,42 @@ def waves_and_ramps(draw):
     return Case(equation, [t], {"y": truth(speed * t)})
 
 
+def rounded_corners(draw):
+    stop = draw.decades(1, 2.5)
+    start, width = stop * draw.uniform(0.1, 0.9), stop * draw.decades(-3, -2)
+    ramp = draw.choice("log(1 + exp(50*{0}))/50", "(sqrt({0}^2 + 1e-16) + {0})/2")
+    ramps = [ramp.format(f"((t - {start + k * width})/{width})") for k in range(3)]
+    equation = custom({"t": [0, stop]}, "y' = {} - 2*({}) + {}".format(*ramps), "y(0) = 0")
+    return Case(equation, [[start / 2, stop]], {"y": np.array([0, width])}, 1e-6)
+
+
+def late_feature(draw):
+    order, gap = draw.uniform(0.2, 0.9), draw.choice(0, draw.decades(-4, -1))
+    equation = custom({"t": [0, 1]}, f"y = fractional_integral(sqrt({1 + gap} - t), {order})", [])
+    t = np.array([0.3, 0.9, 0.99, 1])
+    truth = math.sqrt(1 + gap) * t**order / gamma(1 + order) * hyp2f1(-0.5, 1, 1 + order, t / (1 + gap))
+    return Case(equation, [t], {"y": truth})
+
+
+def regrowth_through_a_constraint(draw):
+    rate, turn = draw.uniform(1, 3), draw.uniform(40, 80)
+    equations = [f"a' = where(t < {turn}, -{rate}, {rate})*a + l", "b' = -l", "a = b"]
+    equation = custom({"t": [0, 2 * turn]}, equations, ["a(0) = 1", "b(0) = 1"], ["a", "b", "l"])
+    return Case(equation, [[0, 2 * turn]], {"a": np.ones(2)}, 1e-6)
+
+
+def slow_decay_times_a_huge_amount(draw):
+    rate = draw.decades(-19, -9)
+    equation = custom({"t": [0, 3600]}, f"y' = (1 - exp(-{rate}*t))*{1 / rate}", "y(0) = 0")
+    t = np.linspace(0, 3600, 7)
+    return Case(equation, [t], {"y": t**2 / 2 * (1 - rate * t / 3 + (rate * t) ** 2 / 12)})
+
+
 KINDS = [
+    rounded_corners,
+    late_feature,
+    regrowth_through_a_constraint,
+    slow_decay_times_a_huge_amount,
     paired_fronts,
     dose_train,
     singular_slope,

@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 from pydantic import Field
 
 from fracreg.arrays import Array
-from fracreg.components.options import Formula, Options
+from fracreg.components.options import Options, Parameter
 from fracreg.errors import StudyError
 from fracreg.language.operators import Derivative, Fractional, Integral, Laplacian, Operator
 from fracreg.language.tree import terms_of
@@ -39,15 +39,17 @@ class Component(Options):
         cls.__pydantic_parent_namespace__ = None
 
 
-def require_known(problem: Problem, operators: tuple[type[Operator], ...], jumps: bool) -> None:
-    """Refuse a problem with an operator of another class than these, or unless `jumps`, the derivative of a jump."""
+def require_known(problem: Problem, operators: tuple[type[Operator], ...], jumps: bool, vectors: bool) -> None:
+    """Refuse a problem that needs more than these capabilities, which are those of a `Solver`."""
+    if problem.scope.whole and not vectors:
+        raise StudyError("it cannot take so long a vector, or a Python function of one.")
     for term in terms_of([*problem.residuals, *(condition.residual for condition in problem.conditions)]):
         for operator in term.operators:
             if not isinstance(operator, operators):
                 raise StudyError(f"it does not know the operator {operator.word}.")
     for index, axis in enumerate(problem.axes):
         if not jumps and problem.analysis.differentiates_jumps(index):
-            raise StudyError(f"it cannot differentiate a formula that jumps along {axis.name}.")
+            raise StudyError(f"it cannot differentiate a Python function, or a formula that jumps, along {axis.name}.")
 
 
 def _ignore(step: int, loss: float) -> None:
@@ -66,6 +68,8 @@ class Context:
     """Call it with the step and the loss, as often as is convenient, for the live dashboard."""
     verify: bool = True
     """False while a fit explores: the error estimate may be skipped."""
+    observed: tuple[str, ...] = ()
+    """Formulas in the unknowns, which the error estimate should cover too."""
     like: Solution | None = None
     """The solution of a nearly equal problem, whose mesh may be reused."""
 
@@ -74,7 +78,9 @@ class Equation(Component):
     """States the mathematics."""
 
     kind = "equation"
-    parameters: dict[str, Formula] = Field({}, description="Named numbers or formulas, for use in the other keys.")
+    parameters: dict[str, Parameter] = Field(
+        {}, description="Named numbers, formulas, vectors, matrices or tables, for use in the other keys."
+    )
 
     @abstractmethod
     def problem(self) -> Problem:
@@ -106,6 +112,8 @@ class Solver(Component):
     """The classes of operators that it knows. A problem with any other is refused before `check` sees it."""
     jumps: ClassVar[bool] = False
     """Whether it can differentiate a formula that jumps. If not, such a problem is refused likewise."""
+    vectors: ClassVar[bool] = False
+    """Whether it takes vectors that are kept whole. Short ones reach every solver as an unknown for each component."""
     adaptive: ClassVar[bool] = False
     """Whether it works to the tolerance, and sets the solution's error estimates."""
     closed_form: ClassVar[bool] = False
@@ -118,7 +126,7 @@ class Solver(Component):
 
     def require_able(self, problem: Problem) -> None:
         """Raise StudyError if its capabilities or its `check` rule the problem out."""
-        require_known(problem, self.operators, self.jumps)
+        require_known(problem, self.operators, self.jumps, self.vectors)
         self.check(problem)
 
     @abstractmethod

@@ -1,11 +1,13 @@
 """Option models, and their validation errors in a study's own terms."""
 
+import math
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
 
 from fracreg.errors import StudyError, quote, suggest
+from fracreg.language.inputs import Input, Values
 
 
 class Options(BaseModel):
@@ -24,7 +26,24 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _kept(value: Any) -> Any:
+    return value
+
+
+def _parameter(value: Any) -> Any:
+    """Tables and Python functions have been read by now. Lists are vectors or matrices."""
+    if isinstance(value, Input):
+        return value
+    if isinstance(value, list):
+        return Values.of(value)
+    if isinstance(value, str) or (isinstance(value, int | float) and type(value) is not bool and math.isfinite(value)):
+        return value if isinstance(value, str | float) else float(value)
+    raise ValueError("it must be a finite number, a formula, a list, or a table with file and column")
+
+
+_PARAMETER_FORMS = float | str | list[float] | list[list[float]] | dict[str, Any]
 Formula = Annotated[float | str, BeforeValidator(_no_truth_values)]
+Parameter = Annotated[Any, BeforeValidator(_parameter, json_schema_input_type=_PARAMETER_FORMS), PlainSerializer(_kept)]
 Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -43,7 +62,11 @@ def _explain(error: Mapping[str, Any], model: type[BaseModel], table: Mapping[st
         hint = suggest(path[0], model.model_fields) if len(path) == 1 else ""
         return f"{key} is not an option. {hint}".strip()
     reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return f"{key} = {quote(inner)} is not allowed: {reason[0].lower()}{reason[1:]}." if path else f"{prefix}{reason}"
+    return (
+        f"{key} = {quote(inner)} is not allowed: {reason[0].lower()}{reason[1:].rstrip('.')}."
+        if path
+        else f"{prefix}{reason}"
+    )
 
 
 def validate(model: type[Model], table: Any, key: str = "") -> Model:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 from fracreg.errors import StudyError
-from fracreg.language.functions import ADD, COMPARISONS, DIVIDE, POWERS, SUBTRACT, WHERE
+from fracreg.language.functions import ADD, COMPARISONS, DIVIDE, POWERS, SUBTRACT, UNKNOWN_SLOPE, WHERE
 from fracreg.language.operators import MAX_ORDER, Derivative
 from fracreg.language.tree import ONE, ZERO, Expr, Term, apply, rewrite, terms_of, walk
 from fracreg.language.vocabulary import fill_in
@@ -22,7 +22,7 @@ def _slope(node: Expr, position: int) -> Expr:
         raise StudyError(
             f"{node.content.name} cannot be differentiated by its argument {position + 1}. Make that a constant."
         )
-    return fill_in(formula, node.args)
+    return fill_in(formula, node.args) if isinstance(formula, str) else apply(formula, *node.args)
 
 
 def _power_rule(node: Expr, slope: Expr) -> Expr:
@@ -42,6 +42,8 @@ def _chain_rule(node: Expr, inner: Sequence[Expr]) -> Expr:
     function = node.content
     if all(slope is ZERO for slope in inner):
         return ZERO
+    if node.kind == "coupling":
+        return node.with_args(inner) if function.linear else apply(UNKNOWN_SLOPE, node)
     if function is WHERE:
         return apply(WHERE, node.args[0], *inner[1:])
     if function is ADD or function is SUBTRACT:

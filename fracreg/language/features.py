@@ -4,11 +4,11 @@ Method: each function in the formulas is tested on its own, since in a sum one f
 each cell, its bounds by interval arithmetic are compared with the range of its values at the nodes. Where they reach
 far beyond, the cell is divided, until a sample shows the feature or the bounds close in. Only a sample counts as a
 find, so bounds that are merely too wide cost time and nothing else. The unknowns are polynomials on a cell, and are
-bounded by their samples and their curvature. Two steep fronts between the same two nodes also count as a find: each
-is sampled on both its sides, but together they may make a pulse.
+bounded by their samples and their curvature. A pair of `fronts` between two nodes also counts as a find.
 Cost: one pass of interval arithmetic if nothing is hidden, and about one more for each factor 8 of narrowness.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
@@ -16,10 +16,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.language.fronts import bends, can_bend, fronts
 from fracreg.language.functions import DIVIDE, POWERS
 from fracreg.language.intervals import enclose
 from fracreg.language.program import Program
-from fracreg.language.tree import ONE, Expr, walk
+from fracreg.language.tree import ONE, Expr, terms_of, walk
 from fracreg.language.vocabulary import switch_of
 from fracreg.numerics import legendre
 
@@ -39,8 +40,6 @@ _NOISE = 1e-9
 """The share by which a value may stray from its samples before anything is made of it."""
 _UNRESOLVED = 1e-3
 """A term whose last Legendre coefficients are above this share of its size is not a polynomial between its nodes."""
-_FRONT, _FRONT_HEIGHT = 0.5, 1e-3
-"""A front makes this share of a function's change along a cell between two nodes, and this share of its size."""
 
 
 class Side(NamedTuple):
@@ -145,13 +144,17 @@ class Audit:
         self.reciprocals = slice(len(self.tested), None)
         self.tested += [ONE / node.args[1] for node in quotients]
         self.tolerance = tolerance
+        self.bending = list(filter(can_bend, nodes))
+        self.may_pair = len(self.tested) - len(self.switches) + len(self.bending) > 1
+        self.bending = self.bending if self.may_pair else []
         self.nodes = walk(*self.tested)
-        self.terms = [node.content for node in self.nodes if node.kind == "term"]
+        self.terms = terms_of([*self.tested, *self.bending])
+        self.bending_program = Program(self.bending, self.terms)
         self.program = Program(self.tested, self.terms)
         self.largest = np.zeros((len(self.tested), 1))
 
     def __bool__(self) -> bool:
-        return bool(self.tested)
+        return bool(self.tested or self.bending)
 
     def hidden(self, sides: Sequence[Side], terms: Sequence[Array] = ()) -> list[Find]:
         """At most one find for each cell. `terms` has the values of `self.terms`, by cell and node along each side."""
@@ -183,7 +186,7 @@ class _Search:
         table = np.empty((len(outputs), len(cells), *(each.shape[1] for each in references)))
         for row, output in enumerate(outputs):
             table[row] = output
-        return table.reshape(len(outputs), len(cells), -1)
+        return table.reshape(len(outputs), len(cells), math.prod(table.shape[2:]))
 
     def _terms(self, cells: Array, references: Sequence[Array]) -> list[Array]:
         if not self.samples:
@@ -249,22 +252,30 @@ class _Search:
         return np.asarray(~np.isfinite(values).all(axis=2))
 
     def _note_paired_fronts(self) -> None:
-        """Record the cells in which two functions have a front between the same two nodes."""
-        first = len(self.audit.switches)
-        values = self.sampled[first:].reshape(-1, len(self.cells), *(len(side.nodes) for side in self.sides))
-        spread = (..., *(None for _ in self.sides))
-        least = _FRONT_HEIGHT * self.audit.largest[first:][spread]
-        for index in range(len(self.sides)):
-            changes = np.abs(np.diff(values, axis=2 + index))
-            fronts = (changes > _FRONT * changes.sum(axis=2 + index, keepdims=True)) & (changes > least)
-            if fronts.sum(axis=0).max() < 2:
+        """Record the cells in which two functions have a front or a bend between the same two nodes."""
+        audit, first = self.audit, len(self.audit.switches)
+        grid, spread = (len(self.cells), *(len(side.nodes) for side in self.sides)), (..., *(None for _ in self.sides))
+        steep = self.sampled[first:].reshape(-1, *grid)
+        bending = np.empty((len(audit.bending), *grid))
+        if audit.bending:
+            nodes = [side.nodes[None] for side in self.sides]
+            bound = audit.bending_program.bind(self._coordinates(self.cells, nodes))
+            for row, output in enumerate(audit.bending_program(bound, self.samples)):
+                bending[row] = output
+
+        for index, side in enumerate(self.sides):
+            at_fronts = fronts(np.moveaxis(steep, 2 + index, -1), audit.largest[first:][spread])
+            marks = np.concatenate([at_fronts, bends(np.moveaxis(bending, 2 + index, -1), side.nodes)])
+            if marks.sum(axis=0).max() < 2:
                 continue
-            fronts &= ~self._singular[first:][spread]
-            for cell, *nodes in np.argwhere(fronts.sum(axis=0) > 1).tolist():
-                places = [side.nodes[node] for side, node in zip(self.sides, nodes, strict=True)]
-                places[index] = self.sides[index].nodes[nodes[index] : nodes[index] + 2].mean()
-                function = self.audit.tested[first + int(fronts[:, cell, *nodes].argmax())]
-                self.finds.setdefault(cell, Find(cell, tuple(map(float, places)), function, index))
+            if len(steep):
+                marks[: len(steep)] &= ~self._singular[first:][spread]
+            others = [each for each in self.sides if each is not side]
+            for cell, *across, gap in np.argwhere(marks.sum(axis=0) > 1).tolist():
+                places = [float(other.nodes[node]) for other, node in zip(others, across, strict=True)]
+                places.insert(index, float(side.nodes[gap : gap + 2].mean()))
+                function = [*audit.tested[first:], *audit.bending][marks.argmax(axis=0)[cell, *across, gap]]
+                self.finds.setdefault(cell, Find(cell, tuple(places), function, index))
 
     def _blame(self, cell: int, function: int, places: Sequence[float]) -> int:
         """The side on which the nodes, taken through a point, see least of what a function does there."""
@@ -299,7 +310,7 @@ class _Search:
         shares = np.linspace(0, 1, 2 * _PARTS + 1)
         cells, references = self.cells, [2 * shares[None] - 1] * len(self.sides)
         highest = 0.0
-        for depth in range(_ROUNDS):
+        for depth in range(_ROUNDS if self.audit.tested else 0):
             terms = self._terms(cells, references)
             low, high = self._enclose(cells, references, terms)
             if not self._excess(cells, low, high).any():
@@ -320,6 +331,6 @@ class _Search:
                 for each, part in zip(ends, parts, strict=True)
             ]
             cells = cells[boxes]
-        if len(self.audit.tested) - len(self.audit.switches) > 1:
+        if self.audit.may_pair:
             self._note_paired_fronts()
         return list(self.finds.values())

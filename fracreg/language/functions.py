@@ -26,8 +26,11 @@ class Function:
     kind: ClassVar[str] = "function"
     name: str
     values: Callable[..., Any]
-    slopes: Sequence[str | None]
-    """For each argument, the partial derivative as a formula in a, b, c and d. None if it must be a constant."""
+    slopes: Sequence["str | Function | None"]
+    """For each argument, the partial derivative as a formula in a, b, c and d, or as a function of them all.
+
+    It is None for an argument that must be a constant.
+    """
     _: KW_ONLY
     description: str = ""
     turns: Sequence[float] = (0.0,)
@@ -40,8 +43,12 @@ class Function:
     """Whether it is too slow to evaluate at a thousand points just to check a study."""
     switch: str | None = None
     """A formula at whose zeros it has a corner or a jump."""
+    knots: Any = None
+    """An array of further arguments at which it has one."""
     jumps: bool = False
     """Whether it jumps there."""
+    opaque: bool = False
+    """Whether nothing is known of it but its values, so that it may jump anywhere."""
     after: Mapping[str, str] = field(default_factory=dict)
     """By another function's name: this function of that one of a, as a formula that shows its corners."""
     defaults: Sequence[float] = ()
@@ -148,8 +155,10 @@ COMPARISONS = {
 }
 SIDE = Function("_side", np.sign, ["0"], tame=True, switch="a", jumps=True, precise="sign", torch="sign")
 """The sign, in the slope of a function with a corner. Unlike a user's sign, its value at 0 means nothing."""
+UNKNOWN_SLOPE = _arithmetic("_unknown_slope", lambda a: a * np.nan, ["_unknown_slope(a)"])
+"""Stands for a slope of which only this matters: that it depends on whatever its argument does."""
 
 _ARITHMETIC = {
     function.name: function
-    for function in (ADD, SUBTRACT, MULTIPLY, DIVIDE, *POWERS, WHERE, SIDE, *COMPARISONS.values())
+    for function in (ADD, SUBTRACT, MULTIPLY, DIVIDE, *POWERS, WHERE, SIDE, UNKNOWN_SLOPE, *COMPARISONS.values())
 }

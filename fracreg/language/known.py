@@ -18,8 +18,9 @@ from fracreg.language.domain import Axis
 from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, symbol
+from fracreg.numerics import legendre
 from fracreg.numerics.orders import ceilings
-from fracreg.numerics.quadrature import early_panels, fractional_rule
+from fracreg.numerics.quadrature import PANEL_NODES, early_panels, fractional_rule
 
 PANELS = (6, 24, 96, 384)
 _PANEL_POINTS = 100_000
@@ -28,7 +29,7 @@ _SINGULAR_START = 1e-12
 """A node this close to the start may round onto it, where the formula is infinite. Its weight is negligible."""
 _TRIAL_SHARES = np.array([0.371, 0.713, 1.0])
 """Of the range. A rule is tried up to these points, which no symmetry of a formula is likely to favour."""
-_TRIAL_TOLERANCE = 2e-13
+_TRIAL_TOLERANCE, _TAIL = 2e-13, 1e-12
 
 
 class Known(NamedTuple):
@@ -80,7 +81,8 @@ class Known(NamedTuple):
 def panels_for(derivatives: tuple[Expr, ...], axis: Axis, others: Sequence[Axis]) -> int | None:
     """The fewest panels that integrate the last of a formula's derivatives, or None if no even ones do.
 
-    A rule passes if it integrates a derivative back to its function, and no feature hides between its nodes.
+    A rule passes if it integrates a derivative back to its function, no feature hides between its nodes, and the
+    formula is a polynomial on each panel.
     """
     name, start, stop = axis
     if any(map(len, landmarks(derivatives, [axis, *others]))):
@@ -102,6 +104,16 @@ def panels_for(derivatives: tuple[Expr, ...], axis: Axis, others: Sequence[Axis]
         parts[~np.isfinite(parts) & (nodes < _SINGULAR_START)] = 0
         at_end = evaluate(whole, across | {name: start + lengths * (1 - 1 / panels)})
         error = np.abs(parts.sum(axis=-1, keepdims=True) - (at_end - at_start))
-        if (error <= _TRIAL_TOLERANCE * (np.abs(parts).sum(axis=-1, keepdims=True) + np.abs(at_end))).all():
+        integrates = error <= _TRIAL_TOLERANCE * (np.abs(parts).sum(axis=-1, keepdims=True) + np.abs(at_end))
+        if integrates.all() and all(_is_polynomial(each, axis, across, panels) for each in derivatives):
             return panels
     return None
+
+
+def _is_polynomial(formula: Expr, axis: Axis, across: Mapping[str, Array], panels: int) -> bool:
+    """On every panel but the first, and on those halfway between. The last panel of any point must interpolate it."""
+    starts = np.arange(1, panels - 0.75, 0.5)[:, None]
+    shares = (starts + (1 + legendre.gauss(PANEL_NODES)[0]) / 2) / panels
+    values = evaluate(formula, {**across, axis.name: axis.start + (axis.stop - axis.start) * shares})
+    tails = np.abs(values @ legendre.analysis(PANEL_NODES)[-2:].T)
+    return bool(tails.max() <= _TAIL * np.abs(values).max())

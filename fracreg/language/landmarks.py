@@ -24,7 +24,7 @@ def landmarks(expressions: Iterable[Expr], axes: Sequence[Axis]) -> list[Array]:
     """For each axis, the points at which formulas with no unknowns have features that a coarse mesh would miss."""
     audit = Audit([node for node in walk(*expressions) if not node.has_terms], known_switches=True)
     found: dict[str, list[float]] = {axis.name: [] for axis in axes}
-    used = [axis for axis in axes if any(axis.name in node.names for node in audit.tested)]
+    used = [axis for axis in axes if any(axis.name in node.names for node in (*audit.tested, *audit.bending))]
     nodes = legendre.lobatto(_NODES)[0]
     for _ in range(_PASSES if used else 0):
         edges = [np.union1d(axis.cells(_CELLS), found[axis.name]) for axis in used]

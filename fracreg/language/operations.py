@@ -8,10 +8,19 @@ from typing import TYPE_CHECKING, NamedTuple
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, partials
 from fracreg.language.known import PANELS, Known, panels_for
-from fracreg.language.operators import IDENTITY, Derivative, Fractional, Memory, Operator, RiemannLiouville
+from fracreg.language.operators import (
+    IDENTITY,
+    Componentwise,
+    Derivative,
+    Fractional,
+    Memory,
+    Operator,
+    RiemannLiouville,
+)
 from fracreg.language.survey import extremes
 from fracreg.language.switches import breakpoints, from_the_right, jumps_of
 from fracreg.language.tree import ZERO, Expr, Flux, rewrite, substitute, symbol, terms_of, walk, without_terms
+from fracreg.language.vectors import WrongForm
 from fracreg.language.vocabulary import call
 from fracreg.numerics.orders import ceiling
 
@@ -73,7 +82,9 @@ def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Ex
     along_axis = any(node.kind == "flux" and node.content.axis == axis for node in walk(operand))
     operand = expand(operand) if along_axis else operand
     factors = partials(expand(operand))
-    linear &= not any(factor.has_terms or scope.coordinates[axis] in factor.names for factor in factors.values())
+    linear &= not any(terms_of([factor]) or scope.coordinates[axis] in factor.names for factor in factors.values())
+    if isinstance(operator, Componentwise):  # It does not commute with a coupling.
+        linear &= all(node.kind != "coupling" for node in walk(operand))
     for term in terms_of([operand]):
         inner = term.operators[axis]
         if inner == IDENTITY:
@@ -84,7 +95,8 @@ def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Ex
             linear = False
     if not linear:
         raise StudyError(
-            f"{operator.word} acts on unknowns with constant factors. For anything else, add an unknown that equals it."
+            f"{operator.word} acts on unknowns or their ordinary derivatives, with constant factors. "
+            "For anything else, add an unknown that equals it."
         )
     return substitute(operand, moved)
 
@@ -101,6 +113,8 @@ def memory_of(
         raise StudyError(f"{operator.word} needs a finite range of {scope.coordinates[axis]}. Change equation.domain.")
     if operand is ZERO:
         return ZERO
+    if operand.has_terms and not terms_of([operand]):
+        raise WrongForm(f"here {operator.word} cannot act on a vector that holds no unknowns.")
     if not operand.has_terms and not operand.has_flux:
         return _on_formula(scope, operator, operand, axis, start)
 
@@ -108,6 +122,8 @@ def memory_of(
     if operator.highest_level(scope.axes) <= 0 and not is_term:
         return distribute(scope, operator, scope.helper(Helper(operand, axis)), axis)
     rest = without_terms(operand)
+    if rest is not ZERO and any(node.kind == "coupling" for node in walk(operand)):
+        raise WrongForm(f"here {operator.word} acts only on sums of unknowns.")
     if rest.has_flux:
         raise StudyError(f"{operator.word} cannot act on the derivative of a jump. Raise its order instead.")
     total = memory_of(scope, operator, rest, axis, start)
@@ -131,7 +147,8 @@ def _on_formula(scope: Scope, operator: Memory, formula: Expr, axis: int, start:
     jumps = len(derivatives) <= top
 
     line = scope.axes[axis] if start is None else scope.axes[axis]._replace(start=start)
-    if isinstance(operator, Fractional) and not jumps and not len(breakpoints(walk(formula), [], line)):
+    is_smooth = not (jumps or formula.is_opaque or len(breakpoints(walk(formula), [], line)))
+    if isinstance(operator, Fractional) and is_smooth:
         panels = panels_for(tuple(derivatives), line, tuple(each for each in scope.axes if each.name != line.name))
         if panels or start is not None:
             known = Known(tuple(derivatives), operator.order, line.name, line.start, panels or PANELS[-1])

@@ -6,6 +6,7 @@ A method names the classes that it knows. Any other operator is refused before t
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -233,6 +234,50 @@ class RiemannLiouville(Fractional):
     def after(self, derivatives: int) -> "RiemannLiouville":
         """The initial values of the inner derivatives stay out of it."""
         return replace(self, alpha=self.alpha + derivatives, inner=self.inner + derivatives)
+
+
+@dataclass(frozen=True)
+class Componentwise(Memory):
+    """An operator for each component of a vector that is kept whole. A method deals with each in its own right."""
+
+    operators: tuple["Memory | Derivative", ...]
+
+    @cached_property
+    def _highest(self) -> "Memory | Derivative":
+        return max(dict.fromkeys(self.operators), key=lambda operator: operator.order.value)
+
+    def __hash__(self) -> int:
+        return hash((self.at, len(self.operators), self._highest))
+
+    @property
+    def word(self) -> str:
+        """What a formula calls it."""
+        return self._highest.word
+
+    @property
+    def order(self) -> Expr:
+        """The highest."""
+        return self._highest.order
+
+    def highest_level(self, axes: Sequence[Axis]) -> int:
+        """That of the highest."""
+        return self._highest.highest_level(axes)
+
+    def levels(self, where: Points) -> Array:
+        """It has none of its own."""
+        raise TypeError("each component has its own operator")
+
+    def kernel(self, level: int, where: Points) -> Kernel:
+        """It has none of its own."""
+        raise TypeError("each component has its own operator")
+
+    def after(self, derivatives: int) -> "Componentwise":
+        """For each component."""
+        raised = [
+            each.after(derivatives) if isinstance(each, Memory) else Derivative(each.times + derivatives)
+            for each in self.operators
+        ]
+        return replace(self, operators=tuple(raised))
 
 
 class NamedOperator(ABC):

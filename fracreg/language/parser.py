@@ -11,7 +11,8 @@ from typing import NamedTuple, Protocol
 
 from fracreg.errors import StudyError, quote
 from fracreg.language.functions import COMPARISONS, WHERE
-from fracreg.language.tree import Expr, apply, number
+from fracreg.language.tree import Expr, apply, components, number
+from fracreg.language.vectors import component, matmul
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 60
@@ -58,13 +59,14 @@ def _tokens(text: str) -> tuple[_Token, ...]:
 
 
 def _is_comparison(node: Expr) -> bool:
+    if node.kind == "vector":
+        return any(map(_is_comparison, node.args))
     return node.function in COMPARISONS.values()
 
 
 def _value(node: Expr) -> Expr:
-    if _is_comparison(node):
-        raise StudyError("a comparison belongs in where(condition, a, b).")
-    return node
+    """As a number, a comparison is 1 where it holds and 0 elsewhere."""
+    return apply(WHERE, node, 1, 0) if _is_comparison(node) else node
 
 
 class _Parser:
@@ -116,11 +118,15 @@ class _Parser:
         return node
 
     def product(self) -> Expr:
-        node = self.signed()
+        node = self.matrix_product()
         while sign := self.take("*", "/"):
-            left, right = _value(node), _value(self.signed())
+            left, right = _value(node), _value(self.matrix_product())
             node = left * right if sign == "*" else left / right
         return node
+
+    def matrix_product(self) -> Expr:
+        node = self.signed()
+        return matmul(_value(node), _value(self.nested(self.matrix_product))) if self.take("@") else node
 
     def signed(self) -> Expr:
         if sign := self.take("+", "-"):
@@ -131,9 +137,15 @@ class _Parser:
 
     def suffixed(self) -> Expr:
         node = self.atom()
-        while suffix := self.take("'", "("):
-            _value(node)
-            node = self.vocabulary.prime(node) if suffix == "'" else self.vocabulary.at(node, self.arguments())
+        while suffix := self.take("'", "(", "["):
+            if suffix == "'":
+                node = self.vocabulary.prime(_value(node))
+            elif suffix == "(":
+                node = self.vocabulary.at(_value(node), self.arguments())
+            else:
+                node = component(_value(node), self.nested(self.sum))
+                if not self.take("]"):
+                    raise self.unexpected('"]"')
         return node
 
     def arguments(self, condition_first: bool = False) -> list[Expr]:
@@ -144,7 +156,7 @@ class _Parser:
             raise self.unexpected('")"')
         if not condition_first:
             return [_value(node) for node in found]
-        if not (_is_comparison(found[0]) or found[0].is_number):
+        if not all(_is_comparison(each) or each.is_number for (each,) in components(found[0])):
             raise StudyError("where(condition, a, b) starts with a comparison, such as t < 1.")
         return [found[0], *(_value(node) for node in found[1:])]
 
@@ -173,8 +185,8 @@ def _both(first: Expr, second: Expr) -> Expr:
     return apply(COMPARISONS["!="], flag, 0)
 
 
-def parse(text: str, vocabulary: Vocabulary, equation: bool = False) -> Expr:
-    """Read a formula, or an equation as its left side less its right."""
+def parse(text: str, vocabulary: Vocabulary, equation: bool = False, matrix: bool = False) -> Expr:
+    """Read a formula, or an equation as its left side less its right. Only with `matrix` may it come to one."""
     parser = _Parser(text, vocabulary)
     node = _value(parser.sum() if equation else parser.comparison())
     if equation:
@@ -182,4 +194,6 @@ def parse(text: str, vocabulary: Vocabulary, equation: bool = False) -> Expr:
             raise parser.unexpected('"="')
         node = node - _value(parser.sum())
     parser.finish()
+    if node.is_matrix and not matrix:
+        raise StudyError("a matrix multiplies a vector by @, as in A @ y.")
     return node

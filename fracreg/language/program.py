@@ -1,5 +1,6 @@
 """Trees as straight-line programs, for NumPy or torch."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,8 @@ _Step = tuple[int, Callable[..., Any], list[int]]
 Anchors = Mapping[str, tuple[float, Array]]
 _CANCELLED = 1e-2
 """A sum this much smaller than its first part has lost digits, which a division may bring to light."""
+_WHOLLY_CANCELLED = 1e-4
+"""One that is this much smaller at all the points, as 1 - exp(-t/1e9) may be, has lost too many for any use."""
 
 
 def _run(steps: list[_Step], slots: list[Any]) -> None:
@@ -44,8 +47,9 @@ class _Formula:
         self.divides = any(map(_divides, calls))
         multiplies = any(node.content is MULTIPLY and not node.args[0].is_number for node in calls)
         nests = sum(node.content not in (ADD, SUBTRACT, MULTIPLY) for node in calls) > 1
-        self.fragile = self.divides or multiplies or nests
-        """Whether it can be 0/0, infinity times 0, or a function of an overflow, as log(1 + exp(t)) can."""
+        self.cancels = bool(self.sums) and any(node.content not in (ADD, SUBTRACT, MULTIPLY) for node in calls)
+        self.fragile = self.divides or multiplies or nests or self.cancels
+        """Whether it can be 0/0, infinity times 0, a function of an overflow, or mostly rounding."""
 
     def suspects(self, slots: list[Any], overflowed: bool, relative: bool) -> Any:
         """The points at which floats may have spoilt it."""
@@ -56,6 +60,10 @@ class _Formula:
         if self.divides or relative:
             for total, first in self.sums:
                 found = found | (np.abs(slots[total]) < _CANCELLED * np.abs(slots[first]))
+        elif self.cancels:
+            for total, first in self.sums:
+                if np.abs(slots[total]).max(initial=0) < _WHOLLY_CANCELLED * np.abs(slots[first]).max(initial=0):
+                    return np.True_
         return found
 
 
@@ -72,6 +80,9 @@ class Program:
         self._outputs = [slot[output] for output in outputs]
         self._term_count = len(terms)
         self._constants = [np.float64(node.value) if node.is_number else None for node in nodes]
+        for node in nodes:
+            if node.kind == "array":
+                self._constants[slot[node]] = node.content.array[:, None]
         self._symbols = [(slot[node], node.content) for node in nodes if node.kind == "symbol"]
         self._known = [(slot[node], node.content) for node in nodes if node.kind == "known"]
 
@@ -146,10 +157,17 @@ def _program(expression: Expr) -> Program:
 
 
 def evaluate(expression: Expr, coordinates: Mapping[str, Any]) -> Array:
-    """The values of a formula with no unknowns, broadcast over all the coordinates."""
+    """The values of a formula with no unknowns, broadcast over the coordinates. A vector's components come first."""
+    if expression.kind == "vector":
+        return np.array([evaluate(each, coordinates) for each in expression.args])
     program = _program(expression)
     arrays = {name: np.asarray(values, dtype=float) for name, values in coordinates.items()}
+    shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    if expression.has_terms:  # Whole vectors need the points along one axis.
+        arrays = {name: np.broadcast_to(array, shape).ravel() for name, array in arrays.items()}
     with np.errstate(all="ignore"):
         values = np.asarray(program(program.bind(arrays))[0], dtype=float)
-    shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+    if expression.has_terms:
+        size = (expression.size,) if expression.size else ()
+        return np.broadcast_to(values, (*size, math.prod(shape))).reshape((*size, *shape)).copy()
     return values if values.shape == shape else np.broadcast_to(values, shape).copy()

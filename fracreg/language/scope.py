@@ -9,11 +9,14 @@ import numpy as np
 
 from fracreg.errors import StudyError, blame, quote
 from fracreg.language.calculus import differentiate, expand
+from fracreg.language.callees import Callees
 from fracreg.language.domain import Axis
+from fracreg.language.inputs import Input, PythonFunction, Table, Values
 from fracreg.language.operations import Helper, distribute, memory_of
 from fracreg.language.operators import (
     IDENTITY,
     MAX_ORDER,
+    Componentwise,
     Derivative,
     Integral,
     Laplacian,
@@ -23,11 +26,17 @@ from fracreg.language.operators import (
 from fracreg.language.parser import NAME, parse
 from fracreg.language.program import evaluate
 from fracreg.language.survey import survey
-from fracreg.language.tree import Expr, Term, number, rewrite, symbol, terms_of, walk
+from fracreg.language.tree import ZERO, Expr, Term, components, number, rewrite, symbol, terms_of, vector, walk
+from fracreg.language.vectors import WrongForm, by_component, constant, total
 from fracreg.language.vocabulary import Pointwise
 from fracreg.numerics.orders import ROUNDING
 
 Formula = str | float
+Parameter = Formula | Input
+MAX_COMPONENTS, MAX_WRITTEN_OUT = 1_000_000, 1000
+"""Of all the unknowns together, if vectors are kept whole, and if they are not."""
+_DECLARATION = re.compile(r"(.*?)\s*\[(.*)\]\s*")
+_ON_VECTORS = ("sum", "norm")
 _MENTION = re.compile(NAME + r"\b(?!\s*\()")
 _IN_SPACE = ("fractional_laplacian", "integral")
 """The grammar's operators that act in space unless told otherwise. Those of plugins act in time."""
@@ -37,13 +46,13 @@ _SHORTEST_SHARE = 1e-9
 """Of the ends' size. A shorter range leaves its points fewer than seven digits."""
 
 
-def read_axis(key: str, name: str, ends: object, parameters: Mapping[str, Formula]) -> Axis:
+def read_axis(key: str, name: str, ends: object, parameters: Mapping[str, Parameter]) -> Axis:
     """A range written as [start, stop], whose ends may be infinite or formulas such as "2*pi"."""
     if not (isinstance(ends, list | tuple) and len(ends) == 2 and all(type(end) is not bool for end in ends)):
         raise StudyError(f"{key} = {quote(ends)} must be a range with both ends, such as [0, 5].")
     if not all(isinstance(end, str | int | float) for end in ends):
         raise StudyError(f"{key} = {quote(ends)} must hold numbers.")
-    scope = Scope([], (), {word: value for word, value in parameters.items() if not isinstance(value, str)})
+    scope = Scope([], (), {word: value for word, value in parameters.items() if isinstance(value, float | int)})
     infinite = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
     start, stop = (infinite.get(str(end)) or scope.constant(key, end) for end in ends)
     axis = Axis(name, start, stop)
@@ -55,13 +64,24 @@ def read_axis(key: str, name: str, ends: object, parameters: Mapping[str, Formul
 
 
 class Scope(Pointwise):
-    """Reads the formulas of one problem. Each method that takes a `key` names it in its refusals."""
+    """Reads the formulas of one problem. Each method that takes a `key` names it in its refusals.
+
+    An unknown such as "y[3]" is a vector. Unless those are kept `whole`, each component is an unknown of its own.
+    """
 
     def __init__(
-        self, axes: Sequence[Axis], unknowns: Sequence[str] = (), parameters: Mapping[str, Formula] | None = None
+        self,
+        axes: Sequence[Axis],
+        unknowns: Sequence[str] = (),
+        parameters: Mapping[str, Parameter] | None = None,
+        whole: bool = False,
     ) -> None:
         super().__init__({})
-        self.axes, self.unknowns = tuple(axes), tuple(unknowns)
+        self.axes, self.whole = tuple(axes), whole
+        self.unknowns: tuple[str, ...] = ()
+        self.declared: dict[str, int] = {}
+        """The size of each of the user's unknowns, which is 0 for one that is no vector."""
+        self.callees = Callees(self)
         self.coordinates = [axis.name for axis in axes]
         self.used: set[str] = set()
         """The user's names that some formula has mentioned."""
@@ -71,12 +91,28 @@ class Scope(Pointwise):
         for name in self.coordinates:
             self.define("equation.domain", name, symbol(name))
         self._define_parameters(dict(parameters or {}))
-        for name in unknowns:
-            self.define("equation.unknowns", name, self.term(name).expr)
+        for declaration in unknowns:
+            self._declare(declaration)
+
+    def _declare(self, declaration: str) -> None:
+        name, size = declaration, 0.0
+        if found := _DECLARATION.fullmatch(declaration):
+            name, size = found[1], self.constant(f"the size of {found[1]} in equation.unknowns", found[2])
+            if not (size >= 1 and size.is_integer()):
+                raise StudyError(f"equation.unknowns: the size in {quote(declaration)} must be a whole number from 1.")
+        self.declared[name] = int(size)
+        most = MAX_COMPONENTS if self.whole else MAX_WRITTEN_OUT
+        if size and sum(each or 1 for each in self.declared.values()) > most:
+            raise WrongForm(f"equation.unknowns may have {most:,} components in a problem like this.")
+        parts = [name] if self.whole or not size else [f"{name}[{index}]" for index in range(int(size))]
+        self.unknowns += tuple(parts)
+        terms = [self.term(part).expr for part in parts]
+        self.define("equation.unknowns", name, terms[0] if parts == [name] else vector(terms))
 
     def term(self, unknown: str) -> Term:
         """An unknown itself."""
-        return Term(unknown, (IDENTITY,) * len(self.axes))
+        size = self.helpers[unknown].meaning.size if unknown in self.helpers else self.declared.get(unknown, 0)
+        return Term(unknown, (IDENTITY,) * len(self.axes), size)
 
     def helper(self, helper: Helper) -> Expr:
         """The unknown that stands for an expression."""
@@ -85,13 +121,22 @@ class Scope(Pointwise):
         self.helpers[name] = helper
         return self.term(name).expr
 
-    def _define_parameters(self, waiting: dict[str, Formula]) -> None:
+    def _define_parameters(self, parameters: Mapping[str, Parameter]) -> None:
         """Define each parameter after those that it mentions, whatever order they were written in."""
+        waiting: dict[str, Formula] = {}
+        for name, given in parameters.items():
+            if isinstance(given, Values):
+                self.define("equation.parameters", name, constant(given, self.whole))
+            elif isinstance(given, Table | PythonFunction):
+                self.define("equation.parameters", name, ZERO)  # This only reserves the name.
+                self.callees.add(name, given)
+            else:
+                waiting[name] = given
         needs = {name: set(_MENTION.findall(text)) for name, text in waiting.items() if isinstance(text, str)}
         while waiting:
             ready = [name for name in waiting if needs.get(name, set()).isdisjoint(waiting)]
             for name in ready or list(waiting):  # In a circle, the first is refused for what it mentions.
-                value = self.forcing(f"equation.parameters.{name}", waiting.pop(name))
+                value = self.forcing(f"equation.parameters.{name}", waiting.pop(name), matrix=True)
                 self.define("equation.parameters", name, value)
 
     def define(self, key: str, name: str, value: Expr) -> None:
@@ -102,13 +147,13 @@ class Scope(Pointwise):
             raise StudyError(f"{key}: {name} names two things. Rename one of them.")
         self.names[name] = value
 
-    def forcing(self, key: str, text: Formula, unknowns: bool = False) -> Expr:
+    def forcing(self, key: str, text: Formula, unknowns: bool = False, matrix: bool = False) -> Expr:
         """Read a formula that goes into an equation, and so may hold operators that only a solver can work out."""
         with blame(f"{key} = {quote(text)}"):
-            node = parse(text, self) if isinstance(text, str) else number(text)
+            node = parse(text, self, matrix=matrix) if isinstance(text, str) else number(text)
             if not unknowns and node.has_terms and any(term.unknown in self.unknowns for term in terms_of([node])):
                 raise StudyError("this may not mention the unknowns.")
-            if not (node.names or node.has_terms or (node.is_number and math.isfinite(node.value))):
+            if not all(part.names or part.has_terms or math.isfinite(part.value) for (part,) in components(node)):
                 raise StudyError("this is not a finite real number.")
         return node
 
@@ -116,7 +161,7 @@ class Scope(Pointwise):
         """Read a formula or a number, to be evaluated as it stands."""
         node = self.forcing(key, text, unknowns)
         impulsive = node.has_flux and any(each.kind == "flux" and each.content.jumps for each in walk(node))
-        if impulsive or (node.has_terms and not unknowns):
+        if impulsive or (node.has_terms and not unknowns and terms_of([node])):
             raise StudyError(
                 f"{key} = {quote(text)}: an operator acts on a formula that jumps, has a corner or is narrow, which "
                 "only an equation can hold. Write out its closed form."
@@ -127,7 +172,8 @@ class Scope(Pointwise):
         """Read a formula that must come to a number."""
         node = self.formula(key, text)
         if not node.is_number:
-            raise StudyError(f"{key} = {quote(text)} must be a constant, but depends on {min(node.names)}.")
+            fault = f"depends on {min(node.names)}" if node.names else "is a vector"
+            raise StudyError(f"{key} = {quote(text)} must be a constant, but {fault}.")
         return node.value
 
     def within(self, key: str, text: Formula, low: float, high: float = math.inf) -> Expr:
@@ -140,8 +186,9 @@ class Scope(Pointwise):
         """Read an equation or a condition as its left side less its right."""
         with blame(f"{key} {quote(text)}"):
             node = parse(text, self, equation=True)
-            if not node.has_terms:
-                raise StudyError(f"it holds none of the unknowns ({', '.join(self.unknowns)}).")
+            if not all(part.has_terms and (not self.whole or terms_of([part])) for (part,) in components(node)):
+                raise StudyError(f"it holds none of the unknowns ({', '.join(self.declared)}).")
+        self.callees.note_start(node)
         return node
 
     def _require_range(self, node: Expr, low: float, high: float, complaint: str) -> None:
@@ -155,11 +202,11 @@ class Scope(Pointwise):
     def name(self, word: str) -> Expr:
         """A name on its own."""
         self.used.add(word)
-        return super().name(word)
+        return self.callees.call(word, None) if word in self.callees else super().name(word)
 
     def callable_names(self) -> list[str]:
         """Every name that may be called."""
-        return [*super().callable_names(), "diff", *_IN_SPACE]
+        return [*super().callable_names(), "diff", *_IN_SPACE, *_ON_VECTORS]
 
     def prime(self, operand: Expr) -> Expr:
         """The derivative along the only coordinate."""
@@ -171,12 +218,22 @@ class Scope(Pointwise):
 
     def apply(self, operator: Memory | Derivative, operand: Expr, axis: int, start: float | None = None) -> Expr:
         """A derivative or a memory operator on any expression, as a formula would apply it."""
-        return memory_of(self, operator, operand, axis, start)
+        return by_component(lambda part: memory_of(self, operator, part, axis, start), operand)
 
     def call(self, word: str, arguments: list[Expr]) -> Expr:
         """A name before brackets."""
-        if word in self.unknowns:
+        if word in self.declared:
             return self.at(self.names[word], arguments)
+        if word in self.callees:
+            self.used.add(word)
+            return self.callees.call(word, arguments)
+        if word in _ON_VECTORS and len(arguments) == 1:
+            return total(arguments[0]) if word == "sum" else total(arguments[0] ** 2) ** 0.5
+        if any(each.is_matrix for each in arguments):
+            raise StudyError(f"{word} cannot take a matrix.")
+        return by_component(lambda *parts: self._call(word, list(parts)), *arguments)
+
+    def _call(self, word: str, arguments: list[Expr]) -> Expr:
         operand, *rest = arguments
         if word == "diff":
             times = rest.pop().value if rest and rest[-1].is_number else 1
@@ -212,7 +269,7 @@ class Scope(Pointwise):
 
     def _arguments(self, word: str, limits: Mapping[str, Any], given: list[Expr]) -> list[Expr]:
         arguments = given[: len(limits)]
-        if len(arguments) < len(limits) or any(each.has_terms or each.has_flux for each in arguments):
+        if len(arguments) < len(limits) or any(each.has_flux or terms_of([each]) for each in arguments):
             raise StudyError(
                 f"{word} is called as {word}({', '.join(['y', *limits])}), and only y may mention the unknowns."
             )
@@ -221,13 +278,29 @@ class Scope(Pointwise):
     def _named_operator(self, definition: type[NamedOperator], operand: Expr, rest: list[Expr]) -> Expr:
         word = definition.name
         arguments = self._arguments(word, definition.limits, rest)
+        axis = self._axis(word, rest[len(arguments) :])
+        if not any(each.has_terms for each in arguments):
+            return self.apply(self._operator(definition, arguments), operand, axis)
+        if any(each.names or each.size not in (0, operand.size) for each in arguments):
+            raise WrongForm(f"here {word} takes a vector of constants, one for each component that it acts on.")
+        rows = list(
+            zip(*(np.broadcast_to(evaluate(each, {}), operand.size).tolist() for each in arguments), strict=True)
+        )
+        distinct = {row: self._operator(definition, list(map(number, row))) for row in dict.fromkeys(rows)}
+        operator = Componentwise(tuple(map(distinct.__getitem__, rows))) if len(distinct) > 1 else distinct[rows[0]]
+        return self.apply(operator, operand, axis)
+
+    def _operator(self, definition: type[NamedOperator], arguments: list[Expr]) -> Memory | Derivative:
+        word = definition.name
+        if any(each.is_opaque for each in arguments):
+            raise StudyError(f"the order of {word} may be a formula or a table, but not a Python function.")
         for (name, (low, high)), argument in zip(definition.limits.items(), arguments, strict=True):
             if not (argument.is_number or definition.varying):
                 raise StudyError(f"{word} needs a constant {name}.")
             self._require_range(
                 argument, low, high, f"the {name} of {word} must stay within [{low:g}, {high:g}], but is"
             )
-        return self.apply(definition().operator(*arguments), operand, self._axis(word, rest[len(arguments) :]))
+        return definition().operator(*arguments)
 
     def _laplacian(self, word: str, operand: Expr, rest: list[Expr]) -> Expr:
         (order,) = self._arguments(word, {"order": None}, rest)
@@ -255,6 +328,8 @@ class Scope(Pointwise):
 
     def fix(self, operand: Expr, axis: int, position: float) -> Expr:
         """An expression with one coordinate held at `position`."""
+        if operand.kind == "vector":
+            return vector([self.fix(part, axis, position) for part in operand.args])
         name, start, stop = self.axes[axis]
         position = next((end for end in (start, stop) if math.isclose(position, end, rel_tol=ROUNDING)), position)
         if not start <= position <= stop:

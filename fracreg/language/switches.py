@@ -17,6 +17,7 @@ from fracreg.language.calculus import differentiate, expand
 from fracreg.language.domain import Axis
 from fracreg.language.functions import COMPARISONS, SIDE
 from fracreg.language.intervals import enclose
+from fracreg.language.landmarks import landmarks
 from fracreg.language.precision import TYPED_DIGITS
 from fracreg.language.program import evaluate
 from fracreg.language.survey import extremes
@@ -29,7 +30,7 @@ _MOST_ROUNDS = 110
 """Each divides by 8, so these find a zero at 1e-100 of the range from its start."""
 _SCAN = 8193
 """The points at which a switch is sampled if it holds a fractional operator on a formula, which has no bounds."""
-_SAME_POINT = 1e-14
+_SAME_POINT = 2e-15
 """Zeros that are closer than this share of their size differ only by rounding."""
 
 
@@ -120,12 +121,15 @@ def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Ar
         if order.names == {axis.name}:
             least, most = extremes(order, [axis])
             switches += [order - whole for whole in range(math.ceil(least), math.floor(most) + 1)]
-    found = np.empty(0)
+    tables = [node.content.knots for node in nodes if node.function and node.names == {axis.name}]
+    found = np.unique(np.concatenate([[], *(knots for knots in tables if knots is not None)]))
+    found = found[(found > axis.start) & (found < axis.stop)]
+    most = len(found) + MAX_BREAKPOINTS
     for switch in dict.fromkeys(switches):
         if switch.names == {axis.name} and not switch.has_terms:
             found = np.union1d(found, _zeros(switch, axis, found))
             found = found[(found > axis.start) & (found < axis.stop)]
-        if len(found) > MAX_BREAKPOINTS:
+        if len(found) > most:
             raise _too_many(axis)
     margin = _SAME_POINT * np.abs(found)
     distinct = np.diff(found, prepend=-np.inf) > margin
@@ -141,12 +145,14 @@ class Jumps(NamedTuple):
     """Whether the value at the start differs from those just after it, as that of t > 0 does."""
     at_start: bool
     """Whether it differs from those just before, as that of t >= 0 does. Then nothing says if that is a step."""
+    unseen: bool = False
+    """Whether it calls a Python function, which may jump anywhere."""
 
     def __bool__(self) -> bool:
-        return bool(len(self.inside)) or self.after_start
+        return bool(len(self.inside)) or self.after_start or self.unseen
 
 
-_OTHER_POINTS = 9
+_OTHER_POINTS = 33
 """Along each other axis, at which a formula is tested for a jump."""
 _FURTHER, _STAYS = 1000, 0.9
 """A difference across a gap is a jump if it keeps this share of its size across a gap so many times wider."""
@@ -159,10 +165,17 @@ def _gap(axis: Axis, places: Array) -> Array:
     return np.asarray(np.maximum(4 * np.spacing(np.abs(places)), 1e-60 * length))
 
 
+def _telling_points(formula: Expr, axes: Sequence[Axis], axis: Axis) -> Array:
+    """Points along an axis that leave out none of a formula's pieces or narrow features."""
+    points = np.union1d(axis.scan(_OTHER_POINTS), breakpoints(walk(formula), [], axis))
+    narrow = landmarks([formula], axes)[list(axes).index(axis)]
+    return np.concatenate([points, (points[1:] + points[:-1]) / 2, narrow])
+
+
 def _differs(formula: Expr, axes: Sequence[Axis], index: int, places: Array, left: int, right: int) -> Array:
     """For each place, whether a formula jumps between so many small gaps to its left and to its right."""
     axis = axes[index]
-    others = {each.name: each.scan(_OTHER_POINTS)[:, None] for each in axes}
+    others = {each.name: _telling_points(formula, axes, each)[:, None] for each in axes if each != axis}
     differences = []
     for gap in (_gap(axis, places), _FURTHER * _gap(axis, places)):
         before = evaluate(formula, others | {axis.name: places - left * gap})
@@ -193,6 +206,8 @@ def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:
     """Where along one axis a formula, or a known factor or summand of an expression, is discontinuous."""
     axis, expression = axes[index], expand(expression)
     nodes = walk(expression)
+    if any(node.is_opaque and (axis.name in node.names or node.has_terms) for node in nodes):
+        return Jumps(np.empty(0), False, False, unseen=True)
     if not any(node.kind == "call" and node.content.jumps and axis.name in node.names for node in nodes):
         return Jumps(np.empty(0), False, False)
     parts = {arg for node in nodes if node.has_terms for arg in node.args if not arg.has_terms}

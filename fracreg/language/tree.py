@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from fracreg.language.operators import Operator
 
 MAX_NODES = 200_000
-Kind = Literal["number", "parameter", "symbol", "term", "known", "call", "flux"]
+Kind = Literal["number", "parameter", "symbol", "term", "known", "call", "flux", "vector", "array", "coupling"]
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 _NONE: frozenset[str] = frozenset()
 
@@ -44,6 +45,9 @@ class Expr:
     | known | a fractional operator on a formula | the `Known` |
     | call | a function of `args` | the `Function` |
     | flux | the derivative of its one argument, kept whole | the `Flux` |
+    | vector | its `args`, as components | None |
+    | array | a constant matrix, or a constant vector that is kept whole | the `Values` |
+    | coupling | a function that mixes the components of whole vectors | the `Coupling` |
     """
 
     kind: Kind
@@ -54,6 +58,12 @@ class Expr:
     parameters: frozenset[str]
     """The fitted parameters that it mentions, apart from those inside terms."""
     has_terms: bool
+    """Whether only a solver can give it values, since it holds terms or whole vectors."""
+    size: int
+    """The number of its components, or 0 if it is no vector."""
+    is_matrix: bool
+    is_opaque: bool
+    """Whether it calls a Python function."""
     has_flux: bool
     is_number: bool
     """Whether it is a finite constant."""
@@ -73,7 +83,9 @@ class Expr:
 
     def _summarise(self) -> None:
         kind, content = self.kind, self.content
-        self.has_terms, self.has_flux = kind == "term", kind == "flux"
+        self.has_terms, self.has_flux = kind in ("term", "array", "coupling"), kind == "flux"
+        self.is_opaque = kind in ("call", "coupling") and content.opaque
+        self.is_matrix, self.size = kind == "array" and content.array.ndim == 2, self._find_size()
         self.names = self.parameters = _NONE
         self.value = math.nan
         if kind == "number":
@@ -87,11 +99,20 @@ class Expr:
         for arg in self.args:
             self.has_terms |= arg.has_terms
             self.has_flux |= arg.has_flux
+            self.is_matrix |= arg.is_matrix
+            self.is_opaque |= arg.is_opaque
             self.names |= arg.names
             self.parameters |= arg.parameters
         if kind == "call" and self.parameters and all(arg.is_number for arg in self.args):
             self.value = _fold(content, self.args)
         self.is_number = kind == "number" or math.isfinite(self.value)
+
+    def _find_size(self) -> int:
+        if self.kind in ("term", "coupling"):
+            return int(self.content.size)
+        if self.kind == "array":
+            return len(self.content.array) if self.content.array.ndim == 1 else 0
+        return len(self.args) if self.kind == "vector" else _common_size(self.args)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Expr, (self.kind, self.content, self.args)
@@ -107,7 +128,11 @@ class Expr:
         return self.kind == "number" and self.value.is_integer()
 
     def with_args(self, args: Sequence[Expr]) -> Expr:
-        """The same call or flux, of other arguments."""
+        """The same node, of other arguments."""
+        if self.kind == "vector":
+            return vector(args)
+        if self.kind == "coupling":
+            return ZERO if self.content.linear and args[0] is ZERO else Expr("coupling", self.content, tuple(args))
         if self.kind == "flux":
             return ZERO if args[0].is_number else Expr("flux", self.content, tuple(args))
         return args[0] ** args[1] if self.content in POWERS else apply(self.content, *args)
@@ -135,6 +160,8 @@ class Expr:
 
     def __pow__(self, other: Expr | float) -> Expr:
         exponent = other if isinstance(other, Expr) else number(other)
+        if "vector" in (self.kind, exponent.kind):
+            return vector([base**each for base, each in components(self, exponent)])
         if exponent.is_whole:
             return apply(WHOLE_POWER, self, exponent)
         return apply(CLIPPED_POWER if self.has_terms else REAL_POWER, self, exponent)
@@ -170,7 +197,48 @@ def symbol(name: str) -> Expr:
     return Expr("symbol", name)
 
 
+def vector(parts: Sequence[Expr]) -> Expr:
+    """A vector that is written out."""
+    return Expr("vector", None, tuple(parts))
+
+
+def _common_size(args: Sequence[Expr]) -> int:
+    size = 0
+    for arg in args:
+        if arg.size and size and arg.size != size:
+            raise StudyError(f"a vector of {size} components meets one of {arg.size}.")
+        size = size or arg.size
+    return size
+
+
+def components(*args: Expr) -> list[tuple[Expr, ...]]:
+    """A row of arguments for each component of those that are written out. Any others stand in every row."""
+    if not any(arg.kind == "vector" for arg in args):
+        return [args]
+    if any(arg.is_matrix for arg in args):
+        raise StudyError("a matrix multiplies a vector by @, as in A @ y.")
+    size = _common_size(args)
+    return list(zip(*(arg.args if arg.kind == "vector" else [arg] * size for arg in args), strict=True))
+
+
 ZERO, ONE = number(0), number(1)
+
+
+class Coupling(ABC):
+    """A function that mixes the components of whole vectors, which have a row for each and a column for each point."""
+
+    size: int
+    """Of its result, or 0 for a number."""
+    linear = False
+    opaque = False
+
+    @abstractmethod
+    def values(self, *arguments: Any, **unused: Any) -> Any:
+        """Its result."""
+
+    @abstractmethod
+    def jacobian(self, position: int, arguments: Sequence[Any], dense: bool) -> Any:
+        """The matrix of its derivatives by one argument at a single point, or if `dense`, one for each point."""
 
 
 class Term(NamedTuple):
@@ -178,6 +246,8 @@ class Term(NamedTuple):
 
     unknown: str
     operators: tuple[Operator, ...]
+    size: int = 0
+    """The number of its components, if it is a vector that is kept whole."""
 
     @property
     def expr(self) -> Expr:
@@ -186,7 +256,7 @@ class Term(NamedTuple):
 
     def along(self, axis: int, operator: Operator) -> Term:
         """The same term with another operator on one axis."""
-        return Term(self.unknown, (*self.operators[:axis], operator, *self.operators[axis + 1 :]))
+        return Term(self.unknown, (*self.operators[:axis], operator, *self.operators[axis + 1 :]), self.size)
 
 
 class Flux(NamedTuple):
@@ -237,6 +307,8 @@ def _simplify(function: Function, left: Expr, right: Expr) -> Expr | None:
 def apply(function: Function, *arguments: Expr | float) -> Expr:
     """A call of a function, with constants folded."""
     args = tuple([argument if isinstance(argument, Expr) else number(argument) for argument in arguments])
+    if any(arg.kind == "vector" for arg in args):
+        return vector([apply(function, *row) for row in components(*args)])
     if function is WHERE and (args[0].kind == "number" or args[1] is args[2]):
         return args[1] if args[0].value else args[2]
     if all(arg.kind == "number" for arg in args):

@@ -6,13 +6,13 @@ from functools import lru_cache, reduce
 from typing import Any
 
 from fracreg.errors import StudyError, suggest
-from fracreg.language.functions import ARGUMENTS, SIDE, WHERE, Abbreviation, Function
+from fracreg.language.functions import ARGUMENTS, SIDE, UNKNOWN_SLOPE, WHERE, Abbreviation, Function
 from fracreg.language.parser import parse
 from fracreg.language.tree import Expr, apply, number, substitute, symbol
 from fracreg.registry import WORDS, registry
 
 _CONSTANTS = {"pi": math.pi, "π": math.pi, "e": math.e}
-_GRAMMAR = {function.name: function for function in (WHERE, SIDE)}
+_GRAMMAR = {function.name: function for function in (WHERE, SIDE, UNKNOWN_SLOPE)}
 
 
 class Pointwise:

@@ -26,7 +26,9 @@ OPERATORS = (Derivative, Memory, Laplacian, Integral)
 def check_training(problem: Problem, training: Training, measured: bool) -> tuple[int, int]:
     """Raise StudyError at the first fault. Returns the numbers of residuals and of weights."""
     try:
-        require_known(problem, OPERATORS, jumps=False)
+        require_known(problem, OPERATORS, jumps=False, vectors=False)
+        if any(condition.residual.is_opaque for condition in problem.conditions):
+            raise StudyError("its conditions call a Python function, without which the saved weights would be useless.")
     except StudyError as error:
         raise StudyError(f"[basis] cannot be trained on this problem: {error} {other_method(problem)}") from None
     _check_points(problem, training)

@@ -6,19 +6,32 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fracreg.arrays import Array
 from fracreg.language.domain import Axis
 from fracreg.language.functions import CLIPPED_POWER
 from fracreg.language.landmarks import landmarks
 from fracreg.language.operators import Laplacian, Memory, Operator
+from fracreg.language.sampling import Pieces, pieces_along
 from fracreg.language.switches import breakpoints
-from fracreg.language.tree import ZERO, Expr, Term, terms_of, walk, without_terms
+from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of, walk, without_terms
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.conditions import Condition
 from fracreg.model.extent import extent_of
 
 if TYPE_CHECKING:
     from fracreg.model.problem import Problem
+
+_NUDGE = 1e-3
+_SAME_POINT = 1e-8
+"""Of a point's size. Sampling places a corner no more closely."""
+
+
+def _merged(exact: Array, sampled: Array) -> Array:
+    """Breakpoints of both kinds, with only the exact one where two are the same."""
+    new = [point for point in sampled.tolist() if not np.isclose(exact, point, _SAME_POINT, 0).any()]
+    return np.union1d(exact, new) if new else exact
 
 
 def needed_levels(terms: Sequence[Term], axes: Sequence[Axis]) -> Mapping[tuple[str, int], int]:
@@ -81,6 +94,14 @@ class Analysis:
         return not self.state_switches and not any(factor.has_terms for row in rows for factor in row.values())
 
     @cached_property
+    def varies_in_time(self) -> bool:
+        """Whether a coefficient of the equations or the conditions depends on time itself."""
+        problem = self.problem
+        rows = [*problem.partials, *(condition.factors for condition in problem.conditions)]
+        names = {name for row in rows for factor in row.values() for name in factor.names}
+        return problem.time is not None and problem.names[problem.time] in names
+
+    @cached_property
     def nodes(self) -> list[Expr]:
         """Every part of the equations, the conditions and the operators' arguments."""
         problem = self.problem
@@ -123,12 +144,37 @@ class Analysis:
     def breakpoints(self) -> list[Array]:
         """For each axis, the inner points where a formula jumps or has a corner, or an order crosses an integer."""
         orders = {operator.order for term in self.problem.terms for operator in term.operators}
-        return [breakpoints(self.nodes, orders, axis) for axis in self.problem.axes]
+        found = [breakpoints(self.nodes, orders, axis) for axis in self.problem.axes]
+        return [_merged(own, pieces.singular) for own, pieces in zip(found, self.sampled, strict=True)]
+
+    @cached_property
+    def is_opaque(self) -> bool:
+        """Whether it calls a Python function."""
+        return any(node.is_opaque for node in self.nodes)
+
+    @cached_property
+    def sampled(self) -> list[Pieces]:
+        """For each axis, how the Python functions vary along it while the unknowns stay near their initial values."""
+        calls = [node for node in self.nodes if node.kind in ("call", "coupling") and node.content.opaque]
+        frozen = [rewrite(node, self._near_start) for node in calls]
+        return [
+            pieces_along([each for each in frozen if axis.name in each.names], self.problem.axes, axis)
+            for axis in self.problem.axes
+        ]
+
+    def _near_start(self, node: Expr) -> Expr | None:
+        """An unknown is moved a little, since a factor that is 0 at the start would hide what it multiplies."""
+        if node.kind != "term":
+            return None
+        is_plain = node.content == self.problem.term(node.content.unknown)
+        start = self.problem.initial.get((node.content.unknown, 0), ZERO) if is_plain else ZERO
+        return (1 - _NUDGE) * start + _NUDGE**2
 
     @cached_property
     def landmarks(self) -> list[Array]:
         """For each axis, the points at which the formulas have features that a coarse mesh would miss."""
-        return landmarks([node for node in self.nodes if not node.has_terms], self.problem.axes)
+        found = landmarks([node for node in self.nodes if not node.has_terms], self.problem.axes)
+        return [np.union1d(own, pieces.edges) for own, pieces in zip(found, self.sampled, strict=True)]
 
     @cached_property
     def profiles(self) -> list[Expr]:

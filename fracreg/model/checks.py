@@ -45,7 +45,9 @@ def _check_formulas_are_real(problem: Problem) -> None:
     parts = {arg for node in walk(*roots) if node.has_terms and node.content is not WHERE for arg in node.args}
     formulas = [part for part in parts if part.args and not part.has_terms]
     for formula in [*formulas, *problem.exact.values()]:
-        if any(node.kind == "known" or (node.function and node.content.costly) for node in walk(formula)):
+        if formula.size or any(
+            node.kind == "known" or (node.function and node.content.costly) for node in walk(formula)
+        ):
             continue
         found = survey(formula, near, coarse=True)
         bad = ~np.isfinite(found.values)
@@ -95,7 +97,7 @@ def _check_start_is_regular(problem: Problem) -> None:
     offsets = max(_NEAR_START * (stop - start), _DISTINCT * abs(start)) * np.array([1.0, 1e-2])
     offsets = (start + offsets) - start  # As they are once the points have been rounded.
     for residual, factors in zip(problem.residuals, problem.partials, strict=True):
-        if not residual.names or any(node.kind == "known" for node in walk(residual)):
+        if problem.scope.whole or not residual.names or any(node.kind == "known" for node in walk(residual)):
             continue
         if not all(problem.analysis.order(term.unknown, 0) for term in factors):
             continue  # An unknown with no initial value may be unbounded, and take up the singular term.

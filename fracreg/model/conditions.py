@@ -81,11 +81,14 @@ _MOST_LISTED = 12
 
 @lru_cache(maxsize=16)
 def initial_values(
-    conditions: tuple[Condition, ...], axes: tuple[Axis, ...], time: int, orders: tuple[tuple[str, int], ...]
+    conditions: tuple[Condition, ...], axes: tuple[Axis, ...], time: int, orders: tuple[tuple[Term, int], ...]
 ) -> Mapping[tuple[str, int], Expr]:
     """Each unknown's derivatives at the start, below its order, from exactly enough conditions."""
-    wanted = [(name, level) for name, order in orders for level in range(order)]
-    columns = {point_term(name, axes, time, level, axes[time].start): i for i, (name, level) in enumerate(wanted)}
+    wanted = [(term.unknown, level) for term, order in orders for level in range(order)]
+    taken = [
+        term.along(time, Derivative(level, at=axes[time].start)) for term, order in orders for level in range(order)
+    ]
+    columns = {term: index for index, term in enumerate(taken)}
     spelt = [_spell(name, axes, time, level) for name, level in wanted]
     needs = f"The orders call for {', '.join(spelt[:_MOST_LISTED]) or 'no initial value'}."
 

@@ -12,8 +12,9 @@ from fracreg.language.operations import value_at_start
 from fracreg.language.operators import Derivative, Memory
 from fracreg.language.scope import Scope
 from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of
+from fracreg.language.vectors import WrongForm
 from fracreg.model.analysis import Analysis, needed_levels
-from fracreg.model.conditions import Condition, initial_values, point_term
+from fracreg.model.conditions import Condition, initial_values
 from fracreg.model.riemann_liouville import restate
 
 
@@ -32,7 +33,7 @@ class Problem:
     ) -> None:
         self.scope, self.exact = scope, dict(exact or {})
         self.outputs = scope.unknowns
-        """The unknowns that the user named."""
+        """The unknowns that the user named, or their components if a vector is written out."""
         definitions = [self.term(name).expr - helper.meaning for name, helper in scope.helpers.items()]
         residuals, conditions, added = restate(scope, [*residuals, *definitions], conditions)
         self.unknowns = (*scope.unknowns, *scope.helpers, *added)
@@ -49,6 +50,11 @@ class Problem:
         """Each unknown's derivatives at the start of time, by its name and their order."""
         if self.time is not None:
             self._apply_initial_values(self.time)
+        if scope.whole and (self.time is None or added or self.analysis.differentiates_jumps(0)):
+            raise WrongForm(
+                "so long a vector, or one in a Python function, needs an initial-value problem with a bounded start "
+                "and no derivative of a jump."
+            )
 
     def _state(self, residuals: Sequence[Expr]) -> None:
         self.conservative = list(residuals)
@@ -111,9 +117,14 @@ class Problem:
         found = []
         for name, helper in self.scope.helpers.items():
             for level in range(needed_levels(self.terms, self.axes)[name, helper.axis]):
+                if level and helper.meaning.is_opaque:
+                    raise StudyError(
+                        "a derivative of order above 1 needs the slope of a Python function at the start. Give that "
+                        "slope as the function, and lower the order by 1."
+                    )
                 slope = self.scope.diff(helper.meaning, helper.axis, level)
                 value = ZERO if helper.from_zero else value_at_start(self.scope, slope, helper.axis)
-                term = point_term(name, self.axes, helper.axis, level, self.axes[helper.axis].start)
+                term = self.term(name).along(helper.axis, Derivative(level, at=self.axes[helper.axis].start))
                 found.append(Condition("the start of a formula under an operator", term.expr - value))
         return found
 
@@ -138,7 +149,7 @@ class Problem:
     def _apply_initial_values(self, time: int) -> None:
         """Read the initial values, and put them in place of the terms that the equations take at the start."""
         levels = needed_levels(self.terms, self.axes)
-        orders = tuple((name, levels[name, time]) for name in self.unknowns)
+        orders = tuple((self.term(name), levels[name, time]) for name in self.unknowns)
         self.initial = initial_values(tuple(self.conditions_on(time)), self.axes, time, orders)
         if any(term.operators[time].at is not None for term in self.terms):
             self._state([rewrite(residual, self.at_start) for residual in self.conservative])

@@ -46,7 +46,7 @@ class _UnboundedStart(NamedTuple):
         if not isinstance(operator, Fractional) or not operator.order.is_number:
             return None
         total = operator.order + self.order
-        integral = Term(self.name, node.content.operators)
+        integral: Term = node.content._replace(unknown=self.name)
         is_caputo = operator.order.value > 0 and not isinstance(operator, RiemannLiouville)
         if is_caputo or total.value < -ROUNDING:
             return None

@@ -25,6 +25,8 @@ _BAND_SHARE = 0.25
 _WIDEST_BAND = 150
 _LARGEST_DENSE = 400
 """Up to this size, dense LU beats SuperLU whatever the pattern."""
+_PIVOT_SHARE = 0.1
+"""SuperLU keeps a diagonal pivot down to this share of the largest, which spares it most of its fill."""
 _FURTHEST_SHIFT = 1e7
 """A reduced pencil loses a digit for each decade between its shift and the weights' ratio."""
 
@@ -37,7 +39,7 @@ class Pencil:
         self.form = "dense"
         if all(sparse.issparse(part) for part in parts):
             entries = [part.tocoo() for part in parts]
-            self.rows, self.columns = order or (np.arange(self.size),) * 2
+            self.rows, self.columns = order or (_banding_order(parts),) * 2
             row_places, column_places = np.argsort(self.rows), np.argsort(self.columns)
             places = [(row_places[each.row], column_places[each.col]) for each in entries]
             self.below = max(int((row - column).max(initial=0)) for row, column in places)
@@ -93,7 +95,7 @@ class Pencil:
     def _sparse(self, weights: Sequence[Any], scale: Array) -> Solver | None:
         total = sum(part * weight for weight, part in zip(weights, self.parts, strict=True))
         try:
-            factors = splu(sparse.csc_array(sparse.diags_array(scale) @ total))
+            factors = splu(sparse.csc_array(sparse.diags_array(scale) @ total), "MMD_AT_PLUS_A", _PIVOT_SHARE)
         except RuntimeError:  # How SuperLU says that a matrix is singular.
             return None
         return lambda residual: factors.solve(scale * residual)
@@ -146,6 +148,13 @@ class ReducedPencil:
             return _real_times_complex(self.back, substitute(factors, 1, size - 1, reduced, pivots)[0])
 
         return None if singular else solve
+
+
+def _banding_order(parts: Sequence[Matrix]) -> Array:
+    """The order of Cuthill and McKee, which brings the entries near the diagonal if any order can."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    return np.asarray(reverse_cuthill_mckee(sparse.csr_array(sum(abs(part) for part in parts))))
 
 
 def _real_times_complex(matrix: Array, vector: Array) -> Array:

@@ -31,7 +31,7 @@ class Collocation(Solver):
     """High-order collocation on meshes that it chooses itself, to the tolerance, with a global error estimate."""
 
     name = "collocation"
-    is_default = adaptive = jumps = True
+    is_default = adaptive = jumps = vectors = True
     operators = (Derivative, Memory, Laplacian, Integral)
     layout_version, older_layouts = 2, (1,)
     chaotic: bool = Field(False, description="Give one trajectory with accurate steps, and no estimate of its error.")

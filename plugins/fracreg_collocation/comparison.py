@@ -47,7 +47,7 @@ def _points(
 
 
 def _shares(solution: CollocationSolution, unknown: str, times: Array) -> Array:
-    """The share of its size by which an unbounded unknown counts at each time, which makes its error relative."""
+    """The share of its size by which an unbounded unknown counts at each time. Above that, its error is relative."""
     assert solution.problem.time is not None
     edges, exponents = solution.edges[solution.problem.time], solution.forms[unknown][:, 0]
     stops = np.append(solution.problem.analysis.breakpoints[solution.problem.time], edges[-1])
@@ -75,9 +75,10 @@ def difference(
         magnitudes, errors = np.abs(values), np.abs(values - coarse.unresolved(name, points))
         if time is not None:
             others = tuple(axis for axis in range(len(points)) if axis != time)
-            shares = _shares(fine, name, points[time])
-            magnitudes, errors = shares * magnitudes.max(axis=others), shares * errors.max(axis=others)
-        size = max(float(magnitudes.max()), fine.initial_size(name))
+            magnitudes, errors = magnitudes.max(axis=others), errors.max(axis=others)
+        shares = 1.0 if time is None else _shares(fine, name, points[time])
+        size = max(float((shares * magnitudes).max()), fine.initial_size(name))
+        errors = errors * np.where(magnitudes > size, size / magnitudes, 1)
         if not math.isfinite(errors.max()):
             raise RunError(f"{name} is not finite. Check the equations for a division by zero.", "diverged")
         errors = errors + _ROUNDING * size

@@ -92,7 +92,7 @@ class _Integration:
             return []
         lowest = min(top, 1) if self.axis == self.problem.time else top
         highest = [each for each, node in parts.items() if self._order(node) >= lowest > 0]
-        return list(dict.fromkeys([*needed, *highest]))
+        return sorted(dict.fromkeys([*needed, *highest]), key=lambda each: not parts[each].has_terms)
 
     def integrate(self, residual: Expr) -> list[Expr] | None:
         """An equation's replacement and the definition of its flux, or None if it needs none."""

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from fracreg.api import Array, Problem
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.marching.control import NEWTON_MARGIN, Accuracy
@@ -22,7 +24,7 @@ _PHASE = 0.382
 _MAGNIFYING = 5.0
 """Errors that can be magnified by more than exp of this call for the precautions of later passes."""
 _LOWEST_FLOOR = 1e-280
-_FAR_APART = 100
+_FAR_APART, _LOST = 100, 10
 
 
 class Focus(NamedTuple):
@@ -64,6 +66,17 @@ class Passes(ABC):
         return self.growth > _MAGNIFYING
 
 
+def _has_decayed(state: State, tolerance: float) -> bool:
+    """Whether, on some element, an unknown was lost in the error that its earlier size allowed."""
+    system = state.system
+    for block in range(len(state.tracks)):
+        magnitudes = np.abs(series_of(state, block)[0]).sum(axis=1) * system.influence(block)
+        sizes = np.array([system.overall_size(block, each) for each in magnitudes])
+        if not system.blocks[block].is_algebraic and (sizes < _LOST * tolerance * np.maximum.accumulate(sizes)).any():
+            return True
+    return False
+
+
 class Marched(Passes):
     """For a problem that evolves."""
 
@@ -74,7 +87,7 @@ class Marched(Passes):
         self.stop = problem.axes[self.time].stop if focus.stop is None else focus.stop
         self.log: Log | None = None
         self.guide: Guide | None = None
-        self.guards, self.has_failed = True, False
+        self.guards, self.has_failed, self.may_regrow = True, False, False
 
     def _floor(self, index: int) -> float:
         """The share of its largest size down to which a decay is followed.
@@ -101,6 +114,7 @@ class Marched(Passes):
             expected=expected,
             guarded=self.guards or index > 1,
             nudges=self.magnifies,
+            follows_decay=self.may_regrow,
         )
         march = March(system, opening, accuracy, self.stop, self.guide)
         self.log = march.log
@@ -113,6 +127,8 @@ class Marched(Passes):
             self.growth = max(self.growth, march.log.growth)
             self.flips += march.log.flips
         self.guide = Guide(state, march.log.demands)
+        # Frozen coefficients show neither parametric resonance nor growth that a wall or a constraint brings.
+        self.may_regrow = self.may_regrow or (self.problem.analysis.varies_in_time and _has_decayed(state, tolerance))
         return state
 
     def solution(
@@ -123,6 +139,14 @@ class Marched(Passes):
         solution = CollocationSolution(self.problem, edges, series, forms, self.zoom)
         solution.strips = [Strip(self.time, point, length, finer) for point, length in self.log.strips.items()]
         return solution
+
+
+def _system(problem: Problem, tolerance: float) -> System:
+    if not problem.scope.whole:
+        return OrdinarySystem(problem, tolerance)
+    from fracreg_collocation.marching.vectors import VectorSystem
+
+    return VectorSystem(problem, tolerance)
 
 
 class Ordinary(Marched):
@@ -136,19 +160,37 @@ class Ordinary(Marched):
     def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom) -> None:
         super().__init__(problem, tolerance, focus, zoom)
         restated = integrated(problem, self.time)
-        self.system, self.opening = OrdinarySystem(restated, tolerance), Opening(restated)
+        self.system, self.opening = _system(restated, tolerance), Opening(restated)
         self.count = min(max(round(self._SPARE_NODES - math.log10(tolerance)), self._LEAST_NODES), self._MOST_NODES)
 
     def solve(self, index: int) -> CollocationSolution:
         """With more nodes and a lower tolerance each time."""
-        state = self.march(
-            self.system, self.opening, index, self.count + self._MORE_NODES[index], self.tolerance * self.shares[index]
-        )
+        count, tolerance = self.count + self._MORE_NODES[index], self.tolerance * self.shares[index]
+        state = self.march(self.system, self.opening, index, count, tolerance)
         series: dict[str, Array] = {}
         forms: dict[str, Array] = {}
         for number, block in enumerate(self.system.blocks):
-            if any(name in self.problem.outputs for name in block.unknowns):
+            first = block.unknowns[0]
+            if first in series or not any(name in self.problem.outputs for name in block.unknowns):
+                continue
+            if self.problem.term(first).size:
+                series[first], forms[first] = _vector_series(state, first)
+            else:
                 own, form = series_of(state, number)
                 series |= {name: own[..., column] for column, name in enumerate(block.unknowns)}
                 forms |= dict.fromkeys(block.unknowns, form)
         return self.solution([edges_of(state)], series, forms, self.system.resolution)
+
+
+def _vector_series(state: State, unknown: str) -> tuple[Array, Array]:
+    """The coefficients and the forms of a whole vector, whose components may lie in several blocks."""
+    system = state.system
+    blocks = [index for index, block in enumerate(system.blocks) if block.unknowns == (unknown,)]
+    if len(blocks) == 1:
+        return series_of(state, blocks[0])
+    found = [series_of(state, block, system.problem.analysis.order(unknown, 0)) for block in blocks]
+    order = np.argsort(np.concatenate([system.components(block) for block in blocks]))
+    series = np.concatenate([own for own, _ in found], axis=-1)[..., order]
+    exponents = np.hstack([np.repeat(form[:, :1], own.shape[-1], axis=1) for own, form in found])[:, order]
+    least, stretches = exponents.min(axis=1), np.min([form[:, 1] for _, form in found], axis=0)
+    return series, np.column_stack([least, stretches, found[0][1][:, 2], exponents])

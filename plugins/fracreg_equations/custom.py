@@ -4,11 +4,18 @@ from typing import Any
 
 from pydantic import Field
 
-from fracreg.api import Condition, Equation, Formula, Problem, Scope, StudyError
+from fracreg.api import Condition, Equation, Expr, Formula, Problem, Scope, StudyError
 from fracreg.components.options import Texts
-from fracreg.language.scope import read_axis
+from fracreg.language.inputs import PythonFunction
+from fracreg.language.scope import MAX_WRITTEN_OUT, read_axis
+from fracreg.language.tree import components
+from fracreg.language.vectors import WrongForm
 
-MAX_UNKNOWNS = 1000
+_MOST_WRITTEN_OUT = 24
+"""Components. Up to so many, an unknown for each is as quick, and every method can solve it.
+
+Saved solutions are stored by those unknowns, so a change of this number needs a migration.
+"""
 
 
 class Custom(Equation):
@@ -17,7 +24,9 @@ class Custom(Equation):
     name = "custom"
     is_default = True
     domain: dict[str, Any] = Field(min_length=1, max_length=2, description="Each coordinate's range: `{ t = [0, 5] }`.")
-    unknowns: Texts = Field(min_length=1, max_length=MAX_UNKNOWNS, description="The names of the unknown functions.")
+    unknowns: Texts = Field(
+        min_length=1, max_length=MAX_WRITTEN_OUT, description="Their names, or for a vector, as `y[100]`."
+    )
     equations: Texts = Field(description="One equation for each unknown.")
     conditions: Texts = Field([], description="Initial, boundary and integral conditions.")
     exact: dict[str, Formula] | list[Formula] | Formula | None = Field(
@@ -25,23 +34,50 @@ class Custom(Equation):
     )
 
     def problem(self) -> Problem:
-        """Read the formulas."""
+        """Read the formulas, with any vectors in the form that suits them best, or failing that in the other."""
         axes = [read_axis(f"equation.domain.{name}", name, ends, self.parameters) for name, ends in self.domain.items()]
-        scope = Scope(axes, self.unknowns, self.parameters)
-        if len(self.equations) != len(self.unknowns):
-            raise StudyError(
-                f"equation.equations has {len(self.equations)} for the {len(self.unknowns)} names in "
-                "equation.unknowns. Give one equation for each unknown."
-            )
-        residuals = [scope.equation("equation.equations", text) for text in self.equations]
-        conditions = [Condition(text, scope.equation("equation.conditions", text)) for text in self.conditions]
-        exact = {name: scope.formula(f"equation.exact.{name}", text) for name, text in self._exact().items()}
-        return Problem(scope, residuals, conditions, exact)
+        if len(axes) > 1 or not any("[" in name for name in self.unknowns):
+            return self._read(Scope(axes, self.unknowns, self.parameters))
+        sizes = Scope(axes, self.unknowns, self.parameters, whole=True).declared.values()
+        calls_python = any(isinstance(each, PythonFunction) for each in self.parameters.values())
+        prefers_whole = calls_python or sum(sizes) > _MOST_WRITTEN_OUT
+        refusals = {}
+        for whole in (prefers_whole, not prefers_whole):
+            try:
+                return self._read(Scope(axes, self.unknowns, self.parameters, whole))
+            except StudyError as error:
+                refusals[whole] = error
+        raise refusals[isinstance(refusals[False], WrongForm)]
 
-    def _exact(self) -> dict[str, Formula]:
+    def _read(self, scope: Scope) -> Problem:
+        conditions = [
+            Condition(text, part)
+            for text in self.conditions
+            for (part,) in components(scope.equation("equation.conditions", text))
+        ]
+        residuals = [
+            part for text in self.equations for (part,) in components(scope.equation("equation.equations", text))
+        ]
+        given, needed = sum(each.size or 1 for each in residuals), sum(size or 1 for size in scope.declared.values())
+        if given != needed:
+            counted = "components" if any(scope.declared.values()) else "names"
+            raise StudyError(
+                f"equation.equations has {given} for the {needed} {counted} in equation.unknowns. "
+                "Give one equation for each unknown."
+            )
+        return Problem(scope, residuals, conditions, self._exact(scope))
+
+    def _exact(self, scope: Scope) -> dict[str, Expr]:
         if self.exact is None:
             return {}
         given = self.exact if isinstance(self.exact, dict | list) else [self.exact]
-        if len(given) != len(self.unknowns) or (isinstance(given, dict) and set(given) != set(self.unknowns)):
-            raise StudyError(f"equation.exact needs one formula for each of {', '.join(self.unknowns)}.")
-        return given if isinstance(given, dict) else dict(zip(self.unknowns, given, strict=True))
+        if len(given) != len(scope.declared) or (isinstance(given, dict) and given.keys() != scope.declared.keys()):
+            raise StudyError(f"equation.exact needs one formula for each of {', '.join(scope.declared)}.")
+        texts = given if isinstance(given, dict) else dict(zip(scope.declared, given, strict=True))
+        exact: dict[str, Expr] = {}
+        for name, text in texts.items():
+            formula = scope.formula(f"equation.exact.{name}", text)
+            if formula.size not in (0, scope.declared[name]):
+                raise StudyError(f"equation.exact.{name} has {formula.size} components, which {name} has not.")
+            exact |= {unknown.content.unknown: part for unknown, part in components(scope.names[name], formula)}
+        return exact

@@ -11,7 +11,7 @@ class Exact(Solver):
 
     name = "exact"
     operators = (Derivative, Memory, Laplacian, Integral)
-    jumps = closed_form = True
+    jumps = vectors = closed_form = True
 
     def check(self, problem: Problem) -> None:
         """Every unknown needs a formula."""

@@ -75,7 +75,6 @@ def test_the_slope_of_mittag_leffler():
         ("sinn(x)", "Did you mean sin?"),
         ("rate*y", "rate is not defined"),
         ("sin(x, 2)", "1 argument"),
-        ("x < 1", "where"),
         ("where(x, 1, 2)", "comparison"),
         ("1/0", "finite"),
         ("y(x - 1)", "delays"),

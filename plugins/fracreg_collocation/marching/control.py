@@ -55,6 +55,8 @@ class Accuracy(NamedTuple):
     """Whether to look for hidden features and growing modes. An earlier pass may have shown that there are none."""
     nudges: bool = False
     """Whether to move the solution by a few roundings at each step, so that a comparison shows if that matters."""
+    follows_decay: bool = False
+    """Whether, with no `floor`, to measure errors against each unknown's present size as a whole."""
 
 
 class Scale(NamedTuple):
@@ -92,6 +94,7 @@ class ErrorControl:
         self._from_zero: list[Array] = []
         self._expected: list[Array] = []
         self._guessing: list[bool] = []
+        self._evolves: list[bool] = []
 
     def initial_scales(self, system: System, starts: Sequence[Array]) -> list[Scale]:
         """From each block's initial values."""
@@ -99,18 +102,21 @@ class ErrorControl:
             system.overall_size(block, system.local_sizes(block, np.abs(values))) for block, values in enumerate(starts)
         ]
         if not self._expected:
+            self._evolves = [not block.is_algebraic for block in system.blocks]
             self._from_zero = [size == 0 for size in sizes]
             self._guessing = [self.accuracy.expected is None and bool(zero.any()) for zero in self._from_zero]
             earlier = self.accuracy.expected or sizes
             self._expected = [
                 _EXPECTED_SHARE * size * zero for size, zero in zip(earlier, self._from_zero, strict=True)
             ]
-        return [Scale(size, self._allowed(block, size, size)) for block, size in enumerate(sizes)]
+        return [Scale(size, self._allowed(block, size, size, size)) for block, size in enumerate(sizes)]
 
-    def _allowed(self, block: int, local: Array, largest: Array) -> Array:
+    def _allowed(self, block: int, local: Array, present: Array, largest: Array) -> Array:
         scale = np.maximum(largest, self._expected[block])
         if self.accuracy.floor < 1:
             scale = np.maximum(local, self.accuracy.floor * scale)
+        elif self.accuracy.follows_decay and self._evolves[block]:
+            scale = np.maximum(present, np.where(largest < self._expected[block], scale, 0))
         return np.asarray(self.tolerance * scale + _LEAST_ERROR)
 
     def _reach(self, order: float, length: float) -> float:
@@ -142,16 +148,20 @@ class ErrorControl:
             highest = magnitudes[nodes - 1] if rule.shape.exponent < 0 else magnitudes[:nodes].max(axis=0)
             error = self._error(step, block, magnitudes, orders[block])
             if share != 1:
-                highest, error = share * highest, share * error
+                usual = np.maximum(scale.largest, self._expected[block])
+                error = error * np.clip(usual / (system.local_sizes(block, highest) + _LEAST_ERROR), share, 1)
+                highest = share * highest
             local = system.local_sizes(block, highest)
             overall = system.overall_size(block, local)
             if self._guessing[block]:
                 self._expect(block, system.overall_size(block, error) / nodes, overall, scale.largest)
             largest = np.maximum(scale.largest, overall)
-            if self.accuracy.floor < 1:  # What decays within the element is measured by where it ends.
+            if (
+                self.accuracy.floor < 1 or self.accuracy.follows_decay
+            ):  # What decays within the element is measured by where it ends.
                 local = system.local_sizes(block, share * magnitudes[nodes - nodes // _LAST_NODES : nodes].max(axis=0))
             errors.append(error)
-            new_scales.append(Scale(largest, self._allowed(block, local, largest)))
+            new_scales.append(Scale(largest, self._allowed(block, local, system.overall_size(block, local), largest)))
             values.append(gauged[:nodes])
 
         ratio = _ratio(errors, new_scales)

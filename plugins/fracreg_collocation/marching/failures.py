@@ -49,7 +49,7 @@ def stuck(state: State, newton_fails: bool, switching: bool) -> RunError:
     elif newton_fails:
         cause = (
             "Newton's method finds no next values, however short the step. The equations may have no real solution "
-            "beyond, or may not fix the highest derivatives. Check them, or end the domain sooner"
+            "beyond, may not fix the highest derivatives there, or may be near 0/0 in the unknowns. Check them"
         )
     else:
         cause = (

@@ -13,11 +13,14 @@ Source: Matignon, Computational Engineering in Systems Applications 2, 1996.
 import math
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fracreg.api import Array
 from fracreg.numerics.newton import finite
+from fracreg_collocation.marching.system import Growth
 
 _MOST_DEGREES = 12
 _MOST_STATES = 150
@@ -35,7 +38,7 @@ def longest_step(count: int, tolerance: float) -> float:
 class Symbol:
     """The layout of the companion matrix, for entries that each have an equation, an unknown and an order in time."""
 
-    def __init__(self, equations: Sequence[int], unknowns: Sequence[int], orders: Sequence[float]) -> None:
+    def __init__(self, equations: ArrayLike, unknowns: ArrayLike, orders: Sequence[float]) -> None:
         rows, columns = (np.unique(each, return_inverse=True)[1] for each in (equations, unknowns))
         self.size = int(columns.max(initial=-1)) + 1
         shifted = np.array(orders) - min(0, *orders, 0)
@@ -69,15 +72,88 @@ class Symbol:
             return np.asarray(np.maximum(roots, 0) ** (1 / self.base))
         companion = np.repeat(self._shift[None], len(slopes), axis=0)
         try:
-            companion[:, self._last_states] = -np.linalg.solve(table[..., : self.size], table[..., self.size :])[
-                :, self._evolving
-            ]
+            highest = -np.linalg.solve(table[..., : self.size], table[..., self.size :])
+            companion[:, self._last_states] = highest[:, self._evolving]
             roots = np.linalg.eigvals(companion).astype(complex)
         except np.linalg.LinAlgError:  # The highest derivatives are tied by a constraint, and this form does not hold.
             return np.zeros((len(slopes), 1))
-        return np.where(np.abs(np.angle(roots)) < self.base * np.pi / 2, roots ** (1 / self.base), 0)
+        return _growing(roots, self.base)
+
+
+def _growing(roots: Array, order: float) -> Array:
+    """The λ with λ^order among some complex roots, for those that grow, and 0 for the others."""
+    return np.where(np.abs(np.angle(roots)) < order * np.pi / 2, roots ** (1 / order), 0)
 
 
 def fastest_growing(modes: Array, horizon: float) -> float:
     """The largest |λ| among the modes that grow by more than a factor e within a time."""
     return float(np.abs(modes[modes.real * horizon > 1]).max(initial=0))
+
+
+def growth_of(modes: Array, horizon: float) -> Growth:
+    """What some modes amount to."""
+    rate = float(modes.real.max())
+    return Growth(fastest_growing(modes, horizon) if rate > 0 else 0.0, rate)
+
+
+_POWER_STEPS, _NORM_MARGIN = 6, 1.2
+"""So many steps of the power method come within this factor of a matrix's norm."""
+_UNCHANGED = 0.01
+"""A matrix that has changed by less than this share of its norm keeps its eigenvalues."""
+_MOST_TURNS = 2000
+"""Gershgorin's discs may overstate growth greatly. This limit on speed times time lets them force some 100 steps."""
+
+
+class LargeSymbol:
+    """For a system too large for a companion matrix. It is taken as D^a y = M y, without its middle derivatives.
+
+    If M is sparse, its eigenvalues are bounded by Gershgorin's and Bendixson's theorems. If it is dense they are
+    bounded by its norm, and are computed only if that bound would shorten the step.
+    """
+
+    def __init__(self) -> None:
+        self._matrix: Any = 0.0
+        self._eigenvalues = np.zeros(1, complex)
+
+    def growth(self, parts: Sequence[Any], orders: Array, horizon: float, harmless: float) -> Growth:
+        """`parts` are the Jacobians by each operator, the identity first, and `orders` theirs in each column.
+
+        A speed below `harmless` need not be known any better.
+        """
+        highest = orders.max(axis=0)
+        if not (evolving := highest > 0).any():
+            return Growth(0.0, 0.0)
+        lead: Any = sum(part * (orders.argmax(axis=0) == slot) for slot, part in enumerate(parts) if slot)
+        equations = np.ravel(abs(lead).argmax(axis=0))[evolving]
+        pivots = np.ravel(lead.tocsr()[equations, evolving] if hasattr(lead, "tocsr") else lead[equations, evolving])
+        matrix = -finite(1 / pivots)[:, None] * parts[0][equations][:, evolving]
+        least, most = highest[evolving].min(), highest.max()
+
+        is_dense = isinstance(matrix, np.ndarray)
+        radius = _norm(matrix) if is_dense else _growing_radius(matrix, most)
+        speed = max(radius ** (1 / least), radius ** (1 / most))
+        if not is_dense or speed <= harmless:
+            speed = min(speed, _MOST_TURNS / horizon)
+            return Growth(speed if speed * horizon > 1 else 0.0, speed)
+        if _norm(matrix - self._matrix) > _UNCHANGED * radius:
+            self._matrix, self._eigenvalues = matrix, np.linalg.eigvals(matrix).astype(complex)
+        return growth_of(np.concatenate([_growing(self._eigenvalues, each) for each in (least, most)]), horizon)
+
+
+def _norm(matrix: Array) -> float:
+    vector, length = np.random.default_rng(0).standard_normal(len(matrix)), 0.0
+    for _ in range(_POWER_STEPS):
+        vector = matrix.T @ (matrix @ (vector / (np.linalg.norm(vector) or 1)))
+        length = float(np.linalg.norm(vector))
+    return _NORM_MARGIN * math.sqrt(length)
+
+
+def _growing_radius(matrix: Any, order: float) -> float:
+    """A bound on the magnitude of those eigenvalues of a sparse matrix whose modes grow."""
+    diagonal, magnitudes = matrix.diagonal(), abs(matrix)
+    sums = magnitudes.sum(axis=0), magnitudes.sum(axis=1), abs(matrix + matrix.T).sum(axis=0) / 2
+    right = max(min((each + diagonal - np.abs(diagonal)).max() for each in sums), 0.0)
+    height, slope = abs(matrix - matrix.T).sum(axis=0).max() / 2, abs(math.tan(order * math.pi / 2))
+    if order <= 1:
+        return math.hypot(right, min(height, right * slope))
+    return float(min(math.hypot(max(right, height / slope), height), sums[0].max()))

@@ -17,6 +17,7 @@ from fracreg_collocation.marching.system import System
 
 _LEAST_CUT, _MOST_CUT = 1e-3, 0.9
 """The shares within which an element is cut to end at a hidden feature, so that it neither vanishes nor stays."""
+_MOST_PIECES = 2
 _JUMP_ALLOWED = 0.02
 """Of its natural size, in a derivative that a rising order will need to be continuous."""
 
@@ -30,10 +31,22 @@ class Guards:
 
     def against_features(self, attempt: Attempt) -> float | System | None:
         """If a formula has a feature between the nodes: a length that ends there, or a finer mesh in space."""
+        if shorter := self._against_sampled(attempt):
+            return shorter
         found = attempt.step.equations.hidden_feature()
         if found is None or isinstance(found, System):
             return found
         return attempt.length * min(max(found, _LEAST_CUT), _MOST_CUT)
+
+    def _against_sampled(self, attempt: Attempt) -> float | None:
+        """A Python function was sampled beforehand. An element may cover only a few of the pieces that it needed."""
+        problem, start = attempt.step.start.system.problem, attempt.step.element.start
+        assert problem.time is not None
+        edges = problem.analysis.sampled[problem.time].edges
+        if not len(edges):
+            return None
+        first, last = edges.searchsorted([start, start + attempt.length], "right")
+        return _MOST_CUT * (edges[first + _MOST_PIECES] - start) if last - first > _MOST_PIECES else None
 
     def against_growth(self, leg: Leg, attempt: Attempt) -> float | None:
         """If a growing mode is too fast for the step: a length that follows it."""

@@ -168,11 +168,9 @@ class March:
             step = take_step(
                 position.state, leg.segment, self.rules, leg.regular, length, weights, opens=True, delicate=True
             )
-            if step is None:
-                return None
-            return [data[shape.held :] for data, shape in zip(step.data, leg.regular, strict=True)]
+            return None if step is None else step.data
 
-        self.opening.measure(leg.segment, leg.regular, probe)
+        self.opening.measure(leg.segment, leg.regular, [scale.largest for scale in position.scales], probe)
 
     def _attempt(
         self,

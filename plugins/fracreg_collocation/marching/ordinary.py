@@ -1,41 +1,31 @@
-"""The collocation equations on one element, for a system in one variable.
+"""The collocation equations on one element, for a system of scalar unknowns in one variable.
 
-Method: the equations hold at the element's nodes. Newton's method solves them with the exact Jacobian while that is
-small, and with the factors of `pencil` beyond.
+Method: Newton's method uses the exact Jacobian while that is small, and the factors of `pencil` beyond.
 Cost: the cube of the unknowns times the nodes for a small system, and about linear for a large sparse one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 
 from fracreg.api import Array, Problem
-from fracreg.language.features import Audit, Side
+from fracreg.language.features import Audit
 from fracreg.language.operators import IDENTITY, Operator
 from fracreg.language.survey import highest_value
-from fracreg.model.checks import require_real
 from fracreg.model.residuals import Residuals
-from fracreg.numerics import legendre
-from fracreg.numerics.newton import Newton, Root, Solve, factorise_dense, finite
-from fracreg_collocation.marching.formulas import Clock
-from fracreg_collocation.marching.growth import Symbol, fastest_growing
-from fracreg_collocation.marching.system import NOTHING, Block, Element, Equations, Growth, System
+from fracreg.numerics.newton import Solve, factorise_dense, finite
+from fracreg_collocation.marching.growth import Symbol, growth_of
+from fracreg_collocation.marching.nodal import NodalEquations, NodalSystem, joined
+from fracreg_collocation.marching.system import Block, Element, Growth
 
 _LARGEST_EXACT = 24
 """Unknowns. Beyond, one dense LU of the whole element costs more than the few iterations that it saves."""
-_FIRST_ITERATIONS, _ITERATIONS = 60, 14
-"""On a first element the guess is poor. On others, a shorter step is cheaper than many iterations."""
-_ACCELERATION = 8
 _KEPT_FACTORS = 32
-_SWEEPS = 3
 _GROWTH_NODES = np.s_[::-4]
 """At which the coefficients are frozen to look for growing modes."""
-_NEGATIVE_BASE = 100
-"""Times the tolerance, by which the base of a root may be negative."""
-_ROUNDING = np.finfo(float).eps
 
 
 def blocks_of(problem: Problem, widths: Mapping[str, int] | None = None) -> list[Block]:
@@ -47,75 +37,64 @@ def blocks_of(problem: Problem, widths: Mapping[str, int] | None = None) -> list
         operator = term.operators[problem.time]
         operators[term.unknown][operator] = None
         highest[term.unknown] = max(highest[term.unknown], highest_value(operator.order, problem.axes))
+
     groups: dict[object, list[str]] = {}
     for name, own in operators.items():
         groups.setdefault(name if widths else (frozenset(own), highest[name] < 0), []).append(name)
-    return [
-        Block(
-            tuple(names), tuple(operators[names[0]]), widths[names[0]] if widths else len(names), highest[names[0]] < 0
-        )
-        for names in groups.values()
-    ]
+    blocks = []
+    for names in groups.values():
+        width = widths[names[0]] if widths else len(names)
+        blocks.append(Block(tuple(names), tuple(operators[names[0]]), width, only_integrated=highest[names[0]] < 0))
+    return blocks
 
 
-class OrdinarySystem(System):
-    """The columns of its blocks, side by side, are the unknowns."""
-
-    resolution = 1e-100
+class OrdinarySystem(NodalSystem):
+    """Its Jacobian is a list of entries, each the slope of one equation by one term."""
 
     def __init__(self, problem: Problem, tolerance: float) -> None:
+        super().__init__(problem, blocks_of(problem))
         analysis = problem.analysis
-        self.problem, self.blocks, self.clock = problem, blocks_of(problem), Clock(problem)
-        self.has_switches = self.may_jump = bool(analysis.state_switches)
-        self.iterates = not analysis.is_linear
+        self.is_exact, self.is_linear = self.size <= _LARGEST_EXACT, analysis.is_linear
+        self.iterates = not self.is_linear
         self.audit = Audit(analysis.nodes, tolerance)
-        watched = [*analysis.radicands, *analysis.state_switches]
-        residuals, watched = self.clock.rewritten(problem.residuals), self.clock.rewritten(watched)
-        self.program = Residuals(residuals, analysis.all_terms, watched)
-        self.size = len(problem.unknowns)
-
-        ends = np.cumsum([block.width for block in self.blocks]).tolist()
-        self.columns = [slice(end - block.width, end) for block, end in zip(self.blocks, ends, strict=True)]
-        place = {
-            name: (index, own) for index, block in enumerate(self.blocks) for own, name in enumerate(block.unknowns)
-        }
-        first_operator = np.cumsum([0, *(len(block.operators) for block in self.blocks)]).tolist()
-        first_known = np.cumsum([0, *(len(block.operators) * block.width for block in self.blocks)]).tolist()
-        self.keys, owners, matrices, known = [], [], [], []
-        for term in self.program.terms:
-            index, own = place[term.unknown]
-            operator = self.blocks[index].operators.index(term.operators[0])
-            self.keys.append((index, operator))
-            owners.append(self.columns[index].start + own)
-            matrices.append(first_operator[index] + operator)
-            known.append(first_known[index] + operator * self.blocks[index].width + own)
-        self.owners, self.matrix_of, self.known_of = np.array(owners), np.array(matrices), np.array(known)
-        """For each term: its column, and its place among all the blocks' matrices and among their known parts."""
+        self.watches_terms = bool(self.audit.terms or self.watched)
+        self.program = Residuals(self.clock.rewritten(problem.residuals), analysis.all_terms, self.watched)
+        self._locate_terms()
         self.entry_rows, self.entry_terms = np.array(self.program.entries).T
         self.entry_columns = self.owners[self.entry_terms]
-        self.autonomous = all(each.is_number for each in self.program.slopes) and all(
-            operator.order.is_number for block in self.blocks for operator in block.operators
-        )
+        orders = [operator.order for block in self.blocks for operator in block.operators]
+        self.autonomous = all(each.is_number for each in (*self.program.slopes, *orders))
         """Whether the Jacobian depends on nothing but an element's shape and length."""
         self.factors: dict[bytes, Solve | None] = {}
         self.modes: Array | None = None
         self._symbols: dict[tuple[float, ...], tuple[Array, Symbol]] = {}
 
+    def _locate_terms(self) -> None:
+        """For each term: its block and operator, its column, and its rows among the matrices and the known parts."""
+        blocks = self.blocks
+        place = {name: (index, own) for index, block in enumerate(blocks) for own, name in enumerate(block.unknowns)}
+        first_matrix = np.cumsum([0, *(len(block.operators) for block in blocks)]).tolist()
+        first_known = np.cumsum([0, *(len(block.operators) * block.width for block in blocks)]).tolist()
+        self.keys, owners, matrices, known = [], [], [], []
+        for term in self.program.terms:
+            index, own = place[term.unknown]
+            operator = blocks[index].operators.index(term.operators[0])
+            self.keys.append((index, operator))
+            owners.append(self.columns[index].start + own)
+            matrices.append(first_matrix[index] + operator)
+            known.append(first_known[index] + operator * blocks[index].width + own)
+        self.owners, self.matrix_of, self.known_of = np.array(owners), np.array(matrices), np.array(known)
+
     def starts(self, block: int) -> Array:
         """A block's initial values."""
         names = self.blocks[block].unknowns
         levels = range(self.problem.analysis.order(names[0], 0))
-        return np.array([[self.problem.initial[name, level].value for name in names] for level in levels]).reshape(
-            -1, len(names)
-        )
+        values = [[self.problem.initial[name, level].value for name in names] for level in levels]
+        return np.reshape(values, (-1, len(names)))
 
     def on(self, element: Element) -> OrdinaryEquations:
         """The equations on an element."""
         return OrdinaryEquations(self, element)
-
-    def require_positive(self, values: Array, times: Array, tolerance: float) -> None:
-        """They are the bases of real powers."""
-        require_real(values, times, self.clock.name, _NEGATIVE_BASE * tolerance)
 
     @cached_property
     def scatter(self) -> Array:
@@ -129,37 +108,34 @@ class OrdinarySystem(System):
         terms = [self.program.terms[index] for index in self.entry_terms.tolist()]
         return np.array([term.operators[0] == IDENTITY and order(term.unknown, 0) > 0 for term in terms])
 
+    @cached_property
+    def _prescribed(self) -> set[str]:
+        """The unknowns that an equation sets equal to a formula."""
+        alone = [next(iter(factors)) for factors in self.problem.partials if len(factors) == 1]
+        return {term.unknown for term in alone if term.operators == (IDENTITY,)}
+
     def symbol(self, orders: Mapping[Operator, float]) -> tuple[Array, Symbol]:
-        """The entries that can make a mode grow, and their symbol. An unknown that equals a formula has none."""
+        """The entries that can make a mode grow, and their symbol."""
         key = tuple(orders.values())
         if key not in self._symbols:
-            alone = [list(factors) for factors in self.problem.partials]
-            fixed = {
-                row: terms[0].unknown
-                for row, terms in enumerate(alone)
-                if [each.operators for each in terms] == [(IDENTITY,)]
-            }
             terms = [self.program.terms[index] for index in self.entry_terms.tolist()]
-            kept = np.flatnonzero([term.unknown not in fixed.values() for term in terms])
+            kept = np.flatnonzero([term.unknown not in self._prescribed for term in terms])
             entry_orders = [orders[terms[index].operators[0]] for index in kept.tolist()]
             self._symbols[key] = kept, Symbol(self.entry_rows[kept], self.entry_columns[kept], entry_orders)
         return self._symbols[key]
 
 
-def _joined(parts: Sequence[Array], axis: int = 0) -> Array:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+class OrdinaryEquations(NodalEquations):
+    """Each residual also gives the slopes, which cost little more."""
 
-
-class OrdinaryEquations(Equations):
-    """Here the free values, and the residuals, have a row for each unknown and a column for each node."""
+    system: OrdinarySystem
 
     def __init__(self, system: OrdinarySystem, element: Element) -> None:
         self.system, self.element, self.count = system, element, len(element.times)
         self.bound = system.program.bind(system.clock.coordinates(element), anchors=system.clock.anchors(element))
-        self.matrices = _joined(element.matrices)[system.matrix_of]
-        self.known = _joined([each.transpose(0, 2, 1).reshape(-1, self.count) for each in element.known])[
-            system.known_of
-        ]
+        self.matrices = joined(element.matrices)[system.matrix_of]
+        by_term = [each.transpose(0, 2, 1).reshape(-1, self.count) for each in element.known]
+        self.known = joined(by_term)[system.known_of]
 
     def _outputs(self, terms: Array) -> Array:
         outputs = self.system.program(self.bound, terms)
@@ -169,15 +145,21 @@ class OrdinaryEquations(Equations):
         return table
 
     def residual(self, point: Array) -> Array:
-        """At some free values. It notes the terms and the slopes there."""
+        """It notes the slopes too."""
         self.terms = (self.matrices @ point[self.system.owners, :, None])[..., 0] + self.known
         residual, self.slopes, self.watched = self.system.program.split(self._outputs(self.terms))
         return np.asarray(residual)
 
-    def factorise(self) -> Solve | None:
-        """At the last residual's point."""
+    def residual_of(self, terms: Array) -> Array:
+        """At some terms."""
+        return self._outputs(terms)[: self.system.size]
+
+    def factorise(self, hold_unknowns: bool = False) -> Solve | None:
+        """Factors that depend only on the element are kept."""
         system = self.system
-        if not system.autonomous:
+        if hold_unknowns:
+            self.slopes[system.lagging] = 0
+        if hold_unknowns or not system.autonomous:
             return self._factorise()
         key = self.element.key
         if key not in system.factors:
@@ -188,7 +170,7 @@ class OrdinaryEquations(Equations):
 
     def _factorise(self) -> Solve | None:
         system, size, count = self.system, self.system.size, self.count
-        if size > _LARGEST_EXACT:
+        if not system.is_exact:
             return self._factorise_by_modes()
         blocks = finite(self.slopes)[:, :, None] * self.matrices[system.entry_terms]
         if size == 1:
@@ -206,110 +188,24 @@ class OrdinaryEquations(Equations):
         keys, parts = list(dict.fromkeys(system.keys)), []
         for key in keys:
             own = np.array([each == key for each in system.keys])[system.entry_terms]
-            parts.append(
-                sparse.coo_array((means[own], (system.entry_rows[own], system.entry_columns[own])), (system.size,) * 2)
-            )
-        lead = max(
-            keys, key=lambda key: highest_value(system.blocks[key[0]].operators[key[1]].order, system.problem.axes)
-        )
-        solve = pencil.factorise(self.element, lead, keys, Pencil(parts), system.columns)
+            places = system.entry_rows[own], system.entry_columns[own]
+            parts.append(sparse.coo_array((means[own], places), (system.size, system.size)))
+        groups = [[key] for key in keys]
+        solve = pencil.factorise(self.element, system.lead(keys), groups, Pencil(parts), system.columns)
         return solve and (lambda residual: solve(residual.T).T)
-
-    def _sweep(self, free: Array) -> Array:
-        """Under a root at 0 the Jacobian is unbounded, and Newton's method alone settles on a false branch.
-
-        So it starts from a few fixed-point steps, which solve for the derivatives and hold the unknowns themselves.
-        """
-        for _ in range(_SWEEPS):
-            residual = self.residual(free)
-            self.slopes[self.system.lagging] = 0
-            if (solve := self.factorise()) is None:
-                break
-            free = free - solve(residual)
-        return free
-
-    def solve(self, guess: Sequence[Array], weights: Sequence[Array]) -> Sequence[Array] | None:
-        """The free values of each block."""
-        system, analysis, opens = self.system, self.system.problem.analysis, self.element.opens
-        exact = system.size <= _LARGEST_EXACT
-        newton = Newton(
-            _FIRST_ITERATIONS if opens or not exact else _ITERATIONS,
-            exact_in_one=exact and analysis.is_linear,
-            acceleration=0 if exact else _ACCELERATION,
-        )
-        free = _joined(guess, 1).T
-        scales = (
-            _joined([np.broadcast_to(each, part.shape[1]) for each, part in zip(weights, guess, strict=True)])[:, None]
-            if len(guess) > 1
-            else np.reshape(weights[0], (-1, 1))
-        )
-        root = newton(self, self._sweep(free) if opens and analysis.radicands else free, scales)
-        if root is None and opens:  # An implicit form may be singular where every derivative is 0.
-            root = newton(self, np.ones_like(free), scales)
-        if root is None:
-            return None
-        self.root = root
-        if (system.audit.terms or len(self.watched)) and self._has_crossed_back():
-            return None
-        return self._by_block(root.point)
-
-    def _has_crossed_back(self) -> bool:
-        """Whether Newton's last correction, small as it was, crossed a jump and so left the equations unsolved."""
-        before = np.sign(self.switches())
-        residual = self.residual(self.root.point)
-        if np.array_equal(before, np.sign(self.switches())):
-            return False
-        return bool(np.abs(self.root.solve(residual)).max() > np.abs(self.root.point).max())
-
-    def assume(self, guess: Sequence[Array]) -> Sequence[Array]:
-        """The terms and the switches are those of the guess."""
-        self.root = Root(_joined(guess, 1).T, np.zeros_like)
-        self.residual(self.root.point)
-        return guess
-
-    def _by_block(self, free: Array) -> list[Array]:
-        return [free[columns].T for columns in self.system.columns]
-
-    def positives(self) -> Array:
-        """The bases of real powers."""
-        return np.asarray(self.watched[: len(self.system.problem.analysis.radicands)])
-
-    def switches(self) -> Array:
-        """At the nodes."""
-        return (
-            np.asarray(self.watched[len(self.system.problem.analysis.radicands) :])
-            if self.system.has_switches
-            else NOTHING
-        )
 
     def hidden_feature(self) -> float | None:
         """The share of the element before it."""
-        audit, element = self.system.audit, self.element
+        audit, terms = self.system.audit, self.system.program.terms
         if not audit:
             return None
-        start = np.array([element.start])
-        side = Side(
-            self.system.clock.name, start, start + element.offsets[-1], legendre.radau(self.count), element.stretch
-        )
-        terms = [self.terms[None, self.system.program.terms.index(term)] for term in audit.terms]
-        finds = audit.hidden([side], terms)
-        return ((1 + finds[0].places[0]) / 2) ** (1 / element.stretch) if finds else None
+        return self.first_hidden(audit, [self.terms[None, terms.index(term)] for term in audit.terms])
 
     def growth(self, orders: Mapping[Operator, float], horizon: float) -> Growth:
         """With the coefficients frozen at a few nodes."""
         system = self.system
         if system.modes is None or not system.autonomous:
             entries, symbol = system.symbol(orders)
-            nodes = _GROWTH_NODES if system.size <= _LARGEST_EXACT else np.s_[-1:]
+            nodes = _GROWTH_NODES if system.is_exact else np.s_[-1:]
             system.modes = symbol.modes(finite(self.slopes[entries, nodes]).T)
-        modes = system.modes
-        rate = float(modes.real.max())
-        return Growth(fastest_growing(modes, horizon) if rate > 0 else 0.0, rate)
-
-    def noise(self) -> Sequence[Array]:
-        """From the change in the residuals when the terms move by one rounding, each way."""
-        self.residual(self.root.point)
-        signs = np.random.default_rng(0).choice([-_ROUNDING, _ROUNDING], self.terms.shape)
-        moved = signs * np.maximum(np.abs(self.terms), np.abs(self.known))
-        above, below = (self._outputs(self.terms + side * moved)[: self.system.size] for side in (1, -1))
-        return self._by_block(self.root.solve(finite(above - below)))
+        return growth_of(system.modes, horizon)

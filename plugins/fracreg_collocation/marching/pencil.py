@@ -11,7 +11,7 @@ Source: Hairer and Wanner, Solving Ordinary Differential Equations II, Springer,
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,34 +45,41 @@ def _modes(element: Element, lead: Key, keys: Sequence[Key]) -> _Modes:
     own = vectors[:, kept].astype(complex)
     factors = {}
     for block, operator in keys:  # Rayleigh quotients, which are the eigenvalues if the matrices commute.
-        factors[block, operator] = (own.conj() * (element.matrices[block][operator] @ (to_free[block] @ own))).sum(
-            axis=-2
-        )
+        images = element.matrices[block][operator] @ (to_free[block] @ own)
+        factors[block, operator] = (own.conj() * images).sum(axis=-2)
     doubled = own * np.where(eigenvalues[kept].imag > 0, 2, 1)
     return _Modes(np.linalg.inv(vectors)[kept].astype(complex), [each @ doubled for each in to_free], factors)
+
+
+def _weight(factors: Mapping[Key, Array], columns: Sequence[slice]) -> Array:
+    """One number if that serves. Several blocks, or an order that varies in space, need one for each column."""
+    first, *others = factors.values()
+    if not (others or first.ndim):
+        return first
+    weight = np.zeros(columns[-1].stop, complex)
+    for (block, _), factor in factors.items():
+        weight[columns[block]] = factor
+    return weight
 
 
 def factorise(
     element: Element,
     lead: Key,
-    keys: Sequence[Key],
+    groups: Sequence[Sequence[Key]],
     pencil: Pencil | ReducedPencil,
     columns: Sequence[slice],
 ) -> Solve | None:
-    """From residuals by node and row to free values by node and column. `pencil` has a matrix for each of `keys`."""
+    """From residuals by node and row to free values by node and column.
+
+    `pencil` has a matrix for each group of operators. Those of one group belong to different blocks.
+    """
     try:
-        modes = _modes(element, lead, keys)
+        modes = _modes(element, lead, [key for group in groups for key in group])
     except np.linalg.LinAlgError:
         return None
     solvers: list[Callable[[Array], Array]] = []
     for mode in range(len(modes.forward)):
-        weights: list[Any] = []
-        for key in keys:
-            factor = modes.factors[key][..., mode]
-            if factor.ndim:  # An order that varies in space weights each column on its own.
-                factor, by_column = np.zeros(columns[-1].stop, complex), factor
-                factor[columns[key[0]]] = by_column
-            weights.append(factor)
+        weights = [_weight({key: modes.factors[key][..., mode] for key in group}, columns) for group in groups]
         if (solver := pencil.factorise(weights)) is None:
             return None
         solvers.append(solver)

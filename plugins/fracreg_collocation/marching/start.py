@@ -32,6 +32,8 @@ _PROBES = (1e-130, 1e-140)
 _PROBE_SPAN = math.log(_PROBES[0] / _PROBES[1])
 _CONTINUOUS = 1e-6
 """A power this close above a whole number is that of a jump."""
+_NOISE = 1e-14
+"""The share of its size by which rounding alone may make an unknown jump."""
 _DIGITS = 11
 """Of a measured power."""
 _NEAREST_NODE = 1e-140
@@ -39,6 +41,8 @@ _NEAREST_NODE = 1e-140
 _DIVISORS = (1, 2, 3, 4, 6)
 _SUMMANDS, _MOST_POWERS = 4, 48
 """The later powers that are weighed: the lowest of those that are sums of so many gaps."""
+_MOST_ORDERS = 6
+"""Among more orders than this no stretch is good, so only the lowest are weighed."""
 _SHIFTS = (0, 1, 2)
 """The exponent may be lowered by so many stretches, which brings powers just above it within reach."""
 
@@ -46,7 +50,7 @@ _BESIDE = 1e-13
 """A formula that is far larger this share of a time later is 0 at that time, but for rounding."""
 
 Probe = Callable[[float], Sequence[Array] | None]
-"""Solves on a regular element of some length at the singular point, and gives each block's free values."""
+"""Solves on a regular element of some length at the singular point, and gives each block's data."""
 
 
 def _pole_of(node: Expr) -> Expr | None:
@@ -56,6 +60,17 @@ def _pole_of(node: Expr) -> Expr | None:
     if node.function in POWERS and not node.args[1].value >= 0:
         return node.args[0]
     return None
+
+
+def _powers(shape: Shape, longer: Array, shorter: Array, span: float, sizes: Array) -> Array:
+    """The leading powers in a block's columns, from the data of the two probes. Those of mere rounding are left out."""
+    free = np.abs(longer[shape.held :]).max(axis=0)
+    powers = shape.lead + np.log(free / np.abs(shorter[shape.held :]).max(axis=0)) / _PROBE_SPAN
+    if shape.lead <= 0:  # An impulse is what keeps a constraint from which the others have strayed by rounding.
+        return np.asarray(powers[np.isfinite(powers) & (powers > _CONTINUOUS - 1)])
+    # The logarithm of the most that this power adds to the unknown, between the probe and the end of the segment.
+    added = np.log(free) + shape.lead * math.log(_PROBES[0] * span) - np.maximum(powers, 0) * math.log(_PROBES[0])
+    return np.asarray(powers[np.isfinite(powers) & (added > np.log(_NOISE * sizes))])
 
 
 class Opening:
@@ -81,7 +96,7 @@ class Opening:
         self._autonomous = not any(self.name in node.names for node in nodes)
         orders = [problem.analysis.order(name, problem.time) for name in problem.unknowns]
         self._unusual = 0 in orders or problem.analysis.differentiates_jumps(problem.time)
-        self._unusual |= any(node.kind == "known" for node in nodes)
+        self._unusual |= any(node.kind == "known" for node in nodes) or problem.analysis.is_opaque
 
     def note_length(self, time: float, segment_length: float, length: float) -> None:
         """Remember how long the first element after a singular point was."""
@@ -119,14 +134,14 @@ class Opening:
             segment.start in self.measured and self.has_pole(segment.start)
         )
 
-    def measure(self, segment: Segment, regular: Sequence[Shape], probe: Probe) -> None:
-        """Find each block's leading power at the start of a segment."""
-        longer, shorter = (probe(share * (segment.stop - segment.start)) for share in _PROBES)
+    def measure(self, segment: Segment, regular: Sequence[Shape], sizes: Sequence[Array], probe: Probe) -> None:
+        """Find each block's leading power at the start of a segment, given its largest sizes so far."""
+        span = segment.stop - segment.start
+        longer, shorter = (probe(share * span) for share in _PROBES)
         powers = [math.inf] * len(regular)
         if longer is not None and shorter is not None:
             for index, shape in enumerate(regular):
-                ratios = np.abs(longer[index]).max(axis=0) / np.abs(shorter[index]).max(axis=0)
-                found = shape.lead + np.log(ratios[np.isfinite(ratios) & (ratios > 0)]) / _PROBE_SPAN
+                found = _powers(shape, longer[index], shorter[index], span, sizes[index])
                 powers[index] = round(self._leading(found, shape.lead), _DIGITS)
         self.measured[segment.start] = self._last_measured = powers
 
@@ -163,7 +178,7 @@ class Opening:
         measured: Sequence[float],
         tolerance: float,
     ) -> list[Shape]:
-        orders = sorted(set(segment.orders.values()))
+        orders = sorted(set(segment.orders.values()))[:_MOST_ORDERS]
         gaps = {high - low for low, high in combinations(orders, 2)} | self._roots.get(segment.start, set())
         leading = []
         for block, own, found in zip(blocks, rules, measured, strict=True):

@@ -173,13 +173,14 @@ def pieces_of(state: State, block: int) -> list[Piece]:
     return [piece._replace(data=_data_on(state.system, block, piece), before=None) for piece in pieces]
 
 
-def series_of(state: State, block: int) -> tuple[Array, Array]:
+def series_of(state: State, block: int, least_taylor: int = 0) -> tuple[Array, Array]:
     """A block's coefficients by element, term and column, and each element's form.
 
     A form is the exponent and the stretch of a Legendre series, and how many Taylor coefficients follow its own.
     """
     pieces = pieces_of(state, block)
     taylor = max((piece.shape.lead for piece in pieces if not piece.shape.is_regular), default=0)
+    taylor = max(taylor, least_taylor)
     series = np.empty((len(pieces), pieces[0].shape.count + 1 + taylor, pieces[0].data.shape[1]))
     forms = np.empty((len(pieces), 3))
     alike: dict[Shape, list[int]] = {}

@@ -10,6 +10,7 @@ import numpy as np
 
 from fracreg.api import Array, Problem
 from fracreg.language.operators import Operator
+from fracreg.language.survey import highest_value
 
 NOTHING = np.empty((0, 1))
 
@@ -23,6 +24,11 @@ class Block(NamedTuple):
     width: int
     only_integrated: bool
     """Whether the equations hold only integrals of them, so that finding them means differentiating."""
+
+    @property
+    def is_algebraic(self) -> bool:
+        """Whether the equations hold no derivative of them in time."""
+        return all(operator.order.value <= 0 for operator in self.operators)
 
     def unknown_of(self, column: int) -> str:
         """The unknown that a column belongs to."""
@@ -133,6 +139,14 @@ class System(ABC):
     @abstractmethod
     def require_positive(self, values: Array, times: Array, tolerance: float) -> None:
         """Fail if any of its equations' `positives` were negative, by more than the tolerance explains."""
+
+    def lead(self, keys: Sequence[tuple[int, int]]) -> tuple[int, int]:
+        """Among some blocks' operators, the one of the highest order."""
+        return max(keys, key=lambda key: highest_value(self.blocks[key[0]].operators[key[1]].order, self.problem.axes))
+
+    def components(self, block: int) -> Array:
+        """Which components of a whole vector a block's columns are."""
+        return np.arange(self.blocks[block].width)
 
     def positions(self, block: int) -> Mapping[str, Array]:
         """The coordinates in space of a block's columns."""

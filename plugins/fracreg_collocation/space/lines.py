@@ -18,7 +18,6 @@ import numpy as np
 from fracreg.api import Array, Expr, Laplacian, RunError, evaluate
 from fracreg.language.features import Side
 from fracreg.language.operators import Operator
-from fracreg.language.survey import highest_value
 from fracreg.model.checks import require_real
 from fracreg.numerics import legendre
 from fracreg.numerics.factors import Pencil, ReducedPencil
@@ -84,9 +83,6 @@ class LinesSystem(System):
             for block, each in zip(owners, self.time_operators, strict=True)
         ]
         self.keys = list(dict.fromkeys([*((block, 0) for block in range(len(self.blocks))), *self.term_keys]))
-        self.lead = max(
-            self.keys, key=lambda key: highest_value(self.blocks[key[0]].operators[key[1]].order, problem.axes)
-        )
 
         varying = [
             *formulation.program.slopes,
@@ -249,9 +245,8 @@ class LinesEquations(Equations):
         key = self.element.key if system.autonomous else None
         if key not in system.factors:
             system.factors = dict(list(system.factors.items())[1 - _KEPT_FACTORS :])
-            system.factors[key] = pencil.factorise(
-                self.element, system.lead, system.keys, system.pencil, system.columns
-            )
+            lead, groups = system.lead(system.keys), [[each] for each in system.keys]
+            system.factors[key] = pencil.factorise(self.element, lead, groups, system.pencil, system.columns)
         return system.factors[key]
 
     def _pencil(self) -> Pencil | ReducedPencil:

@@ -1,0 +1,42 @@
+"""Steep fronts and tight bends between neighbouring nodes.
+
+Each is sampled on both its sides, so no bound shows anything amiss. But two between the same nodes may make a pulse
+that no sample sees, as tanh(t - 7) - tanh(t - 8) does on a long element.
+
+The functions here take samples with the nodes along the last axis, and mark each gap between two nodes.
+"""
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.functions import CLIPPED_POWER, REAL_POWER
+from fracreg.language.tree import Expr
+
+_FRONT, _FRONT_HEIGHT = 0.5, 1e-3
+"""A front makes this share of a function's change along a cell between two nodes, and this share of its size."""
+_BEND, _BEND_HEIGHT = 0.95, 1e-3
+"""A bend makes this share of the change in slope, which no root of the distance from an end does."""
+
+
+def can_bend(node: Expr) -> bool:
+    """Whether a node may round off a corner, as log(1 + exp(t)) and sqrt(t^2 + 1e-6) do."""
+    function = node.function
+    if function is None or node.is_number or not node.args[0].args or function.opaque:
+        return False
+    is_smooth = function.tame and len(node.args) == 1 and not (function.switch or function.period)
+    return is_smooth or (function in (REAL_POWER, CLIPPED_POWER) and node.args[1].value < 1)
+
+
+def fronts(values: Array, sizes: Array) -> Array:
+    """`sizes` are the largest values that the functions have shown."""
+    changes = np.abs(np.diff(values))
+    return np.asarray((changes > _FRONT * changes.sum(axis=-1, keepdims=True)) & (changes > _FRONT_HEIGHT * sizes))
+
+
+def bends(values: Array, nodes: Array) -> Array:
+    """A corner changes the slope of the chords at both ends of its gap."""
+    slopes = np.diff(values) / np.diff(nodes)
+    turns = np.abs(np.diff(slopes, prepend=slopes[..., :1], append=slopes[..., -1:]))
+    across = turns[..., :-1] + turns[..., 1:]
+    steepest = np.maximum(np.abs(slopes).max(axis=-1), np.abs(values).max(axis=-1))[..., None]
+    return np.asarray((across > _BEND * turns.sum(axis=-1, keepdims=True)) & (across > _BEND_HEIGHT * steepest))

@@ -1,0 +1,155 @@
+"""What all systems in one variable share: the equations hold at an element's nodes, and Newton's method solves them."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from fracreg.api import Array, Problem
+from fracreg.language.features import Audit, Side
+from fracreg.model.checks import require_real
+from fracreg.numerics import legendre
+from fracreg.numerics.newton import Newton, Root, Solve, finite
+from fracreg_collocation.marching.formulas import Clock
+from fracreg_collocation.marching.system import Block, Element, Equations, System
+
+_FIRST_ITERATIONS, _ITERATIONS = 60, 14
+"""On a first element the guess is poor. On others, a shorter step is cheaper than many exact iterations."""
+_ACCELERATION = 8
+_SWEEPS = 3
+_NEGATIVE_BASE = 100
+"""Times the tolerance, by which the base of a root may be negative."""
+_ROUNDING = np.finfo(float).eps
+
+
+class NodalSystem(System):
+    """The columns of its blocks, side by side, are the unknowns."""
+
+    resolution = 1e-100
+    is_exact: bool
+    """Whether it is small enough for Newton's method to use the exact Jacobian of a whole element."""
+    is_linear: bool
+    watches_terms: bool
+    """Whether anything reads the terms at the solution, after Newton's last correction."""
+
+    def __init__(self, problem: Problem, blocks: Sequence[Block]) -> None:
+        analysis = problem.analysis
+        self.problem, self.blocks, self.clock = problem, blocks, Clock(problem)
+        self.has_switches = bool(analysis.state_switches)
+        self.may_jump = self.has_switches or analysis.is_opaque
+        self.watched = self.clock.rewritten([*analysis.radicands, *analysis.state_switches])
+        """What the equations evaluate besides their residuals."""
+        self.radicand_rows = sum(each.size or 1 for each in analysis.radicands)
+        ends = np.cumsum([block.width for block in blocks]).tolist()
+        self.columns = [slice(end - block.width, end) for block, end in zip(blocks, ends, strict=True)]
+        self.size: int = ends[-1]
+
+    def require_positive(self, values: Array, times: Array, tolerance: float) -> None:
+        """They are the bases of real powers."""
+        require_real(values, times, self.clock.name, _NEGATIVE_BASE * tolerance)
+
+
+def joined(parts: Sequence[Array], axis: int = 0) -> Array:
+    """Arrays as one, with no copy if there is only one."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+
+
+class NodalEquations(Equations):
+    """Here the free values, the terms and the residuals have a row for each, and a column for each node."""
+
+    system: NodalSystem
+    element: Element
+    known: Array
+    """The terms when the free values are 0."""
+    terms: Array
+    watched: Array
+    """These two are noted by each call of `residual`."""
+
+    @abstractmethod
+    def residual(self, point: Array) -> Array:
+        """At some free values."""
+
+    @abstractmethod
+    def residual_of(self, terms: Array) -> Array:
+        """At some terms. It notes nothing."""
+
+    @abstractmethod
+    def factorise(self, hold_unknowns: bool = False) -> Solve | None:
+        """At the last residual's point. With `hold_unknowns`, an unknown counts only through its derivatives."""
+
+    def _sweep(self, free: Array) -> Array:
+        """Under a root at 0 the Jacobian is unbounded, and Newton's method alone settles on a false branch.
+
+        So it starts from a few fixed-point steps, which solve for the derivatives and hold the unknowns themselves.
+        """
+        for _ in range(_SWEEPS):
+            residual = self.residual(free)
+            if (solve := self.factorise(hold_unknowns=True)) is None:
+                break
+            free = free - solve(residual)
+        return free
+
+    def solve(self, guess: Sequence[Array], weights: Sequence[Array]) -> Sequence[Array] | None:
+        """The free values of each block."""
+        system, opens = self.system, self.element.opens
+        newton = Newton(
+            _FIRST_ITERATIONS if opens or not system.is_exact else _ITERATIONS,
+            exact_in_one=system.is_exact and system.is_linear,
+            acceleration=0 if system.is_exact else _ACCELERATION,
+        )
+        if len(guess) > 1:
+            weights = [np.full(part.shape[1], each) for each, part in zip(weights, guess, strict=True)]
+        free, scales = joined(guess, 1).T, np.reshape(joined(weights), (-1, 1))
+
+        root = newton(self, self._sweep(free) if opens and system.radicand_rows else free, scales)
+        if root is None and opens and system.is_exact:  # An implicit form may be singular where every derivative is 0.
+            root = newton(self, np.ones_like(free), scales)
+        if root is None:
+            return None
+        self.root = root
+        if system.watches_terms and self._has_crossed_back():
+            return None
+        return self._by_block(root.point)
+
+    def _has_crossed_back(self) -> bool:
+        """Whether Newton's last correction, small as it was, crossed a jump and so left the equations unsolved."""
+        before = np.sign(self.switches())
+        residual = self.residual(self.root.point)
+        if np.array_equal(before, np.sign(self.switches())):
+            return False
+        return bool(np.abs(self.root.solve(residual)).max() > np.abs(self.root.point).max())
+
+    def assume(self, guess: Sequence[Array]) -> Sequence[Array]:
+        """The terms and the switches are those of the guess."""
+        self.root = Root(joined(guess, 1).T, np.zeros_like)
+        self.residual(self.root.point)
+        return guess
+
+    def _by_block(self, free: Array) -> list[Array]:
+        return [free[columns].T for columns in self.system.columns]
+
+    def positives(self) -> Array:
+        """The bases of real powers."""
+        return self.watched[: self.system.radicand_rows]
+
+    def switches(self) -> Array:
+        """At the nodes."""
+        return self.watched[self.system.radicand_rows :]
+
+    def first_hidden(self, audit: Audit, terms: Sequence[Array], cells: int = 1) -> float | None:
+        """The share of the element before the first feature that an audit finds, in any of some components."""
+        element = self.element
+        start, nodes = np.full(cells, element.start), legendre.radau(len(element.times))
+        side = Side(self.system.clock.name, start, start + element.offsets[-1], nodes, element.stretch)
+        places = [find.places[0] for find in audit.hidden([side], terms)]
+        return ((1 + min(places)) / 2) ** (1 / element.stretch) if places else None
+
+    def noise(self) -> Sequence[Array]:
+        """From the change in the residuals when the terms move by one rounding, each way."""
+        self.residual(self.root.point)
+        signs = np.random.default_rng(0).choice([-_ROUNDING, _ROUNDING], self.terms.shape)
+        moved = signs * np.maximum(np.abs(self.terms), np.abs(self.known))
+        above, below = (self.residual_of(self.terms + side * moved) for side in (1, -1))
+        return self._by_block(self.root.solve(finite(above - below)))
