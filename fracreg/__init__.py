@@ -7,22 +7,37 @@ from fracreg.errors import RunError, StudyError
 
 if TYPE_CHECKING:
     from fracreg.hooks import hookimpl
+    from fracreg.model.samples import evaluate
     from fracreg.model.solution import Solution
     from fracreg.registry import register
     from fracreg.study.execution.session import run
     from fracreg.study.results.loading import load
+    from fracreg.study.runs.ivp import solve_ivp
     from fracreg.study.runs.single import solve
 
 __version__ = "0.1.0"
-__all__ = ["RunError", "Solution", "StudyError", "hookimpl", "load", "register", "run", "solve"]
+__all__ = [
+    "RunError",
+    "Solution",
+    "StudyError",
+    "evaluate",
+    "hookimpl",
+    "load",
+    "register",
+    "run",
+    "solve",
+    "solve_ivp",
+]
 
 _HOMES = {
     "Solution": "model.solution",
+    "evaluate": "model.samples",
     "hookimpl": "hooks",
     "load": "study.results.loading",
     "register": "registry",
     "run": "study.execution.session",
     "solve": "study.runs.single",
+    "solve_ivp": "study.runs.ivp",
 }
 
 

@@ -397,7 +397,39 @@ def slow_decay_times_a_huge_amount(draw):
     return Case(equation, [t], {"y": t**2 / 2 * (1 - rate * t / 3 + (rate * t) ** 2 / 12)})
 
 
+def tight_binding(draw):
+    constant, t = draw.decades(-13, -5), np.linspace(0, 3, 10) + 0.05
+    equations = ["B' = 1", f"(1 - c)*(B - c) = {constant}*c"]
+    equation = custom({"t": [0, 3.1]}, equations, "B(0) = 0", ["B", "c"])
+    total = 1 + t + constant
+    return Case(equation, [t], {"c": 2 * t / (total + np.sqrt(total**2 - 4 * t))}, 1e-6)
+
+
+def jump_beside_a_low_power(draw):
+    step, power, t = draw.decades(-3, 0), draw.uniform(0.05, 0.5), np.array([0.5, 1.5, 3])
+    equation = custom({"t": [0, 3]}, f"y' = diff(where(t > 1, {step} + (t - 1)^{power}, 0), t)", "y(0) = 0")
+    return Case(equation, [t], {"y": (t > 1) * (step + np.abs(t - 1) ** power)})
+
+
+def jump_in_the_unknowns(draw):
+    speed, t = draw.uniform(0.7, 2), np.linspace(0.013, 3, 9)
+    equation = custom(
+        {"t": [0, 3]}, [f"p' = {speed}", "v' = diff(floor(p), t)"], ["p(0) = 0.5", "v(0) = 0"], ["p", "v"]
+    )
+    return Case(equation, [t], {"v": np.floor(0.5 + speed * t)})
+
+
+def weak_resonance(draw):
+    force, t = draw.decades(-11, -9), np.linspace(0, 3000, 50)
+    equation = custom({"t": [0, 3000]}, f"y'' + y = 1 + {force}*cos(t)", ["y(0) = 1", "y'(0) = 0"])
+    return Case(equation, [t], {"y": 1 + force * t * np.sin(t) / 2})
+
+
 KINDS = [
+    tight_binding,
+    jump_beside_a_low_power,
+    jump_in_the_unknowns,
+    weak_resonance,
     rounded_corners,
     late_feature,
     regrowth_through_a_constraint,

@@ -16,13 +16,11 @@ def read(options: Namespace) -> Study:
 def check(options: Namespace) -> int:
     """Print the axes and the number of runs."""
     study = read(options)
-    for _, run in study.cells if study.devices != ["auto"] or any(run.general.device for _, run in study.cells) else ():
-        allowed_devices(run, study.devices, local_gpus)
+    if study.devices != ["auto"] or any(run.general.device for _, run in study.cells):
+        for _, run in study.cells:
+            allowed_devices(run, study.devices, local_gpus)
     axes = {dimension.name: dimension.labels for dimension in study.dimensions} | {"seed": study.seeds}
     lines = [f"{name} ({len(labels):,}): {quote(labels[:100])}" for name, labels in axes.items()]
-    print(
-        printable(
-            "\n".join(filter(None, [study.title, *lines, f"{study.count:,} run{'s' * (study.count > 1)}, all valid."]))
-        )
-    )
+    verdict = f"{study.count:,} {'run' if study.count == 1 else 'runs'}, all valid."
+    print(printable("\n".join(filter(None, [study.title, *lines, *study.files.accounts, verdict]))))
     return 0

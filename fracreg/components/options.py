@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.inputs import Input, Values
@@ -26,10 +26,6 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _kept(value: Any) -> Any:
-    return value
-
-
 def _parameter(value: Any) -> Any:
     """Tables and Python functions have been read by now. Lists are vectors or matrices."""
     if isinstance(value, Input):
@@ -43,7 +39,7 @@ def _parameter(value: Any) -> Any:
 
 _PARAMETER_FORMS = float | str | list[float] | list[list[float]] | dict[str, Any]
 Formula = Annotated[float | str, BeforeValidator(_no_truth_values)]
-Parameter = Annotated[Any, BeforeValidator(_parameter, json_schema_input_type=_PARAMETER_FORMS), PlainSerializer(_kept)]
+Parameter = Annotated[Any, BeforeValidator(_parameter, json_schema_input_type=_PARAMETER_FORMS)]
 Texts = Annotated[list[str], BeforeValidator(_listed, json_schema_input_type=list[str] | str)]
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -37,6 +37,11 @@ class Callees:
     def __contains__(self, word: str) -> bool:
         return word in self.tables or word in self.functions
 
+    @property
+    def are_lost(self) -> bool:
+        """Whether the Python functions are gone, since the problem was read from a result file."""
+        return any(calls.python.function is None for calls in self.functions.values())
+
     def add(self, name: str, given: Table | PythonFunction) -> None:
         """One more."""
         if isinstance(given, Table):

@@ -1,6 +1,6 @@
 """The parameters that are neither numbers nor formulas: arrays, measured tables and Python functions."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -153,17 +153,22 @@ _MATH_ERRORS = (
 Input = Values | Table | PythonFunction
 
 
+def raise_own_error(parameters: Iterable[object], failure: Exception) -> None:
+    """If a Python function among some parameters has raised an error, that is the cause of a failure, so raise it."""
+    for each in parameters:
+        if isinstance(each, PythonFunction) and each.error:
+            each.error.add_note(f"fracreg could not get past this: {failure}")
+            raise each.error from None
+
+
 @contextmanager
-def own_errors(parameters: Iterable[object]) -> Iterator[None]:
-    """If the work inside fails after a Python function among these has raised an error, raise that instead."""
-    functions = [each for each in parameters if isinstance(each, PythonFunction)]
-    for function in functions:
-        function.error = None
+def own_errors(parameters: Collection[object]) -> Iterator[None]:
+    """Do that for any failure of the work inside."""
+    for each in parameters:
+        if isinstance(each, PythonFunction):
+            each.error = None
     try:
         yield
     except (StudyError, RunError) as failure:
-        error = next((function.error for function in functions if function.error), None)
-        if error is None:
-            raise
-        error.add_note(f"fracreg could not get past this: {failure}")
-        raise error from None
+        raise_own_error(parameters, failure)
+        raise

@@ -93,6 +93,8 @@ def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Ex
             moved[term.expr] = term.along(axis, operator.after(inner.local_order)).expr
         else:
             linear = False
+    if not linear and scope.observing:
+        return distribute(scope, operator, scope.helper(Helper(operand, axis)), axis)
     if not linear:
         raise StudyError(
             f"{operator.word} acts on unknowns or their ordinary derivatives, with constant factors. "
@@ -113,12 +115,14 @@ def memory_of(
         raise StudyError(f"{operator.word} needs a finite range of {scope.coordinates[axis]}. Change equation.domain.")
     if operand is ZERO:
         return ZERO
+    is_term = operand.kind == "term" and operand.content.operators[axis] == IDENTITY
+    if scope.observing and operand.has_terms and not is_term:
+        return distribute(scope, operator, operand, axis)
     if operand.has_terms and not terms_of([operand]):
         raise WrongForm(f"here {operator.word} cannot act on a vector that holds no unknowns.")
     if not operand.has_terms and not operand.has_flux:
         return _on_formula(scope, operator, operand, axis, start)
 
-    is_term = operand.kind == "term" and operand.content.operators[axis] == IDENTITY
     if operator.highest_level(scope.axes) <= 0 and not is_term:
         return distribute(scope, operator, scope.helper(Helper(operand, axis)), axis)
     rest = without_terms(operand)
@@ -138,6 +142,8 @@ def _linear_part(operand: Expr, rest: Expr) -> Expr:
 
 
 def _on_formula(scope: Scope, operator: Memory, formula: Expr, axis: int, start: float | None) -> Expr:
+    if scope.observing and formula.is_opaque and operator.highest_level(scope.axes) > 0:
+        raise StudyError(f"here {operator.word} cannot act on a Python function. Make it an unknown of the equations.")
     if isinstance(operator, RiemannLiouville):
         return _riemann_liouville(scope, operator, formula, axis)
     top = max(operator.highest_level(scope.axes), 0)

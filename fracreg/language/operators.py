@@ -156,6 +156,33 @@ class Laplacian(Operator):
 
 
 @dataclass(frozen=True)
+class Delayed(Operator):
+    """Another operator, taken where a formula in the coordinate says, as in y(t - 7). It serves in observations."""
+
+    inner: Operator
+    argument: Expr
+
+    @property
+    def word(self) -> str:
+        """A description, since a formula has no word for it."""
+        return "of delay"
+
+    @property
+    def order(self) -> Expr:
+        """That of the inner one."""
+        return self.inner.order
+
+    @property
+    def arguments(self) -> tuple[Expr, ...]:
+        """Those of the inner one, and its own."""
+        return (*self.inner.arguments, self.argument)
+
+    def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]:
+        (name,) = self.argument.names
+        return self.inner.matrices(mesh, {**where, name: evaluate(self.argument, where)}, name)
+
+
+@dataclass(frozen=True)
 class Memory(Operator):
     """A kernel convolved, from the start of the axis, with an ordinary derivative: its level."""
 

@@ -152,15 +152,16 @@ class Program:
 
 
 @lru_cache(maxsize=512)
-def _program(expression: Expr) -> Program:
-    return Program([expression])
+def program_of(expression: Expr, terms: tuple[Term, ...] = ()) -> Program:
+    """The program for one expression, made once."""
+    return Program([expression], terms)
 
 
 def evaluate(expression: Expr, coordinates: Mapping[str, Any]) -> Array:
     """The values of a formula with no unknowns, broadcast over the coordinates. A vector's components come first."""
     if expression.kind == "vector":
         return np.array([evaluate(each, coordinates) for each in expression.args])
-    program = _program(expression)
+    program = program_of(expression)
     arrays = {name: np.asarray(values, dtype=float) for name, values in coordinates.items()}
     shape = np.broadcast_shapes(*(array.shape for array in arrays.values()))
     if expression.has_terms:  # Whole vectors need the points along one axis.

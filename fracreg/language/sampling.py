@@ -91,11 +91,12 @@ def pieces_along(formulas: Sequence[Expr], axes: Sequence[Axis], axis: Axis) -> 
         values = evaluate(formula, others | {axis.name: points}).reshape(-1, len(points))
         return np.asarray(np.random.default_rng(0).uniform(0.5, 1, len(values)) @ values)
 
-    found = [_pieces(partial(mixed, formula), axis) for formula in formulas]
+    found = [pieces_of(partial(mixed, formula), axis) for formula in formulas]
     return Pieces(*(np.unique(np.concatenate([[], *(each[part] for each in found)])) for part in (0, 1)))
 
 
-def _pieces(function: Callable[[Array], Array], axis: Axis) -> Pieces:
+def pieces_of(function: Callable[[Array], Array], axis: Axis) -> Pieces:
+    """For a function that takes and gives a flat array."""
     scan = _Scan(function, axis)
     low, high = scan.cells(np.empty(0), _OFF_THE_END**2 * scan.length)
     narrow = np.flatnonzero(high - low < _NARROW * scan.length)

@@ -1,8 +1,10 @@
 """The whole language for one problem: its coordinates, unknowns and parameters, and the operators on them."""
 
+import copy
 import math
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from fracreg.language.operators import (
     IDENTITY,
     MAX_ORDER,
     Componentwise,
+    Delayed,
     Derivative,
     Integral,
     Laplacian,
@@ -82,6 +85,8 @@ class Scope(Pointwise):
         self.declared: dict[str, int] = {}
         """The size of each of the user's unknowns, which is 0 for one that is no vector."""
         self.callees = Callees(self)
+        self.observing = False
+        """Whether its formulas are about a solution that is known, so that any operator can act on anything."""
         self.coordinates = [axis.name for axis in axes]
         self.used: set[str] = set()
         """The user's names that some formula has mentioned."""
@@ -108,6 +113,12 @@ class Scope(Pointwise):
         self.unknowns += tuple(parts)
         terms = [self.term(part).expr for part in parts]
         self.define("equation.unknowns", name, terms[0] if parts == [name] else vector(terms))
+
+    def for_observing(self) -> "Scope":
+        """A copy for formulas of a solution, which leave this one as it is."""
+        other = copy.copy(self)
+        other.observing, other.helpers, other.doubtful_starts = True, dict(self.helpers), set()
+        return other
 
     def term(self, unknown: str) -> Term:
         """An unknown itself."""
@@ -319,12 +330,20 @@ class Scope(Pointwise):
         for index, (axis, position) in enumerate(zip(self.axes, point, strict=True)):
             if position.is_number:
                 operand = self.fix(operand, index, position.value)
+            elif self.observing and position.names == {axis.name} and not position.has_terms:
+                operand = by_component(partial(self._delayed, index, position), operand)
             elif position is not symbol(axis.name):
                 raise StudyError(
                     f"argument {index + 1} must be {axis.name} or a number, since a point has the form {form} and "
-                    "delays are not supported. To multiply, write *."
+                    "an equation may not have a delay. To multiply, write *."
                 )
         return operand
+
+    def _delayed(self, axis: int, position: Expr, operand: Expr) -> Expr:
+        if position.kind == "symbol":
+            return operand
+        term = operand.content if operand.kind == "term" else self.helper(Helper(operand, axis)).content
+        return term.along(axis, Delayed(term.operators[axis], position)).expr  # type: ignore[no-any-return]
 
     def fix(self, operand: Expr, axis: int, position: float) -> Expr:
         """An expression with one coordinate held at `position`."""

@@ -21,7 +21,7 @@ from fracreg.language.landmarks import landmarks
 from fracreg.language.precision import TYPED_DIGITS
 from fracreg.language.program import evaluate
 from fracreg.language.survey import extremes
-from fracreg.language.tree import Expr, number, substitute, symbol, walk
+from fracreg.language.tree import Expr, number, substitute, symbol, terms_of, walk
 from fracreg.language.vocabulary import switch_of
 
 MAX_BREAKPOINTS = 200_000
@@ -146,7 +146,7 @@ class Jumps(NamedTuple):
     at_start: bool
     """Whether it differs from those just before, as that of t >= 0 does. Then nothing says if that is a step."""
     unseen: bool = False
-    """Whether it calls a Python function, which may jump anywhere."""
+    """Whether it calls a Python function or switches with the unknowns, and so may jump anywhere."""
 
     def __bool__(self) -> bool:
         return bool(len(self.inside)) or self.after_start or self.unseen
@@ -157,6 +157,8 @@ _OTHER_POINTS = 33
 _FURTHER, _STAYS = 1000, 0.9
 """A difference across a gap is a jump if it keeps this share of its size across a gap so many times wider."""
 _ROUNDING = 1e-13
+_STEEP = 1e-9
+"""Beside a low power, a difference above this share of a formula's size may hold a jump, and counts as one."""
 
 
 def _gap(axis: Axis, places: Array) -> Array:
@@ -183,6 +185,8 @@ def _differs(formula: Expr, axes: Sequence[Axis], index: int, places: Array, lef
         differences.append(np.abs(after - before))
     near, far = differences
     jumps = (near > _STAYS * far) & (near > _ROUNDING * (np.abs(before) + np.abs(after)))
+    sizes = np.abs(evaluate(formula, others | {axis.name: axis.scan(_OTHER_POINTS)}))
+    jumps |= near > _STEEP * sizes[np.isfinite(sizes)].max(initial=0) + _STEEP * np.abs(after)
     return np.asarray(np.atleast_2d(jumps).any(axis=0))
 
 
@@ -196,7 +200,10 @@ def from_the_right(formula: Expr, axis: Axis) -> Expr:
     for node in walk(formula):
         if node.function and node.function.jumps and node.names == {axis.name} and not node.has_terms:
             after = float(evaluate(node, just_after))
-            is_level = node.function not in COMPARISONS.values() and after == evaluate(node, {axis.name: axis.start})
+            # A start such as 0.3/0.1 falls a rounding short of its step.
+            is_rounded = evaluate(node.args[0], {axis.name: axis.start}) % 1 != 0
+            begun = {axis.name: axis.start + 2 * np.spacing(abs(axis.start)) if is_rounded else axis.start}
+            is_level = node.function not in COMPARISONS.values() and after == evaluate(node, begun)
             if node.function is SIDE or is_level:
                 settled[node] = number(after)
     return substitute(formula, settled)
@@ -206,7 +213,8 @@ def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:
     """Where along one axis a formula, or a known factor or summand of an expression, is discontinuous."""
     axis, expression = axes[index], expand(expression)
     nodes = walk(expression)
-    if any(node.is_opaque and (axis.name in node.names or node.has_terms) for node in nodes):
+    in_unknowns = any(node.function and node.function.jumps and terms_of([node]) for node in nodes if node.has_terms)
+    if in_unknowns or any(node.is_opaque and (axis.name in node.names or node.has_terms) for node in nodes):
         return Jumps(np.empty(0), False, False, unseen=True)
     if not any(node.kind == "call" and node.content.jumps and axis.name in node.names for node in nodes):
         return Jumps(np.empty(0), False, False)

@@ -8,8 +8,9 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.components.bases import Basis, Sampler
+from fracreg.language.operators import Derivative
 from fracreg.language.program import Program
-from fracreg.language.tree import ONE
+from fracreg.language.tree import ONE, Term
 from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.discretisation import Discretisation
 from fracreg.learning.migration import from_charts
@@ -42,7 +43,7 @@ class TrainedSolution(Solution):
         return {"weights": self.weights}
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_programs": {}, "_samplers": {}}
+        return super().__getstate__() | {"_programs": {}, "_samplers": {}}
 
     def _sampler(self, unknown: str) -> Sampler:
         """The bare basis, with one unknown's weights."""
@@ -66,10 +67,20 @@ class TrainedSolution(Solution):
         """The ansatz at the points."""
         if not self.ansatz.projected:
             return self._combine(unknown, points)
-        stencil = Stencil(self.ansatz, [self.problem.term(unknown).expr], Targets(points, False))
+        return self._term(self.problem.term(unknown), points)
+
+    def derivative_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
+        """As training takes it."""
+        if not any(orders):
+            return self.on_grid(unknown, points)
+        values = self._term(Term(unknown, tuple(map(Derivative, orders))), Targets(points, True).flat())
+        return values.reshape([len(each) for each in points])
+
+    def _term(self, term: Term, points: Sequence[Array]) -> Array:
+        stencil = Stencil(self.ansatz, [term.expr], Targets(points, False))
         terms = []
-        for term, rules in zip(stencil.terms, stencil.rules, strict=True):
-            contraction, sample = Contraction(rules, False), self._sampler(term.unknown)
+        for bare, rules in zip(stencil.terms, stencil.rules, strict=True):
+            contraction, sample = Contraction(rules, False), self._sampler(bare.unknown)
             where = contraction.coordinates()
             terms.append(contraction.apply({order: sample(order, where) for order in contraction.orders}, einsum))
         program = Program(stencil.expressions, stencil.terms)
@@ -81,7 +92,7 @@ class TrainedSolution(Solution):
 
     def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
         """On a tensor grid, each axis's functions are evaluated once."""
-        all_inside = all(self._inside(axis, each).all() for axis, each in enumerate(points))
+        all_inside = all(self.inside(axis, each).all() for axis, each in enumerate(points))
         if len(points) == 1 or self.ansatz.projected or not all_inside:
             return super().on_grid(unknown, points)
         return self._combine(unknown, np.ix_(*points))

@@ -8,6 +8,13 @@ from fracreg.language.domain import Axis
 
 _SHOWN = 10.0
 """The length of an infinite axis that is saved, unless the equation or the study says otherwise."""
+_MOST_COMPONENTS = 6
+
+
+def shown_components(size: int) -> list[int]:
+    """As many of a vector's components as a figure can hold, evenly spread."""
+    count = min(size, _MOST_COMPONENTS)
+    return [index * (size - 1) // max(count - 1, 1) for index in range(count)]
 
 
 class Output(NamedTuple):

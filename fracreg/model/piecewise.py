@@ -6,15 +6,17 @@ from typing import Self
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.errors import StudyError
 from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
-from fracreg.numerics.legendre import analysis, vandermonde
+from fracreg.numerics.legendre import analysis, differentiation, vandermonde
 from fracreg.numerics.mesh import Mesh
 
 
 class PiecewiseSolution(Solution):
     """Coefficients of shape (elements, terms) for each axis in turn. It is zero beyond the edges.
 
+    A vector that is kept whole has a last axis of components.
     Each axis has edges, or two rows that add up to them, for elements shorter than the spacing of floats.
     """
 
@@ -63,19 +65,28 @@ class PiecewiseSolution(Solution):
         """The element of each point (the left one at an edge), and the share of it that lies before the point."""
         anchor, offset = self.edge_parts[axis]
         element = np.searchsorted(self.edges[axis][1:-1], points)
-        lengths = (anchor[element + 1] - anchor[element]) + (offset[element + 1] - offset[element])
-        return element, ((points - anchor[element] - offset[element]) / lengths).clip(0, 1)
+        return element, ((points - anchor[element] - offset[element]) / self.lengths(axis, element)).clip(0, 1)
 
-    def functions(self, unknown: str, axis: int, points: Array) -> tuple[Array, Array]:
-        """The element of each point, and a row with the values there of the functions that the coefficients weight."""
+    def lengths(self, axis: int, element: Array) -> Array:
+        """Those of some elements."""
+        anchor, offset = self.edge_parts[axis]
+        return np.asarray((anchor[element + 1] - anchor[element]) + (offset[element + 1] - offset[element]))
+
+    def functions(self, unknown: str, axis: int, points: Array, derivative: int = 0) -> tuple[Array, Array]:
+        """The element of each point, and a derivative there of each function that the coefficients weight."""
         element, share = self.locate(axis, points)
         table = vandermonde(2 * share - 1, self.coefficients[unknown].shape[2 * axis + 1])
+        if derivative:
+            table = table @ differentiation(table.shape[1], derivative)
+            table *= (2 / self.lengths(axis, element)[:, None]) ** derivative
         if not self.problem.axes[axis].bounded:
             table[(points < self.edges[axis][0]) | (points > self.edges[axis][-1])] = 0
         return element, table
 
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
         """The series at the points."""
+        if self.problem.term(unknown).size:
+            return self.series_on_grid(unknown, [0], points)
         elements, tables = zip(*(self.functions(unknown, axis, each) for axis, each in enumerate(points)), strict=True)
         # Indexing by every axis's element leaves, for each point, one axis of coefficients for each coordinate.
         series = self.coefficients[unknown][tuple(part for element in elements for part in (element, slice(None)))]
@@ -84,17 +95,31 @@ class PiecewiseSolution(Solution):
         return series
 
     def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
-        """The series on a tensor grid, one axis at a time."""
+        """The series on a tensor grid."""
+        return self.series_on_grid(unknown, [0] * len(points), points)
+
+    def derivative_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
+        """Of the series."""
+        if any(order >= self.coefficients[unknown].shape[2 * axis + 1] for axis, order in enumerate(orders)):
+            raise StudyError("this method's pieces are of too low a degree to have that derivative.")
+        return self.series_on_grid(unknown, orders, points)
+
+    def series_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
+        """A derivative of the series on a tensor grid, one axis at a time."""
         series = self.coefficients[unknown]
         for axis, each in enumerate(points):
-            element, table = self.functions(unknown, axis, each)
-            table[~self._inside(axis, each)] = np.nan
-            series = _contract(series, element, table)
+            element, table = self.functions(unknown, axis, each, orders[axis])
+            table[~self.inside(axis, each)] = np.nan
+            series = contract(series, element, table)
         return series
 
     def quadrature(self, axis: int) -> Mesh:
         """Its own mesh."""
         return Mesh(self.edges[axis], max(series.shape[2 * axis + 1] for series in self.coefficients.values()))
+
+    def smooth_pieces(self, axis: int) -> Mesh | None:
+        """Its own mesh."""
+        return self.quadrature(axis)
 
     def telling_points(self, axis: int) -> Array:
         """Its edges, and points between them."""
@@ -102,7 +127,7 @@ class PiecewiseSolution(Solution):
         return np.union1d(edges, Mesh(edges, 1).place(np.array([-0.5, 0, 0.5])))
 
 
-def _contract(series: Array, element: Array, table: Array) -> Array:
+def contract(series: Array, element: Array, table: Array) -> Array:
     """Replace the first two axes of a series, by element and term, with a last axis of points."""
     flat = series.reshape(*series.shape[:2], -1)
     if flat.shape[2] == 1:

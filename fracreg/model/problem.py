@@ -112,6 +112,12 @@ class Problem:
         other.unknowns, other.initial = (*self.unknowns, *added), {**self.initial, **initial}
         return other
 
+    def without_initial_values(self) -> Self:
+        """The same domain and equations, for a function that is not one of the unknowns."""
+        other = copy.copy(self)
+        other.initial = {}
+        return other
+
     def _helper_conditions(self) -> list[Condition]:
         """A helper under a derivative starts from its formula's own values."""
         found = []

@@ -68,7 +68,8 @@ def _unbounded_starts(scope: Scope, conditions: Sequence[Condition]) -> list[_Un
     return list(found.values())
 
 
-def _as_caputo(scope: Scope, node: Expr) -> Expr | None:
+def as_caputo(scope: Scope, node: Expr) -> Expr | None:
+    """A term with a Riemann-Liouville derivative, as Caputo's and the initial values. None for any other node."""
     if node.kind != "term":
         return None
     term = node.content
@@ -87,7 +88,7 @@ def _as_caputo(scope: Scope, node: Expr) -> Expr | None:
             power = initial_power(scope, axis, level, operator.order)
             power = power if operator.at is None else scope.fix(power, axis, operator.at)
             total += term.along(axis, Derivative(level, at=start)).expr * power
-        return rewrite(total, lambda other: _as_caputo(scope, other))  # It may have one along another axis too.
+        return rewrite(total, lambda other: as_caputo(scope, other))  # It may have one along another axis too.
     return None
 
 
@@ -112,7 +113,7 @@ def restate(scope: Scope, residuals: Sequence[Expr], conditions: Sequence[Condit
         )
 
     def lowered(expression: Expr) -> Expr:
-        return rewrite(expression, lambda node: _as_caputo(scope, node))
+        return rewrite(expression, lambda node: as_caputo(scope, node))
 
     return Restated(
         [lowered(each) for each in stated.residuals],

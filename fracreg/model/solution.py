@@ -1,21 +1,28 @@
 """What every method returns."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fracreg.arrays import Array
-from fracreg.errors import suggest
+from fracreg.errors import StudyError
 from fracreg.language.domain import Axis
 from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
+from fracreg.language.tree import Expr, Term
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
+from fracreg.model.terms import Terms
 from fracreg.numerics.grading import graded, outward
 from fracreg.numerics.mesh import Mesh
+
+if TYPE_CHECKING:
+    from fracreg.model.quantities import Quantity
 
 CHUNK = 16_384
 """The most points that are evaluated at once, which bounds the memory."""
@@ -35,11 +42,17 @@ def inside(axis: Axis, points: Array) -> Array:
 
 
 class Solution(ABC):
-    """The unknowns as functions: `solution["y"](t)`, or `solution["u"](x, t)` in the domain's order."""
+    """The unknowns as functions: `solution["y"](t)`, or `solution["u"](x, t)` in the domain's order.
+
+    Any formula in the unknowns serves as well, as in `solution["y'"](t)`. A vector's components come first.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.output = Output()
+        self.observed: Mapping[str, str] = {}
+        """The formulas of `[observe]`, by name."""
+        self._quantities: dict[str, Quantity] = {}
         self.error_estimate: float | None = None
         """The largest absolute error, as the method itself estimates it."""
         self.relative_estimate: float | None = None
@@ -69,34 +82,82 @@ class Solution(ABC):
     def state(self) -> dict[str, Array]:
         """The arrays from which its method can restore it."""
 
-    def __getitem__(self, unknown: str) -> Callable[..., Array]:
-        if unknown not in self.problem.unknowns:
-            raise KeyError(f"there is no unknown {unknown}. {suggest(unknown, self.problem.outputs)}")
+    def quantity(self, text: str) -> Quantity:
+        """A formula in the unknowns, or the name of one in `observed`."""
+        from fracreg.model.quantities import Quantity
+
+        if text not in self._quantities:
+            try:
+                self._quantities[text] = Quantity(self.problem.scope, "formula", self.observed.get(text, text))
+            except StudyError as error:
+                raise KeyError(str(error)) from None
+        return self._quantities[text]
+
+    def size_of(self, text: str) -> int:
+        """The number of components of an unknown or a formula, which is 0 if it is no vector."""
+        return self.problem.term(text).size if text in self.problem.outputs else self.quantity(text).size
+
+    def __getitem__(self, text: str) -> Callable[..., Array]:
+        size = self.size_of(text)
 
         def function(*coordinates: ArrayLike) -> Array:
             if len(coordinates) != len(self.problem.axes):
-                raise TypeError(f"call it as {unknown}({', '.join(self.problem.names)})")
+                raise TypeError(f"call it as solution[{text!r}]({', '.join(self.problem.names)})")
             arrays = np.broadcast_arrays(*(np.asarray(values, dtype=float) for values in coordinates))
-            return self._anywhere(unknown, [array.ravel() for array in arrays]).reshape(arrays[0].shape)[()]
+            values = self._anywhere(text, size, [array.ravel() for array in arrays])
+            return values.reshape((*values.shape[:-1], *arrays[0].shape))[()]
 
         return function
 
-    def _inside(self, axis: int, points: Array) -> Array:
+    def inside(self, axis: int, points: Array) -> Array:
+        """Which points of an axis lie in the domain."""
         return inside(self.problem.axes[axis], points)
 
-    def _anywhere(self, unknown: str, points: list[Array]) -> Array:
-        valid = np.logical_and.reduce([self._inside(axis, values) for axis, values in enumerate(points)])
-        if 0 < len(valid) <= CHUNK and valid.all():
-            return self.values(unknown, points)
-        result, index = np.full(len(valid), np.nan), np.flatnonzero(valid)
-        for first in range(0, len(index), CHUNK):
-            chunk = index[first : first + CHUNK]
-            result[chunk] = self.values(unknown, [values[chunk] for values in points])
+    def _anywhere(self, text: str, size: int, points: list[Array]) -> Array:
+        valid = np.logical_and.reduce([self.inside(axis, values) for axis, values in enumerate(points)])
+        is_plain = text in self.problem.outputs
+        if is_plain and 0 < len(valid) <= CHUNK and valid.all():
+            return self.values(text, points)
+        result, index = np.full((size, len(valid)) if size else len(valid), np.nan), np.flatnonzero(valid)
+        step = CHUNK if is_plain else CHUNK**2
+        for first in range(0, len(index), step):
+            chunk = index[first : first + step]
+            own = [values[chunk] for values in points]
+            result[..., chunk] = self.values(text, own) if is_plain else self.quantity(text).at(self, own)
         return result
 
     def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
         """An unknown on the tensor product of `points`, with NaN outside the domain."""
         return self[unknown](*np.ix_(*points))
+
+    def tabulate(self, text: str, points: Sequence[Array]) -> Array:
+        """The same for any formula."""
+        return self.on_grid(text, points) if text in self.problem.outputs else self[text](*np.ix_(*points))
+
+    def derivative_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
+        """An ordinary derivative of an unknown, of some order along each axis, at points inside the domain."""
+        if any(orders):
+            raise StudyError("this method gives values, but no derivatives.")
+        return self.on_grid(unknown, points)
+
+    def term_on_grid(self, term: Term, points: Sequence[Array]) -> Array:
+        """An unknown under any operators."""
+        return Terms(self).on_grid(term, points)
+
+    def smooth_pieces(self, axis: int) -> Mesh | None:
+        """A mesh on whose every element it is a polynomial along an axis, if there is one."""
+        return None
+
+    def singular_points(self, axis: int) -> Array:
+        """Those after which it may behave as a fractional power."""
+        return np.append(self.problem.axes[axis].start, self.problem.analysis.breakpoints[axis])
+
+    def starts_from_zero(self, unknown: str) -> bool:
+        """Whether an unknown counts as 0 before the start, so that its first value is a jump."""
+        return False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_quantities": {}}
 
     def integral(self, unknown: str, times: Array | None = None) -> Array:
         """The integral of an unknown over space, at each time if there is time."""
@@ -131,14 +192,14 @@ class Solution(ABC):
         return ""
 
     def plot(self, unknown: str | None = None) -> Any:
-        """A matplotlib figure of one unknown, or of all."""
+        """A matplotlib figure of one unknown or formula, or of all the unknowns."""
         from fracreg.model.sketch import sketch
 
-        return sketch(self, [unknown] if unknown else self.problem.outputs)
+        return sketch(self, [unknown] if unknown else list(self.problem.scope.declared))
 
     def __repr__(self) -> str:
         estimate = "" if self.error_estimate is None else f", error estimate {self.error_estimate:.1e}"
-        functions = ", ".join(f"{name}({', '.join(self.problem.names)})" for name in self.problem.outputs)
+        functions = ", ".join(f"{name}({', '.join(self.problem.names)})" for name in self.problem.scope.declared)
         return f"<Solution {functions}: {self.status}{estimate}>"
 
 
@@ -147,7 +208,18 @@ class ExactSolution(Solution):
 
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
         """The formula at the points."""
-        return evaluate(self.problem.exact[unknown], dict(zip(self.problem.names, points, strict=True)))
+        return self._evaluate(unknown, self.problem.exact[unknown], points)
+
+    def derivative_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
+        """Of the formula."""
+        formula = self.problem.exact[unknown]
+        for axis, times in enumerate(orders):
+            formula = self.problem.scope.diff(formula, axis, times)
+        return self._evaluate(unknown, formula, np.ix_(*points))
+
+    def _evaluate(self, unknown: str, formula: Expr, points: Sequence[Array]) -> Array:
+        values, size = evaluate(formula, dict(zip(self.problem.names, points, strict=True))), self.size_of(unknown)
+        return np.repeat(values[None], size, axis=0) if size and not formula.size else values
 
     def telling_points(self, axis: int) -> Array:
         """Also at the formulas' own narrow features."""

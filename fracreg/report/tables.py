@@ -10,18 +10,37 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fracreg.model.output import shown_components
 from fracreg.study.results.dataset import grid_dims, run_dims
 
 SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
 _FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "seconds")
 
 
+def _by_component(dataset: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
+    """With a few components of each vector as unknowns of their own, and the names of all the unknowns."""
+    names = []
+    for name in json.loads(dataset.attrs["unknowns"]):
+        dim = f"{name}_component"
+        if dim not in dataset[name].dims:
+            names.append(name)
+            continue
+        for index in shown_components(dataset.sizes[dim]):
+            names.append(f"{name}[{index}]")
+            ends = [end for end in ("", "_reference") if name + end in dataset]
+            dataset = dataset.assign(
+                {names[-1] + end: dataset[name + end].isel({dim: index}, drop=True) for end in ends}
+            )
+    return dataset, names
+
+
 class Runs:
     """One row of `frame` for each run, in the dataset's order."""
 
     def __init__(self, dataset: xr.Dataset) -> None:
-        self.dataset, self.dims, self.coordinates = dataset, run_dims(dataset), grid_dims(dataset)
-        self.unknowns: list[str] = json.loads(dataset.attrs["unknowns"])
+        self.dims, self.coordinates = run_dims(dataset), grid_dims(dataset)
+        dataset, self.unknowns = _by_component(dataset)
+        self.dataset = dataset
         self.axes = [dim for dim in self.dims if dim != "seed"]
         self.fitted = [str(name) for name in dataset.data_vars if f"{name}_stderr" in dataset]
         self.shape = dataset["status"].shape

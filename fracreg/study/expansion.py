@@ -7,10 +7,15 @@ from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fracreg.components.building import default_name
+from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote
+from fracreg.language.inputs import Input
 from fracreg.registry import canonical
 from fracreg.study.reader import Table
+from fracreg.study.settings import Range
 
 MAX_RUNS = 1_000_000
 TRAINING_TABLES = ("basis", "trainer", "points", "loss", "operators")
@@ -19,6 +24,7 @@ WHOLE_STUDY = ("title", "seeds", "devices", "output", "sweep", "variants")
 DEFAULTED = ("trainer", "solver")
 """The tables that need no name."""
 _DEEPEST_KEY = 8
+_RANGE_DIGITS, _ROUNDED_ZERO = 14, 1e-15
 
 
 class Dimension(NamedTuple):
@@ -68,17 +74,41 @@ def assign(table: Table, key: str, value: Any) -> Table:
     return table | {head: assign(inner, rest, value)}
 
 
+def _is_range(value: Any) -> bool:
+    """Whether a table of a sweep is a range, and not the nested keys of lists, as `points.count` may be."""
+    return isinstance(value, dict) and any(type(value.get(key)) in (int, float) for key in ("start", "stop", "count"))
+
+
+def _range_values(key: str, table: Table) -> list[Any]:
+    """Rounded, so that 0.3 can be selected as 0.3. Whole ends with whole values between give integers."""
+    given = validate(Range, table, f"sweep.{key}")
+    if given.start is None or given.stop is None or given.count is None or given.count > MAX_RUNS:
+        raise StudyError(f"sweep {quote(key)} needs start, stop, and a count of at most {MAX_RUNS:,}.")
+    points = given.points(f"sweep.{key}", given.start, given.stop, given.count)
+    points[np.abs(points) < _ROUNDED_ZERO * np.abs(points).max() * (given.spacing == "linear")] = 0
+    values = [float(f"{each:.{_RANGE_DIGITS}g}") for each in points.tolist()]
+    is_whole = type(table["start"]) is type(table["stop"]) is int and all(each.is_integer() for each in values)
+    return [int(each) for each in values] if is_whole else values
+
+
 def _flatten(sweep: Any, prefix: str = "") -> Table:
     """Join the nested tables that TOML makes of an unquoted dotted key."""
     if not isinstance(sweep, dict):
         raise StudyError(f"sweep = {quote(sweep)} must be a table of lists.")
     flat: Table = {}
     for key, value in sweep.items():
-        part = _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) and value else {prefix + key: value}
+        is_nested = isinstance(value, dict) and value and not _is_range(value)
+        part = _flatten(value, f"{prefix}{key}.") if is_nested else {prefix + key: value}
         if twice := part.keys() & flat.keys():
             raise StudyError(f"sweep has {min(twice)} twice. Keep one.")
         flat |= part
     return flat
+
+
+def _text_of(value: Any, index: int) -> str:
+    """An array or a function has no text of its own, so its place in the list tells it from the others."""
+    text = json.dumps(value, ensure_ascii=False, default=lambda given: f"{given!r} ({index})")
+    return text.strip('"') if isinstance(value, Input) else text
 
 
 def _labels(values: list[Any]) -> list[Any]:
@@ -86,7 +116,7 @@ def _labels(values: list[Any]) -> list[Any]:
     kinds = {type(value) for value in values}
     if kinds <= {int, float} or kinds == {bool}:
         return [float(value) for value in values] if float in kinds else values
-    return [value if isinstance(value, str) else json.dumps(value, ensure_ascii=False) for value in values]
+    return [value if isinstance(value, str) else _text_of(value, index) for index, value in enumerate(values)]
 
 
 def _swept(key: str, values: Any) -> Dimension:
@@ -94,8 +124,11 @@ def _swept(key: str, values: Any) -> Dimension:
         raise StudyError(
             f"sweep {quote(key)}: this belongs to the whole study. Use seeds for seeds, and sweep device for devices."
         )
+    values = _range_values(key, values) if _is_range(values) else values
     if not (isinstance(values, list) and values):
-        raise StudyError(f"sweep {quote(key)} = {quote(values)} must be a list with at least one value.")
+        raise StudyError(
+            f"sweep {quote(key)} = {quote(values)} must be a list with at least one value, or {{ start, stop, count }}."
+        )
     labels = _labels(values)
     if len(set(labels)) < len(labels):
         raise StudyError(f"sweep {quote(key)} = {quote(values)} repeats a value. Use seeds for repeats.")

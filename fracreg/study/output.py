@@ -25,9 +25,8 @@ def output_grid(table: Mapping[str, Any], windows: Sequence[Axis], domains: Sequ
         name, start, stop = domain
         given = table.get(name, {})
         if isinstance(given, dict):
-            even = validate(Range, given, f"output.{name}")
-            ends = window.start if even.start is None else even.start, window.stop if even.stop is None else even.stop
-            points = np.linspace(*ends, even.count or (_CURVE_POINTS if len(windows) == 1 else _FIELD_POINTS))
+            key, count = f"output.{name}", _CURVE_POINTS if len(windows) == 1 else _FIELD_POINTS
+            points = validate(Range, given, key).points(key, window.start, window.stop, count)
         elif isinstance(given, list) and given and all(type(each) in (int, float) for each in given):
             points = np.unique(np.array(given, dtype=float))
         else:

@@ -1,14 +1,18 @@
 """Study files, and settings given on the command line."""
 
+import json
 import re
 import tomllib
 from collections.abc import Mapping
+from datetime import date, time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fracreg.errors import StudyError, quote
+from fracreg.errors import StudyError, blame, quote
+from fracreg.study.inputs import as_input
+from fracreg.study.settings import InMemory
 
 MAX_BYTES = 4_000_000
 MAX_NESTING = 12
@@ -31,12 +35,12 @@ def read_study(path: Path) -> Table:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise StudyError(f"{path} is over {MAX_BYTES:,} bytes, too large for a study. Put tables in a data file.")
-        return parse_study(content.decode("utf-8-sig"))
+        return parse_study(content.decode(json.detect_encoding(content)))
     except OSError as error:
         raise StudyError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         line = content[: error.start].count(b"\n") + 1
-        raise StudyError(f"{path} is not UTF-8 text at line {line}. Save it as UTF-8.") from None
+        raise StudyError(f"{path} is not UTF-8 or UTF-16 text at line {line}. Save it as UTF-8.") from None
 
 
 def parse_study(text: str) -> Table:
@@ -58,16 +62,28 @@ def parse_study(text: str) -> Table:
         raise StudyError(f"the study is not valid TOML: {error}{where}: {line.strip()[:160]}\n{hint}".strip()) from None
 
 
-def plain(value: Any, depth: int = 0) -> Any:
-    """A copy made of dictionaries, lists, text, numbers and truth values alone."""
+def plain(value: Any, depth: int = 0, key: str = "") -> Any:
+    """A copy made of dictionaries, lists, text, numbers and truth values, and of inputs among the parameters."""
     if depth > MAX_NESTING:
         raise StudyError(f"the study nests more than {MAX_NESTING} deep.")
     if type(value) in (str, float, bool):
         return value
-    if isinstance(value, Mapping):
-        return {str(key): plain(each, depth + 1) for key, each in value.items() if each is not None}
+    is_swept_list = key.startswith("sweep.") and not key.endswith("[]")
+    if isinstance(value, Mapping) and not hasattr(value, "data_vars"):
+        prefix = f"{key}." if key else ""
+        return {
+            str(name): plain(each, depth + 1, f"{prefix}{name}") for name, each in value.items() if each is not None
+        }
     if isinstance(value, list | tuple | range):
-        return [plain(each, depth + 1) for each in value]
+        return [plain(each, depth + 1, f"{key}[]" if is_swept_list else "") for each in value]
+    if key.endswith(("data", ".file")) and (hasattr(value, "columns") or hasattr(value, "data_vars")):
+        return InMemory(value) if key.endswith(".file") else {"file": InMemory(value)}
+    if isinstance(value, date | time) and key.endswith(".origin"):
+        return value.isoformat()
+    if ".parameters." in key and not is_swept_list and not isinstance(value, int):
+        with blame(key):
+            if (found := as_input(value)) is not None:
+                return found
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist(), depth + 1)
     if isinstance(value, Path | str):

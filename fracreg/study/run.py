@@ -1,8 +1,7 @@
 """The validated settings of one cell of a study."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from fracreg.components.building import able_solver, build, built_in, default_name, default_solver, other_method
@@ -10,6 +9,7 @@ from fracreg.components.contracts import Component, Equation, Solver
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.inference.parameters import Parameter
+from fracreg.language.inputs import own_errors
 from fracreg.learning.checks import check_training
 from fracreg.learning.settings import Loss, Operators, Points, Training
 from fracreg.model.checks import check_problem
@@ -18,6 +18,7 @@ from fracreg.model.problem import Problem
 from fracreg.registry import canonical, registry
 from fracreg.study.expansion import TRAINING_TABLES, WHOLE_STUDY
 from fracreg.study.fit import read_fit
+from fracreg.study.inputs import Files
 from fracreg.study.reader import Table
 from fracreg.study.settings import Data, General
 
@@ -28,7 +29,6 @@ _WORKED_TO, _JUDGED_BY = 1e-8, 1e-2
 """The default tolerance of a method that can work to one or has no error, and that of any other."""
 _REFERENCE_TOLERANCES = {"in time": 1e-12, "in space": 1e-10, "in both": 1e-8}
 """Each is about the finest that takes well under a second."""
-ReadData = Callable[[Path, Problem, Data], Measurements]
 
 
 class Yardstick(NamedTuple):
@@ -55,6 +55,11 @@ class Run:
     """The plugins' functions and operators that its formulas call."""
 
     @property
+    def observed(self) -> Mapping[str, str]:
+        """The formulas of `[observe]`."""
+        return self.general.observe or {}
+
+    @property
     def trains(self) -> bool:
         """Whether it runs on torch."""
         return isinstance(self.method, Training) or self.method.trains
@@ -74,8 +79,7 @@ class Run:
     def settings(self) -> Table:
         """Its tables with every default filled in."""
         table: Table = {
-            key: {"name": registry().spelling(type(part)), **part.model_dump(exclude_none=True)}
-            for key, part in self.components.items()
+            key: {"name": registry().spelling(type(part)), **_dumped(part)} for key, part in self.components.items()
         }
         if isinstance(self.method, Training):
             table |= {
@@ -90,6 +94,13 @@ class Run:
                 name: {"initial": each.initial, "bounds": [each.low, each.high]} for name, each in self.fit.items()
             }
         return table | self.general.model_dump(exclude_none=True) | {"tolerance": self.tolerance}
+
+
+def _dumped(part: Component) -> Table:
+    """An equation's arrays, tables and functions stay as they are."""
+    if isinstance(part, Equation):
+        return {"parameters": part.parameters, **part.model_dump(exclude_none=True, exclude={"parameters"})}
+    return part.model_dump(exclude_none=True)
 
 
 def _named(table: Mapping[str, Any], kind: str) -> Any:
@@ -170,22 +181,23 @@ def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
     )
 
 
-def read_run(table: Table, folder: Path, read_data: ReadData) -> tuple[Run, Problem]:
-    """Check a cell's settings whole. `folder` is where its data file lies."""
+def read_run(table: Table, files: Files) -> tuple[Run, Problem]:
+    """Check a cell's settings whole."""
     known = [*TABLES, *General.model_fields, *WHOLE_STUDY]
     if strange := [key for key in table if key not in known]:
         raise StudyError(f"{quote(strange[0])} is not a key of a study. {suggest(strange[0], known)}")
     if "equation" not in table:
         raise StudyError('[equation] is missing. Add it, or start from "fracreg examples".')
     general = validate(General, {key: value for key, value in table.items() if key not in TABLES})
-    equation: Equation = build("equation", _with_starts(table))
+    equation: Equation = build("equation", files.resolved(_with_starts(table)))
     fit = read_fit(table["fit"], equation) if "fit" in table else {}
     equation = equation.with_parameters({name: each.initial for name, each in fit.items()}) if fit else equation
-    problem = equation.problem()
-    check_problem(problem)
+    with own_errors(equation.parameters.values()):
+        problem = equation.problem()
+        check_problem(problem)
 
     data = validate(Data, table.get("data", {}), "data")
-    measurements = read_data(folder / data.file, problem, data) if data.file else None
+    measurements = files.measurements(problem.axes, _measurable(problem, general), data) if data.file else None
     method, work = _method(table, problem, data), 0
     if fit and not (measurements or data.model_extra):
         raise StudyError('[fit] needs measurements. Add [data] with file = "measurements.csv".')
@@ -199,6 +211,11 @@ def read_run(table: Table, folder: Path, read_data: ReadData) -> tuple[Run, Prob
     reference = _reference(table, problem, method)
     words = tuple(sorted(problem.scope.called, key=lambda word: word.name))
     return Run(equation, method, reference, tolerance, general, fit, measurements, work, words), problem
+
+
+def _measurable(problem: Problem, general: General) -> tuple[str, ...]:
+    """What a column may hold. A component of a long vector needs a name in `[observe]`."""
+    return (*(name for name in problem.outputs if not problem.term(name).size), *(general.observe or {}))
 
 
 def _with_starts(table: Table) -> Any:

@@ -1,16 +1,34 @@
 """The keys of a study that belong to no plugin."""
 
 import math
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, model_validator
+import numpy as np
+from pydantic import ConfigDict, Field, InstanceOf, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
+from fracreg.arrays import Array
 from fracreg.components.options import Options, Texts
+from fracreg.errors import StudyError
+from fracreg.language.inputs import Interpolation
 
 DEVICE = r"^(auto|cpu|cuda(:[0-9]{1,4})?)$"
 Device = Annotated[str, Field(pattern=DEVICE)]
 Tolerance = Annotated[float, Field(gt=0, allow_inf_nan=True)]
 Seed = Annotated[int, Field(ge=0, strict=True)]
+Position = Annotated[int, Field(ge=0, strict=True)]
+Span = Annotated[list[Annotated[float, Field(allow_inf_nan=True)]], Field(min_length=2, max_length=2)]
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    """A DataFrame or a Dataset in the place of a file."""
+
+    content: Any
+
+    def __repr__(self) -> str:
+        return f"a {type(self.content).__name__}"
 
 
 class Whole(Options):
@@ -29,11 +47,19 @@ class Whole(Options):
 
 
 class Range(Options):
-    """Evenly spaced output points."""
+    """Evenly spaced output points, or values of a sweep. A sweep needs `start`, `stop` and `count`."""
 
     start: float | None = Field(None, description="By default, the domain's start.")
     stop: float | None = Field(None, description="By default, its end.")
     count: int | None = Field(None, ge=1, le=10_000_000, description="By default 201, or 101 in space and time.")
+    spacing: Literal["linear", "log"] = Field("linear", description="With `log`, they are even in the logarithm.")
+
+    def points(self, key: str, start: float, stop: float, count: int) -> Array:
+        """With these in place of whatever was left out."""
+        start, stop = start if self.start is None else self.start, stop if self.stop is None else self.stop
+        if self.spacing == "log" and not start * stop > 0:
+            raise StudyError(f'{key}.spacing = "log" needs a start and a stop of one sign, not {start:g} and {stop:g}.')
+        return (np.geomspace if self.spacing == "log" else np.linspace)(start, stop, self.count or count)
 
 
 class General(Options):
@@ -46,24 +72,57 @@ class General(Options):
     )
     device: Device | None = Field(None, description="One device for the run. Sweep it to compare devices.")
     dtype: Literal["float64", "float32"] = Field("float64", description="The precision of training.")
+    observe: dict[str, str] | None = Field(None, description="Formulas in the unknowns, saved under these names.")
     timeout: float | None = Field(None, gt=0, description="Seconds for each run.")
 
 
-class Data(Options):
+class FileOptions(Options):
+    """How to read a file of measurements."""
+
+    file: Annotated[str, Field(pattern=r"^[^\x00]+$")] | SkipJsonSchema[InstanceOf[InMemory]] | None = Field(
+        None, description="A CSV, TSV, Excel or NetCDF file, beside the study."
+    )
+    columns: dict[str, str | Position] = Field(
+        {}, description='The file\'s own headers, or positions from 0, as in `{ t = "Time (s)", y = 3 }`.'
+    )
+    window: dict[str, Span] = Field({}, description="Use only the rows in these ranges, as in `{ t = [0, 100] }`.")
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where the file leaves it in doubt.")
+    sheet: str | None = Field(None, description="The sheet of a workbook, if several have the columns.")
+    origin: str | None = Field(None, description="The date or time that counts as 0: by default, the first.")
+    unit: Literal["seconds", "minutes", "hours", "days", "weeks"] | None = Field(
+        None, description="What dates count: by default days, and for clock times with no date, seconds."
+    )
+    day_first: bool | None = Field(
+        None, description="Whether 01/02/2020 is in February, where the file leaves it in doubt."
+    )
+
+
+class Data(FileOptions):
     """Measurements. A key named after an unknown gives a formula instead, taken at the training points."""
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, float | str]
-    file: str | None = Field(None, pattern=r"^[^\x00]+$", description="A CSV, TSV or NetCDF file, beside the study.")
-    columns: dict[str, str] = Field({}, description='The file\'s own headers, as in `{ t = "Time (s)" }`.')
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark, where the file leaves it in doubt.")
+    noise: Literal["auto", "absolute", "relative", "poisson"] = Field(
+        "auto", description="How the scatter depends on the value. `auto` takes the likelier of absolute and relative."
+    )
+
+
+class TableOptions(FileOptions):
+    """A parameter that is a measured function of a coordinate."""
+
+    column: str | Position | None = Field(
+        None, description="The header or position of its values: by default, the parameter's name."
+    )
+    interpolation: Interpolation = Field("linear", description="How the rows are joined.")
+    points: Any = Field(None, description="In place of a file, a list of the coordinate's values.")
+    values: Any = Field(None, description="Its values there, or in Python a Series over the coordinate.")
 
 
 class Fitted(Options):
     """One parameter to learn."""
 
     initial: float | None = Field(None, description="The start for seed 0: by default, the equation's own value.")
-    bounds: Annotated[list[Annotated[float, Field(allow_inf_nan=True)]], Field(min_length=2, max_length=2)] = Field(
+    bounds: Span = Field(
         [-math.inf, math.inf], description="The range that it stays in. Other seeds start at random within it."
     )
 

@@ -12,14 +12,16 @@ import numpy as np
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.domain import Axis
-from fracreg.model.measurements import Measurements
+from fracreg.language.parser import NAME
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
+from fracreg.model.quantities import Quantity
 from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion
+from fracreg.study.inputs import Files
 from fracreg.study.output import output_grid
 from fracreg.study.reader import Table, plain, read_study
 from fracreg.study.run import Run, read_run
-from fracreg.study.settings import DEVICE, Data, Whole
+from fracreg.study.settings import DEVICE, Whole
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 MAX_VALUES = 500_000_000
@@ -61,20 +63,24 @@ class Study:
             raise StudyError(f"seeds = {quote(self.seeds)} repeats a seed.")
 
         self.cells: list[Cell] = []
-        self.unknowns: dict[str, None] = {}
+        self.unknowns: dict[str, int] = {}
+        """The largest size of each unknown and each observed quantity, which is 0 if it is no vector."""
         self._integrals: set[str] = set()
-        self._files: dict[object, Measurements] = {}
+        self.files = Files(self.folder)
         for label, table in expansion.cells():
             try:
                 with np.errstate(all="ignore"):
-                    run, self.problem = read_run(table, self.folder, self._read_data)
+                    run, self.problem = read_run(table, self.files)
                 self._cover(self.problem, run.equation.output())
+                self._note_sizes(self.problem, run.observed)
                 self._check_parameters(table["equation"])
             except StudyError as error:
                 raise StudyError(f"{error} (In the run with {label[:300]}.)" if label else str(error)) from None
             self.cells.append(Cell(label, run))
         self.grid = output_grid(whole.output, self._windows, self._domains)
-        given = [name for name, each in whole.output.items() if isinstance(each, list) or each.keys() - {"count"}]
+        given = [
+            name for name, each in whole.output.items() if isinstance(each, list) or each.keys() - {"count", "spacing"}
+        ]
         self.ranges = {name: (self.grid[name][0], self.grid[name][-1]) for name in given}
         """The ranges that `[output]` sets. Errors are measured there, and otherwise over each run's own window."""
         self.asked = self.grid if whole.output else {}
@@ -88,14 +94,6 @@ class Study:
         if self.dimensions:
             return table
         return self.cells[0].run.settings() | {key: table[key] for key in (*WHOLE_STUDY, "data") if key in table}
-
-    def _read_data(self, path: Path, problem: Problem, options: Data) -> Measurements:
-        from fracreg.study.data import read_measurements
-
-        key = path, problem.axes, problem.outputs, options.model_dump_json()
-        if key not in self._files:
-            self._files[key] = read_measurements(path, problem, options)
-        return self._files[key]
 
     def _check_parameters(self, equation: Table) -> None:
         """A swept or overridden parameter that no formula mentions is a slip, and would give identical runs."""
@@ -119,11 +117,22 @@ class Study:
             known[:] = [
                 Axis(a.name, min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(known, new, strict=True)
             ]
-        self.unknowns |= dict.fromkeys(problem.outputs)
         self._integrals |= output.integrals.keys()
+
+    def _note_sizes(self, problem: Problem, observed: Mapping[str, str]) -> None:
+        sizes = dict(problem.scope.declared)
+        for name, text in observed.items():
+            if name in sizes or name in problem.names or not re.fullmatch(NAME, name):
+                raise StudyError(f"observe.{name} needs a name of its own, of letters, digits and _.")
+            sizes[name] = Quantity(problem.scope, f"observe.{name}", text).size
+        for name, size in sizes.items():
+            if bool(self.unknowns.get(name, size)) != bool(size):
+                raise StudyError(f"{name} is a vector in only some runs. Write {name}[1], or split the study.")
+            self.unknowns[name] = max(self.unknowns.get(name, 0), size)
 
     def _check_result(self) -> None:
         taken = {*RESERVED, *self._integrals, *(f"{name}_reference" for name in self.unknowns)}
+        taken |= {f"{name}_component" for name, size in self.unknowns.items() if size}
         taken |= {f"fit_{name}{end}" for _, run in self.cells for name in run.fit for end in ("", "_stderr")}
         taken |= {"fit_residuals", "fit_correlation", *(f"{name}_standard_error" for name in self.unknowns)}
         for name in [*self.grid, *self.unknowns, *(dimension.name for dimension in self.dimensions)]:
@@ -133,7 +142,9 @@ class Study:
                     "it. Rename it."
                 )
             taken.add(name)
-        values = self.count * len(self.unknowns) * math.prod(map(len, self.grid.values()))
+        values = (
+            self.count * sum(size or 1 for size in self.unknowns.values()) * math.prod(map(len, self.grid.values()))
+        )
         if values > MAX_VALUES:
             raise StudyError(
                 f"{self.count:,} runs on this output grid make {values:,} values, and the limit is "

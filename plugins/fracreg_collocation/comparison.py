@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.api import Array, RunError
+from fracreg.language.vectors import MOST_JUDGED_APART
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation.solution import CollocationSolution
 
@@ -15,6 +16,7 @@ _PLACES = np.array([-0.97, -0.6, -0.1, 0.45, 0.9, 1.0])
 _DECADES = 10.0 ** -np.array([1, 1.5, 2, 3, 4, 6, 9, 13, 20, 40, 80])
 """Shares of a first element, which holds a singular start."""
 _ROUNDING = 1e-15
+_EVEN_POINTS = 200
 
 
 class Difference(NamedTuple):
@@ -60,29 +62,63 @@ def _shares(solution: CollocationSolution, unknown: str, times: Array) -> Array:
     return shares
 
 
+def _by_time(values: Array, solution: CollocationSolution, size: int) -> Array:
+    """The largest magnitudes, with a row for each component that is judged apart and a column for each time."""
+    time, axes = solution.problem.time, len(solution.problem.axes)
+    magnitudes = np.abs(values) if size else np.abs(values)[None]
+    others = tuple(1 + axis for axis in range(axes) if axis != time)
+    magnitudes = np.fmax.reduce(magnitudes, others).reshape(len(magnitudes), -1)
+    return np.asarray(magnitudes.max(axis=0, keepdims=True) if size > MOST_JUDGED_APART else magnitudes)
+
+
+def _of_unknown(
+    coarse: CollocationSolution, fine: CollocationSolution, name: str, points: Sequence[Array]
+) -> tuple[float, Array]:
+    """The largest absolute difference, and the relative one at each time."""
+    time, values = fine.problem.time, fine.unresolved(name, points)
+    differences = values - coarse.unresolved(name, points)
+    if not np.isfinite(differences).all():
+        raise RunError(f"{name} is not finite. Check the equations for a division by zero.", "diverged")
+    magnitudes, errors = (_by_time(each, fine, fine.size_of(name)) for each in (values, differences))
+    shares = 1.0 if time is None else _shares(fine, name, points[time])
+    sizes = np.maximum((shares * magnitudes).max(axis=1, keepdims=True), fine.initial_size(name))
+    errors = errors * np.where(magnitudes > sizes, sizes / magnitudes, 1) + _ROUNDING * sizes
+    return float(errors.max()), (errors / np.where(sizes > 0, sizes, 1)).max(axis=0)
+
+
+def _of_formula(coarse: CollocationSolution, fine: CollocationSolution, text: str, points: Sequence[Array]) -> float:
+    """The largest relative difference on an even grid."""
+    grid = [
+        fine.readily_known(axis, coarse.readily_known(axis, np.linspace(each[0], each[-1], _EVEN_POINTS)[1:]))
+        for axis, each in enumerate(points)
+    ]
+    if (space := fine.problem.space) is not None and not fine.problem.axes[space].bounded:
+        grid[space] = np.linspace(*fine.problem.analysis.extent(), _EVEN_POINTS)
+    values = fine.tabulate(text, grid)
+    known = np.isfinite(values)
+    errors = np.where(known, values - coarse.tabulate(text, grid), 0)
+    magnitudes, errors = (
+        _by_time(each, fine, fine.size_of(text)).max(axis=1) for each in (np.where(known, values, 0), errors)
+    )
+    return float(np.nan_to_num(errors / np.where(magnitudes > 0, magnitudes, 1), nan=math.inf).max())
+
+
 def difference(
     coarse: CollocationSolution,
     fine: CollocationSolution,
     tolerance: float,
     excluded: Sequence[tuple[float, float]] = (),
+    observed: Sequence[str] = (),
 ) -> Difference:
-    """Outside both solutions' strips, and outside any `excluded` stretches of time."""
+    """In the unknowns and any `observed` formulas: outside both solutions' strips and any `excluded` times."""
     problem, time = fine.problem, fine.problem.time
     points = [_points(coarse, fine, axis, excluded) for axis in range(len(problem.axes))]
     absolute, by_time = 0.0, np.zeros(1)
     for name in problem.outputs:
-        values = fine.unresolved(name, points)
-        magnitudes, errors = np.abs(values), np.abs(values - coarse.unresolved(name, points))
-        if time is not None:
-            others = tuple(axis for axis in range(len(points)) if axis != time)
-            magnitudes, errors = magnitudes.max(axis=others), errors.max(axis=others)
-        shares = 1.0 if time is None else _shares(fine, name, points[time])
-        size = max(float((shares * magnitudes).max()), fine.initial_size(name))
-        errors = errors * np.where(magnitudes > size, size / magnitudes, 1)
-        if not math.isfinite(errors.max()):
-            raise RunError(f"{name} is not finite. Check the equations for a division by zero.", "diverged")
-        errors = errors + _ROUNDING * size
-        absolute, by_time = max(absolute, float(errors.max())), np.maximum(by_time, errors / (size or 1))
+        errors, relative = _of_unknown(coarse, fine, name, points)
+        absolute, by_time = max(absolute, errors), np.maximum(by_time, relative)
+    for text in observed:
+        by_time = np.maximum(by_time, _of_formula(coarse, fine, text, points))
     if time is None:
         return Difference(absolute, float(by_time.max()), None)
     beyond = np.flatnonzero(by_time > tolerance)

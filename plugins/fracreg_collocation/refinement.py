@@ -6,6 +6,7 @@ meshes that share no edges, are there to prevent.
 """
 
 import math
+from collections.abc import Sequence
 
 from fracreg.api import Context, Problem, RunError
 from fracreg_collocation.comparison import difference
@@ -41,8 +42,15 @@ def _first(passes: Passes) -> tuple[CollocationSolution, int]:
     return passes.solve(1), 1
 
 
-def _refine(passes: Passes, tolerance: float) -> CollocationSolution:
-    problem = passes.problem
+def _around_flips(passes: Passes, tolerance: float) -> list[tuple[float, float]]:
+    """The time of a flip is itself known only to the tolerance, and the solution may jump there."""
+    if passes.problem.time is None:
+        return []
+    _, start, stop = passes.problem.axes[passes.problem.time]
+    return [(flip - tolerance * (stop - start), flip + tolerance * (stop - start)) for flip in passes.flips]
+
+
+def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> CollocationSolution:
     coarse, first = _first(passes)
     best, least, setbacks, failure = coarse, math.inf, 0, ""
     best.relative_estimate = best.error_estimate = math.inf
@@ -52,13 +60,7 @@ def _refine(passes: Passes, tolerance: float) -> CollocationSolution:
         except RunError as error:
             failure = f"A finer pass failed: {error}"
             continue
-        # The time of a flip is itself known only to the tolerance, and the solution may jump there.
-        margin = (
-            0.0
-            if problem.time is None
-            else tolerance * (problem.axes[problem.time].stop - problem.axes[problem.time].start)
-        )
-        found = difference(coarse, fine, tolerance, [(flip - margin, flip + margin) for flip in passes.flips])
+        found = difference(coarse, fine, tolerance, _around_flips(passes, tolerance), observed)
         passes.disagreement = found.relative
         fine.relative_estimate = relative = max(found.relative, passes.own_error)
         fine.error_estimate, fine.trusted_until = found.absolute * relative / (found.relative or 1), found.trusted_until
@@ -66,11 +68,8 @@ def _refine(passes: Passes, tolerance: float) -> CollocationSolution:
         if relative < least or relative > _HOPELESS < least:
             best, least = fine, relative
         coarse = fine
-        if (
-            least <= max(tolerance, passes.tolerance)
-            or setbacks == _SETBACKS
-            or (least > _HOPELESS and index + 1 >= _FAIR_TRIES)
-        ):
+        is_hopeless = least > _HOPELESS and index + 1 >= _FAIR_TRIES
+        if least <= max(tolerance, passes.tolerance) or setbacks == _SETBACKS or is_hopeless:
             break
     best.tolerance, best.advice = tolerance, failure or _advice(passes, best)
     return best
@@ -91,7 +90,7 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
         return "The problem is ill-conditioned or has no solution: rounding alone changes the answer by that much."
     return (
         "Finer meshes do not agree any better. The problem may be ill-conditioned or rough, so raise tolerance. Or an "
-        "unknown may be 0 but for rounding, and have no size to measure its error by: move it to [observe]."
+        "unknown may be 0 but for rounding, and have no size to measure its error by: leave it out."
     )
 
 
@@ -105,7 +104,7 @@ def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolut
             "with solver.chaotic each step is accurate, but nearby solutions may separate, so there is no estimate."
         )
     elif context.verify or (problem.space is not None and context.like is None):
-        return _refine(passes, tolerance)
+        return _refine(passes, tolerance, context.observed)
     else:
         solution, _ = _first(passes)
     solution.tolerance = tolerance

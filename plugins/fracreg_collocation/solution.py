@@ -7,12 +7,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fracreg.api import Array, PiecewiseSolution, Problem, RunError, Solution, evaluate
-from fracreg.numerics.legendre import vandermonde
+from fracreg.api import Array, PiecewiseSolution, Problem, RunError, Solution, Term, evaluate
+from fracreg.language.operators import Delayed
+from fracreg.model.piecewise import contract
 from fracreg.numerics.mesh import Mesh
+from fracreg_collocation.singular import singular_functions
 
 _JUST_AFTER = 1e-30
 """The share of a first element at which an unbounded unknown's sign is read."""
+_FORM = 3
+"""The columns of `forms` that every unknown has."""
 _DECADES = 10.0 ** -np.arange(1, 13)
 """The shares of a first element at which it is judged."""
 _ROUNDED_START = 1e-7
@@ -40,12 +44,18 @@ Zoom = Callable[[Problem, Strip, int, float], Solution]
 """Solves a problem again for some depth of a strip, to a tolerance."""
 
 
+def _warned(complaint: str) -> float:
+    warnings.warn(f"{complaint} Those values are NaN.", RuntimeWarning, stacklevel=6)
+    return np.nan
+
+
 class CollocationSolution(PiecewiseSolution):
     """A Legendre series on each element, apart from those that start at a singular point in time.
 
     On those, an unknown is a Taylor polynomial plus s^exponent times a series in s^stretch, with s from 0 to 1.
-    So along time the coefficients are the series' and then the polynomial's, and `forms` has each element's exponent
-    and stretch. Values in a strip are solved for when they are first asked for.
+    So along time the coefficients are the series' and then the polynomial's, and `forms` has each element's exponent,
+    stretch and count of Taylor terms, and then each component's exponent if those of a vector differ.
+    Values in a strip are solved for when they are first asked for.
     """
 
     def __init__(
@@ -83,22 +93,78 @@ class CollocationSolution(PiecewiseSolution):
             solution.strips.append(Strip(int(axis), point, reach, finer))
         return solution
 
-    def functions(self, unknown: str, axis: int, points: Array) -> tuple[Array, Array]:
+    def functions(self, unknown: str, axis: int, points: Array, derivative: int = 0) -> tuple[Array, Array]:
         """Along time, the series' polynomials and then the Taylor polynomial's powers."""
         if axis != self.problem.time:
-            return super().functions(unknown, axis, points - self.origin if self.origin else points)
+            return super().functions(unknown, axis, points - self.origin if self.origin else points, derivative)
+        return self._in_time(unknown, axis, points, derivative, self.forms[unknown][:, 0])
+
+    def _in_time(
+        self, unknown: str, axis: int, points: Array, derivative: int, exponents: Array
+    ) -> tuple[Array, Array]:
         element, share = self.locate(axis, points)
-        exponent, stretch, _ = self.forms[unknown][element].T
         width, terms = self.coefficients[unknown].shape[2 * axis + 1], int(self.forms[unknown][0, 2])
-        table = np.empty((len(points), width))
-        with np.errstate(divide="ignore"):
-            table[:, : width - terms] = vandermonde(2 * share**stretch - 1, width - terms) * (share**exponent)[:, None]
-        table[:, width - terms :] = share[:, None] ** np.arange(terms)
+        table = singular_functions(share, exponents[element], self.forms[unknown][element, 1], width, terms, derivative)
+        if derivative:
+            table /= self.lengths(axis, element)[:, None] ** derivative
         return element, table
+
+    def series_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
+        """The components of a vector may differ in their exponents."""
+        if unknown not in self.forms or self.forms[unknown].shape[1] == _FORM:
+            return super().series_on_grid(unknown, orders, points)
+        distinct, groups = np.unique(self.forms[unknown][:, _FORM:], axis=1, return_inverse=True)
+        values = np.empty((len(groups), len(points[0])))
+        for group, exponents in enumerate(distinct.T):
+            element, table = self._in_time(unknown, 0, points[0], orders[0], exponents)
+            values[groups == group] = contract(self.coefficients[unknown][..., groups == group], element, table)
+        return values
 
     def unresolved(self, unknown: str, points: Sequence[Array]) -> Array:
         """On a tensor grid, as its own elements have it, whatever the strips and the initial values."""
         return super().on_grid(unknown, points)
+
+    def _outline(self) -> Self:
+        """The same with no strips."""
+        outline = copy.copy(self)
+        outline.strips = []
+        return outline
+
+    def term_on_grid(self, term: Term, points: Sequence[Array]) -> Array:
+        """Inside a strip it is that of the finer solution. Elsewhere the strip adds too little to matter."""
+        values = PiecewiseSolution.term_on_grid(self._outline(), term, points)
+        for axis, along in enumerate(points):
+            operator = term.operators[axis]
+            if operator.removes_coordinate or isinstance(operator, Delayed):
+                continue
+            for chosen, source in self._exceptions(axis, along):
+                part = [each[chosen] if index == axis else each for index, each in enumerate(points)]
+                own: Any = (..., chosen, *(slice(None) for _ in points[axis + 1 :]))
+                if source is not None:
+                    values[own] = _warned(source) if isinstance(source, str) else source.term_on_grid(term, part)
+                elif self._hides_limit(term, axis):
+                    values[own] = np.nan
+        return values
+
+    def _hides_limit(self, term: Term, time: int) -> bool:
+        """Whether a derivative's limit at the start would have to be taken from inside a strip."""
+        operator, start = term.operators[time], self.problem.axes[time].start
+        is_given = (term.unknown, operator.local_order) in self.problem.initial
+        return operator.order.value > 0 and not is_given and any(strip[:2] == (time, start) for strip in self.strips)
+
+    def smooth_pieces(self, axis: int) -> Mesh | None:
+        """In time, only if it has no singular element."""
+        return None if axis == self.problem.time and len(self.singular_elements()) else self.quadrature(axis)
+
+    def quadrature(self, axis: int) -> Mesh:
+        """Its own mesh, without the elements that are shorter than the spacing of floats."""
+        mesh = super().quadrature(axis)
+        return Mesh(np.unique(mesh.edges + (0 if axis == self.problem.time else self.origin)), mesh.count)
+
+    def singular_points(self, axis: int) -> Array:
+        """Also where a switch in the unknowns flipped."""
+        own = self.edges[axis][self.singular_elements()] if axis == self.problem.time else []
+        return np.union1d(super().singular_points(axis), own)
 
     def _exceptions(self, axis: int, points: Array) -> list[tuple[Array, Solution | str | None]]:
         """The points of an axis whose values come from elsewhere: a finer solution, or with None the initial values."""
@@ -135,12 +201,16 @@ class CollocationSolution(PiecewiseSolution):
 
     def _from_elsewhere(self, source: Solution | str | None, unknown: str, points: Sequence[Array], grid: bool) -> Any:
         if isinstance(source, str):
-            warnings.warn(f"{source} Those values are NaN.", RuntimeWarning, stacklevel=5)
-            return np.nan
+            return _warned(source)
         if source is not None:
             return source.on_grid(unknown, points) if grid else source.values(unknown, points)
         coordinates = np.ix_(*points) if grid else points
         return evaluate(self.problem.initial[unknown, 0], dict(zip(self.problem.names, coordinates, strict=True)))
+
+    def _has_initial(self, unknown: str) -> bool:
+        """Whether an unknown's initial value can be evaluated. That of a loaded result may have called Python."""
+        value = self.problem.initial.get((unknown, 0))
+        return value is not None and not (value.is_opaque and self.problem.scope.callees.are_lost)
 
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
         """At scattered points."""
@@ -148,8 +218,8 @@ class CollocationSolution(PiecewiseSolution):
             values = super().values(unknown, points)
         for axis, along in enumerate(points):
             for chosen, source in self._exceptions(axis, along):
-                if source is not None or (unknown, 0) in self.problem.initial:
-                    values[chosen] = self._from_elsewhere(
+                if source is not None or self._has_initial(unknown):
+                    values[..., chosen] = self._from_elsewhere(
                         source, unknown, [each[chosen] for each in points], grid=False
                     )
         return self._with_infinite_start(unknown, points, values) if unknown in self.forms else values
@@ -163,7 +233,7 @@ class CollocationSolution(PiecewiseSolution):
         outside = np.isnan(values)
         for axis, along in enumerate(points):
             for chosen, source in self._exceptions(axis, along):
-                if source is not None or (unknown, 0) in self.problem.initial:
+                if source is not None or self._has_initial(unknown):
                     part = [each[chosen] if index == axis else each for index, each in enumerate(points)]
                     values[(slice(None),) * axis + (chosen,)] = self._from_elsewhere(source, unknown, part, grid=True)
         return np.where(outside, np.nan, values)
@@ -184,7 +254,7 @@ class CollocationSolution(PiecewiseSolution):
         just_after[time] = np.full(
             at_start.sum(), np.nextafter(self.edges[time][0], np.inf) + _JUST_AFTER * np.diff(self.edges[time][:2])
         )
-        values[at_start] = np.copysign(np.inf, super().values(unknown, just_after))
+        values[..., at_start] = np.copysign(np.inf, super().values(unknown, just_after))
         return values
 
     def doubt_at(self, points: Sequence[Array]) -> str:
@@ -210,7 +280,7 @@ class CollocationSolution(PiecewiseSolution):
         """The largest magnitude of an unknown's initial value, which a strip may hide."""
         value = self.problem.initial.get((unknown, 0))
         if value is None or self.problem.space is None:
-            return abs(value.value) if value else 0.0
+            return abs(value.value) if value and value.is_number else 0.0
         points = Mesh(self.edges[self.problem.space], 3).nodes + self.origin
         return float(np.nan_to_num(np.abs(evaluate(value, {self.problem.names[self.problem.space]: points}))).max())
 

@@ -53,7 +53,6 @@ def test_files_as_people_save_them(content):
         ("t,y,,\n0,5,0,7\n", "line 2 has more cells"),
         ("t,y,note,who\n0,5,0,7\n", "line 2 on may hold decimal commas"),
         ("t,y\n", "no measurements"),
-        ("t,y\n1,2".encode("utf-16"), "UTF-8"),
         (None, "cannot be read"),
     ],
 )

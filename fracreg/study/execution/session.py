@@ -66,6 +66,8 @@ class Session:
 
     def run(self, output: Path | None, retry: bool = False) -> xr.Dataset:
         """The dataset. With `retry`, runs that failed or timed out are done again."""
+        for account in self.study.files.accounts:
+            self.observer.note(account)
         with locked(output):
             with self.exits:
                 self.exits.callback(close_pool, self.token)

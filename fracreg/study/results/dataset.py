@@ -9,13 +9,16 @@ import numpy as np
 import xarray as xr
 
 from fracreg.arrays import Array
+from fracreg.study.inputs import stored_numbers
 from fracreg.study.results.plan import Plan, digest
-from fracreg.study.runs.records import Field, Record
+from fracreg.study.runs.records import Field, Record, field_of
 
 TEXTS = ("status", "message", "device_used", "layout")
 _ALWAYS = ("max_error", "mean_error", "rms_error", "error_estimate", "reference_error_estimate", "loss", "seconds")
 _MISSING = {"status": "missing", "message": "this run has not finished. Run the study again to complete it."}
 _PADDED = ("iteration", "weight", "measurement")
+INPUT = "input."
+"""Begins the name of a variable that holds a table or an array, which no unknown can be called."""
 _HISTORY_VALUES = 20_000_000
 
 
@@ -74,6 +77,14 @@ def _place_correlation(record: Record, own: Sequence[str], every: Sequence[str])
     return record | {"fit_correlation": Field(dims, wide)}
 
 
+def _blank(plan: Plan, name: str) -> Field | str | float:
+    """A variable that no run has given."""
+    if name not in plan.unknowns:
+        return "" if name in TEXTS else np.nan
+    size, shape = plan.sizes.get(name), [len(points) for points in plan.grid.values()]
+    return field_of(name, tuple(plan.grid), np.full([size, *shape] if size else shape, np.nan))
+
+
 def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
     """The dataset of a study. Runs with no record are `missing`."""
     keys, dims, shape = plan.keys, tuple(plan.axes), tuple(map(len, plan.axes.values()))
@@ -93,11 +104,10 @@ def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
         for name in plan.unknowns
     }
     shared |= {name: _varying(plan.data_keys, shape) for name in columns if name.partition("_")[0] == "measured"}
-    blank = Field(tuple(plan.grid), np.full([len(points) for points in plan.grid.values()], np.nan))
     numbers = [*_ALWAYS, *(f"fit_{name}{suffix}" for name in plan.parameters for suffix in ("", "_stderr"))]
     variables: dict[str, Any] = {}
     for name in dict.fromkeys([*plan.unknowns, *TEXTS, *numbers, *sorted(columns.keys() - {"grid"})]):
-        column = columns.get(name) or {0: blank if name in plan.unknowns else "" if name in TEXTS else np.nan}
+        column = columns.get(name) or {0: _blank(plan, name)}
         if isinstance(first := next(iter(column.values())), Field):
             along = shared.get(name, everywhere)
             variables[name] = (
@@ -111,7 +121,11 @@ def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
     variables["settings"] = dims[:-1], np.array(plan.settings, dtype=object).reshape(shape[:-1])
     variables["run_key"] = dims, np.array(keys, dtype=object).reshape(shape)
     names = dict.fromkeys(["parameter", "other_parameter"], plan.parameters) if "fit_correlation" in variables else {}
-    return xr.Dataset(variables, {**plan.axes, **plan.grid, **names}, plan.attributes)
+    variables |= {f"{INPUT}{key}": (f"{INPUT}{key}.entry", stored_numbers(text)) for key, text in plan.inputs.items()}
+    dataset = xr.Dataset(variables, {**plan.axes, **plan.grid, **names}, plan.attributes)
+    return dataset.assign_coords(
+        {dim: range(dataset.sizes[dim]) for dim in (f"{name}_component" for name in plan.sizes)}
+    )
 
 
 def finished_keys(dataset: xr.Dataset) -> set[str]:
@@ -123,7 +137,9 @@ def _unpad(dims: tuple[str, ...], values: Array) -> Field | None:
     present = ~np.isnan(values)
     if not present.any():
         return None
-    return Field(dims, values[: np.flatnonzero(present)[-1] + 1] if dims[0] in _PADDED else values)
+    if dims[0] in _PADDED or dims[0].endswith("_component"):
+        return Field(dims, values[: np.nonzero(present)[0][-1] + 1])
+    return Field(dims, values)
 
 
 def records_of(dataset: xr.Dataset, wanted: Collection[str]) -> dict[str, Record]:
@@ -136,10 +152,14 @@ def records_of(dataset: xr.Dataset, wanted: Collection[str]) -> dict[str, Record
     }
     grid = digest({name: dataset[name].to_numpy().tolist() for name in grid_dims(dataset)})
     records: dict[str, Record] = {key: {"grid": grid} for key in places}
-    for name, variable in dataset.data_vars.items() if places else ():
+    if not places:
+        return records
+    for name, variable in dataset.data_vars.items():
+        if name == "run_key" or str(name).startswith(INPUT):
+            continue
         axes, values = [dims.index(str(dim)) for dim in variable.dims if dim in dims], variable.to_numpy()
         inner = tuple(map(str, variable.dims[len(axes) :]))
-        for key, place in places.items() if name != "run_key" else ():
+        for key, place in places.items():
             value = values[tuple(place[axis] for axis in axes)]
             if inner:
                 value = Field(inner, value) if name == "fit_correlation" else _unpad(inner, value)

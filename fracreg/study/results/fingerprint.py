@@ -2,6 +2,8 @@
 
 import hashlib
 import inspect
+import pickle
+import secrets
 from dataclasses import fields, is_dataclass
 from functools import cache, cached_property
 from importlib import import_module
@@ -65,7 +67,26 @@ def _describe(value: Any, seen: set[int], depth: int = 0) -> str:
     if depth > _DEEPEST or (callable(value) and id(value) in seen):
         return ""
     seen.add(id(value) if callable(value) else 0)
-    return f"({','.join(_describe(each, seen, depth + 1) for each in _parts(value, depth) or ())})"
+    parts = _parts(value, depth)
+    if parts is None and type(value).__module__.partition(".")[0] in ("scipy", "pandas", "xarray", "numpy"):
+        return _pickled(value)
+    return f"({','.join(_describe(each, seen, depth + 1) for each in parts or ())})"
+
+
+def _pickled(value: Any) -> str:
+    import cloudpickle
+
+    try:
+        return hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
+    except (TypeError, pickle.PicklingError):  # Nothing shows that it is unchanged, so no earlier run may be reused.
+        return secrets.token_hex()
+
+
+def function_digest(function: Any) -> str:
+    """The hash of a user's function: its code, and the data that it holds or refers to."""
+    code = getattr(function, "func", None) or (function if inspect.isroutine(function) else type(function))
+    described = _describe(getattr(code, "__func__", code), set())
+    return hashlib.sha256((described + _pickled(function)).encode()).hexdigest()[:24]
 
 
 def packages_of(component: Any) -> list[str]:

@@ -12,7 +12,8 @@ import xarray as xr
 from fracreg.components.building import build
 from fracreg.errors import RunError, StudyError, quote, suggest
 from fracreg.model.solution import Solution
-from fracreg.study.results.dataset import assemble, records_of, run_dims
+from fracreg.study.inputs import restored
+from fracreg.study.results.dataset import INPUT, assemble, records_of, run_dims
 from fracreg.study.results.files import open_result
 from fracreg.study.results.journal import Journal
 from fracreg.study.runs.records import restore_solution
@@ -66,4 +67,8 @@ def load(source: str | os.PathLike[str] | xr.Dataset, /, **selection: Any) -> So
     (record,) = records_of(run, {run["run_key"].item()}).values()
     settings = json.loads(run["settings"].item())
     kind = "basis" if "basis" in settings else "solver"
-    return restore_solution(record, *(build(key, settings[key]) for key in ("equation", kind)))
+    calls = json.loads(record["layout"]).get("calls", {})
+    equation = restored(settings["equation"], lambda key: source[f"{INPUT}{key}"].to_numpy(), calls)
+    solution = restore_solution(record, build("equation", equation), build(kind, settings[kind]))
+    solution.observed = settings.get("observe", {})
+    return solution

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
 from fracreg.model.measurements import Measurements
 from fracreg.registry import OWN, WORDS, registry
+from fracreg.study.inputs import Archive
 from fracreg.study.results.fingerprint import fingerprint
 from fracreg.study.run import Run
 from fracreg.study.study import Study
@@ -46,6 +47,10 @@ class Plan:
     """Equal for cells that share their reference. Empty for a fit, whose reference is its own."""
     data_keys: list[str]
     attributes: dict[str, Any]
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Of those unknowns that are vectors."""
+    inputs: dict[str, str] = field(default_factory=dict)
+    """The numbers of the tables and the large arrays, as an `Archive` holds them."""
 
     @property
     def keys(self) -> list[str]:
@@ -72,19 +77,18 @@ def make_plan(study: Study) -> Plan:
     """A run's key covers its settings, its data, the range that judges it, and the code that it runs."""
     code, data_digests = {each: fingerprint(each) for each in code_of(study)}, {id(None): ""}
     keys, settings, references, data = [], [], [], []
+    archive = Archive()
     for _, run in study.cells:
-        table = run.settings()
+        settings.append(archive.dumps(run.settings()))
+        table = json.loads(settings[-1])
         if id(run.measurements) not in data_digests:
             data_digests[id(run.measurements)] = _data_digest(run.measurements or {})
         data.append(data_digests[id(run.measurements)])
         used = [code[each] for each in _code_of(run)]
-        settings.append(json.dumps(table, ensure_ascii=False))
-        keys.append(
-            digest([table | {"timeout": None}, data[-1], study.ranges, used, study.devices if run.trains else None])
-        )
-        references.append(
-            "" if run.fit else digest([table["equation"], table["reference"]]) if run.reference else "none"
-        )
+        devices = study.devices if run.trains else None
+        keys.append(digest([table | {"timeout": None}, data[-1], study.ranges, used, devices]))
+        shared = digest([table["equation"], table["reference"], table.get("observe")]) if run.reference else "none"
+        references.append("" if run.fit else shared)
     entries = [
         entry
         for entry in registry().entries
@@ -96,7 +100,7 @@ def make_plan(study: Study) -> Plan:
         "title": study.title,
         "unknowns": json.dumps(list(study.unknowns), ensure_ascii=False),
         "coordinates_order": json.dumps(list(study.grid), ensure_ascii=False),
-        "study": json.dumps(study.resolved, ensure_ascii=False),
+        "study": archive.dumps(study.resolved),
         "fracreg_version": version("fracreg"),
         "plugins": json.dumps(
             dict(sorted((f"{e.kind} {e.component.name}", f"{e.package} {e.version}".strip()) for e in entries))
@@ -106,4 +110,6 @@ def make_plan(study: Study) -> Plan:
     axes = {dimension.name: dimension.labels for dimension in study.dimensions} | {"seed": study.seeds}
     grid = {name: points.tolist() for name, points in study.grid.items()}
     parameters = list({name: None for _, run in study.cells for name in run.fit})
-    return Plan(axes, grid, list(study.unknowns), parameters, keys, settings, references, data, attributes)
+    sizes = {name: size for name, size in study.unknowns.items() if size}
+    unknowns = list(study.unknowns)
+    return Plan(axes, grid, unknowns, parameters, keys, settings, references, data, attributes, sizes, archive.numbers)

@@ -7,7 +7,7 @@ changes fastest, at the method's own nodes and between them, and just after ever
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -127,16 +127,20 @@ def _measure(solution: Solution, truth: Solution, grids: Grids) -> float:
         np.append(own, _telling_points(solution, truth, axis, grids.output.get(name, own[:0]), ends))
         for axis, (name, own, ends) in enumerate(zip(problem.names, even, ranges, strict=True))
     ]
-    on_even = tuple(slice(len(each)) for each in even)
+    on_even: Any = (..., *(slice(len(each)) for each in even))
     whole = _even_grid(problem, solution.output.ranges(problem.axes))
     largest, relative, even_errors = 0.0, 0.0, []
-    for name in problem.outputs:
-        true = truth.on_grid(name, points)
+    for text in (*problem.outputs, *solution.observed.values()):
+        true = truth.tabulate(text, points)
         known = np.isfinite(true)
-        errors = np.where(known, np.abs(solution.on_grid(name, points) - true), 0)
+        errors = np.where(known, np.abs(solution.tabulate(text, points) - true), 0)
+        if text not in problem.outputs:  # A derivative may be singular where the unknowns are not, so few points count.
+            inner: Any = (..., *(slice(1, len(each)) for each in even))
+            relative = float(np.max([relative, errors[inner].max(initial=0) / (_largest(true[inner]) or 1)]))
+            continue
         # Next to a point where it is infinite, a solution's own size there is what counts.
         size = _largest(true[on_even] if np.isinf(true).any() else true)
-        size = max(size, _largest(truth.on_grid(name, whole))) if grids.ranges else size
+        size = max(size, _largest(truth.on_grid(text, whole))) if grids.ranges else size
         largest = float(np.max([largest, errors.max()]))
         relative = float(np.max([relative, (errors / np.fmax(np.abs(true), size or 1)).max()]))
         even_errors.append(errors[on_even][known[on_even]])

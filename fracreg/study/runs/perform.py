@@ -11,6 +11,7 @@ import numpy as np
 from fracreg.components.building import default_solver
 from fracreg.components.contracts import Context, Solver
 from fracreg.errors import RunError, StudyError
+from fracreg.language.inputs import own_errors, raise_own_error
 from fracreg.learning.settings import Training
 from fracreg.model.measurements import Measurements
 from fracreg.model.problem import Problem
@@ -66,6 +67,7 @@ def solve_run(
     """The outcome for each seed. Only a stack of trained seeds may have more than one."""
     tolerance = run.tolerance if np.isfinite(run.tolerance) else Context.tolerance
     context = replace(context, tolerance=tolerance, seed=seeds[0], dtype=run.general.dtype)
+    context = replace(context, observed=tuple(run.observed.values()))
     try:
         if run.fit:
             return [_fit(run, context)]
@@ -83,7 +85,7 @@ def solve_run(
 def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids) -> Reference | None:
     """Give a solution its status. Returns the reference, which is solved here if none came."""
     solution, estimate, unaudited = outcome
-    solution.output = run.equation.output()
+    solution.output, solution.observed = run.equation.output(), run.observed
     if reference is None and run.reference is not None:
         reference = solve_reference(solution.problem, run.reference)
     solution.status, solution.message = judge(solution, reference, run.tolerance, grids)
@@ -104,7 +106,7 @@ def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids
 
 def _fit_variables(run: Run, measurements: Measurements, outcome: Outcome, grids: Grids) -> Record:
     series, along = measurements.values(), ("measurement",)
-    names = outcome.solution.problem.outputs
+    names = [*outcome.solution.problem.outputs, *run.observed]
     fitted = np.concatenate([outcome.solution[name](*each.points) for name, each in measurements.items()])
     columns = {
         "measured": [each.values for each in series],
@@ -147,13 +149,16 @@ def perform(
         except Exception as error:
             warnings.warn(f"{method.name} cannot restore a saved run, so it is done again: {error!r}", stacklevel=1)
         else:
+            solution.observed = run.observed
             reference = reference or (run.reference and solve_reference(solution.problem, run.reference))
             return [job.earlier | record_solution(solution, method, reference, grids)]
     start = time.perf_counter()
-    outcomes = solve_run(run, job.seeds, Context(device=device, progress=progress))
+    with own_errors(run.equation.parameters.values()):
+        outcomes = solve_run(run, job.seeds, Context(device=device, progress=progress))
     shared, records = {"seconds": (time.perf_counter() - start) / len(outcomes), "device_used": device}, []
     for outcome in outcomes:
         if isinstance(outcome, RunError):
+            raise_own_error(run.equation.parameters.values(), outcome)
             records.append(shared | {"status": outcome.status, "message": str(outcome)})
             continue
         reference = settle(run, outcome, reference, grids)

@@ -30,6 +30,11 @@ Record = dict[str, Any]
 """Text, numbers and fields, by the name of their variable."""
 
 
+def field_of(name: str, coordinates: tuple[str, ...], values: Array) -> Field:
+    """The values of an unknown or a formula on the grid. A vector has a dimension of its own."""
+    return Field((f"{name}_component", *coordinates) if values.ndim > len(coordinates) else coordinates, values)
+
+
 def unpack(values: Array, shapes: Mapping[str, Sequence[int]]) -> dict[str, Array]:
     """Arrays of some shapes, from their values one after another."""
     arrays, first = {}, 0
@@ -43,7 +48,8 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
     """The variables of a run that has a solution."""
     problem, state = solution.problem, solution.state()
     dims, points = tuple(grids.output), list(grids.output.values())
-    record: Record = {name: Field(dims, solution.on_grid(name, points)) for name in problem.outputs}
+    saved = [*problem.scope.declared, *solution.observed]
+    record: Record = {name: field_of(name, dims, solution.tabulate(name, points)) for name in saved}
     record |= {name: float(value) for name, value in solution.scalars.items()}
     record |= {f"fit_{name}": value for name, value in solution.parameters.items()}
     if solution.error_estimate is not None:
@@ -53,7 +59,8 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
     if solution.trusted_until is not None:
         record["trusted_until"] = solution.trusted_until
     if reference is not None and (truth := reference.of(problem)):
-        record |= {f"{name}_reference": Field(dims, truth.on_grid(name, points)) for name in problem.outputs}
+        texts = {name: solution.observed.get(name, name) for name in saved}
+        record |= {f"{name}_reference": field_of(name, dims, truth.tabulate(texts[name], points)) for name in saved}
         if truth.error_estimate is not None:
             record["reference_error_estimate"] = truth.error_estimate
     for name, unknown in solution.output.integrals.items():
@@ -70,13 +77,16 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
     if state:
         record["weights"] = Field(("weight",), np.concatenate([values.ravel() for values in state.values()]))
     shapes = {name: values.shape for name, values in state.items()}
-    layout = {
+    layout: dict[str, Any] = {
         "version": method.layout_version,
         "shapes": shapes,
         "resolved": solution.resolved,
         "parameters": solution.parameters,
+        "relative_estimate": solution.relative_estimate,
     }
-    return record | {"layout": json.dumps(layout | {"relative_estimate": solution.relative_estimate})}
+    if functions := problem.scope.callees.functions:
+        layout["calls"] = {name: calls.remembered for name, calls in functions.items()}
+    return record | {"layout": json.dumps(layout)}
 
 
 def restore_solution(record: Mapping[str, Any], equation: Equation, method: Basis | Solver) -> Solution:

@@ -4,6 +4,7 @@ import numpy as np
 
 from fracreg.components.contracts import Context
 from fracreg.errors import RunError, StudyError
+from fracreg.language.inputs import own_errors
 from fracreg.model.solution import Solution
 from fracreg.study.devices import allowed_devices, local_gpus
 from fracreg.study.runs.judge import Grids
@@ -26,12 +27,12 @@ def solve(study: Source) -> Solution:
         )
     run = checked.cells[0].run
     context = Context(device=allowed_devices(run, checked.devices, local_gpus)[0])
-    with one_thread(run.trains), np.errstate(all="ignore"):
+    with one_thread(run.trains), np.errstate(all="ignore"), own_errors(run.equation.parameters.values()):
         (outcome,) = solve_run(run, checked.seeds, context, checked.problem)
         if isinstance(outcome, RunError):
             raise outcome
         settle(run, outcome, None, Grids(checked.asked, checked.ranges))
-    solution = outcome.solution
-    if solution.status not in ACCEPTED:
-        raise RunError(f"{solution.status}: {solution.message}", solution.status)
+        solution = outcome.solution
+        if solution.status not in ACCEPTED:
+            raise RunError(f"{solution.status}: {solution.message}", solution.status)
     return solution

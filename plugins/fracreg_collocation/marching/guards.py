@@ -1,14 +1,16 @@
 """The tests that a step must pass besides that of its error, which says nothing of what the nodes cannot see.
 
-No feature of a formula may hide between the nodes, no growing mode may be too fast for the step, and the mesh in space
-must be fine enough. Two passes would miss the first two alike, and so agree on a wrong answer.
+No feature of a formula may hide between the nodes, no constraint may change its branch, no growing mode may be too fast
+for the step, and the mesh in space must be fine enough. Two passes would miss all but the last alike, and so agree on a
+wrong answer.
 """
 
 import math
 
 import numpy as np
 
-from fracreg.api import RunError
+from fracreg.api import Expr, Problem, RunError, evaluate
+from fracreg_collocation.marching.branches import Branches, determinant_of
 from fracreg_collocation.marching.control import Accuracy
 from fracreg_collocation.marching.growth import longest_step
 from fracreg_collocation.marching.lengths import StepSizes
@@ -20,33 +22,60 @@ _LEAST_CUT, _MOST_CUT = 1e-3, 0.9
 _MOST_PIECES = 2
 _JUMP_ALLOWED = 0.02
 """Of its natural size, in a derivative that a rising order will need to be continuous."""
+_MOST_FORCED_STEPS = 2000
+"""A periodic term that would force more is left to the control of the error."""
+
+
+def _phases(problem: Problem, time: int) -> list[tuple[Expr, float]]:
+    """The argument and the period of each periodic function of time, if the equations are such as can resonate."""
+    if sum(problem.analysis.order(name, time) for name in problem.unknowns) < 2:
+        return []
+    periodic = [node for node in problem.analysis.nodes if node.function and node.content.period and not node.has_terms]
+    return list(
+        dict.fromkeys((each.args[0], each.content.period) for each in periodic if each.names == {problem.names[time]})
+    )
 
 
 class Guards:
     """For one pass that ends at `stop`. What they notice goes into `log`."""
 
-    def __init__(self, accuracy: Accuracy, sizes: StepSizes, stop: float, log: Log) -> None:
+    def __init__(self, problem: Problem, accuracy: Accuracy, sizes: StepSizes, stop: float, log: Log) -> None:
         self.accuracy, self.sizes, self.stop, self.log = accuracy, sizes, stop, log
         self.reach = longest_step(accuracy.nodes, accuracy.tolerance)
+        assert problem.time is not None
+        self.time, self.sampled = problem.names[problem.time], problem.analysis.sampled[problem.time].edges
+        self.determinant, self.branches = determinant_of(problem), Branches()
+        self.phases = _phases(problem, problem.time)
 
     def against_features(self, attempt: Attempt) -> float | System | None:
         """If a formula has a feature between the nodes: a length that ends there, or a finer mesh in space."""
-        if shorter := self._against_sampled(attempt):
+        if shorter := self._against_sampled(attempt) or self._against_resonance(attempt):
             return shorter
-        found = attempt.step.equations.hidden_feature()
+        equations = attempt.step.equations
+        found = equations.hidden_feature()
+        if found is None and self.determinant is not None:
+            nodes = attempt.step.rules[0].shape.nodes
+            found = self.branches.share_before_change(equations.values_of(self.determinant), nodes)
         if found is None or isinstance(found, System):
             return found
         return attempt.length * min(max(found, _LEAST_CUT), _MOST_CUT)
 
     def _against_sampled(self, attempt: Attempt) -> float | None:
         """A Python function was sampled beforehand. An element may cover only a few of the pieces that it needed."""
-        problem, start = attempt.step.start.system.problem, attempt.step.element.start
-        assert problem.time is not None
-        edges = problem.analysis.sampled[problem.time].edges
+        edges, start = self.sampled, attempt.step.element.start
         if not len(edges):
             return None
         first, last = edges.searchsorted([start, start + attempt.length], "right")
         return _MOST_CUT * (edges[first + _MOST_PIECES] - start) if last - first > _MOST_PIECES else None
+
+    def _against_resonance(self, attempt: Attempt) -> float | None:
+        """A periodic term that is too small to be seen may still drive a mode, so steps follow it."""
+        for phase, period in self.phases:
+            turned = 2 * math.pi / period * np.ptp(evaluate(phase, {self.time: attempt.step.element.times}))
+            longest = attempt.length * self.reach / turned if turned > self.reach else math.inf
+            if self.sizes.span / _MOST_FORCED_STEPS < longest < attempt.length:
+                return self.sizes.on_ladder(longest)
+        return None
 
     def against_growth(self, leg: Leg, attempt: Attempt) -> float | None:
         """If a growing mode is too fast for the step: a length that follows it."""

@@ -65,7 +65,7 @@ class March:
         self.log = Log()
         self.control = ErrorControl(accuracy, stop - self.start)
         self.sizes = StepSizes(accuracy, stop - self.start)
-        self.guards = Guards(accuracy, self.sizes, stop, self.log)
+        self.guards = Guards(system.problem, accuracy, self.sizes, stop, self.log)
         self._precision = precision_for(accuracy.tolerance)
         self._random = np.random.default_rng(accuracy.nodes) if accuracy.nudges else None
         self._attempts_left, self._milestone = _PATIENCE, self.start

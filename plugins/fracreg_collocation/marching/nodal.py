@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fracreg.api import Array, Problem
+from fracreg.api import Array, Expr, Problem
 from fracreg.language.features import Audit, Side
+from fracreg.language.program import program_of
 from fracreg.model.checks import require_real
 from fracreg.numerics import legendre
 from fracreg.numerics.newton import Newton, Root, Solve, finite
@@ -137,6 +138,16 @@ class NodalEquations(Equations):
     def switches(self) -> Array:
         """At the nodes."""
         return self.watched[self.system.radicand_rows :]
+
+    def values_of(self, formula: Expr) -> Array:
+        """At the nodes."""
+        program = program_of(formula, tuple(self.system.problem.analysis.all_terms))
+        (values,) = program(program.bind({self.system.clock.name: self.element.times}), self.leaves(self.terms))
+        return np.broadcast_to(values, (formula.size or 1, len(self.element.times))).T
+
+    def leaves(self, terms: Array) -> Sequence[Array] | Array:
+        """The terms as a program takes them."""
+        return terms
 
     def first_hidden(self, audit: Audit, terms: Sequence[Array], cells: int = 1) -> float | None:
         """The share of the element before the first feature that an audit finds, in any of some components."""

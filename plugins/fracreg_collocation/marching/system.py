@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fracreg.api import Array, Problem
+from fracreg.api import Array, Expr, Problem
 from fracreg.language.operators import Operator
 from fracreg.language.survey import highest_value
 
@@ -93,6 +93,10 @@ class Equations(ABC):
     def assume(self, guess: Sequence[Array]) -> Sequence[Array] | None:
         """Take a guess for the solution, if there are switches to carry across."""
         return None
+
+    @abstractmethod
+    def values_of(self, formula: Expr) -> Array:
+        """A formula in the terms, with a row for each node and a column for each component or point in space."""
 
     def switches(self) -> Array:
         """The switches in the unknowns at whose zeros the march must stop, with a column for each node."""

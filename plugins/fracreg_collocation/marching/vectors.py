@@ -168,7 +168,8 @@ class VectorEquations(NodalEquations):
         clock = self.system.clock
         return program.bind(clock.coordinates(self.element), anchors=clock.anchors(self.element))
 
-    def _leaves(self, terms: Array) -> list[Array]:
+    def leaves(self, terms: Array) -> list[Array]:
+        """Each term's rows."""
         pairs = zip(self.system.terms, self.system.term_rows, strict=True)
         return [terms[rows] if term.size else terms[rows.start] for term, rows in pairs]
 
@@ -182,7 +183,7 @@ class VectorEquations(NodalEquations):
         self.terms = self.known.copy()
         for block, slot, rows in system.places:
             self.terms[rows] += point[system.columns[block]] @ self.element.matrices[block][slot].T
-        outputs = system.program(self.bound, self._leaves(self.terms))
+        outputs = system.program(self.bound, self.leaves(self.terms))
         extras = outputs[len(system.heights) :]
         self.watched = self._stacked(extras, [each.size or 1 for each in system.watched])
         self.couplings = extras[len(system.watched) :]
@@ -190,14 +191,14 @@ class VectorEquations(NodalEquations):
 
     def residual_of(self, terms: Array) -> Array:
         """At some terms."""
-        return self._stacked(self.system.program(self.bound, self._leaves(terms)), self.system.heights)
+        return self._stacked(self.system.program(self.bound, self.leaves(terms)), self.system.heights)
 
     @cached_property
     def _bound_slopes(self) -> list[Any]:
         return self._bind(self.system.jacobians.program)
 
     def _rows(self, node: int | None, coupled: bool = True) -> list[Row]:
-        leaves = [*self._leaves(self.terms), *self.couplings]
+        leaves = [*self.leaves(self.terms), *self.couplings]
         return self.system.jacobians.rows(self._bound_slopes, leaves, node, coupled)
 
     def _moving_terms(self, hold_unknowns: bool) -> list[int]:
@@ -259,7 +260,7 @@ class VectorEquations(NodalEquations):
         """The share of the element before the first, in any component."""
         shares = []
         for size, audit, program in self.system.audits:
-            leaves = program(self._bind(program), self._leaves(self.terms))
+            leaves = program(self._bind(program), self.leaves(self.terms))
             shares.append(
                 self.first_hidden(audit, [np.broadcast_to(each, (size, self.count)) for each in leaves], size)
             )

@@ -7,7 +7,6 @@ Cost: a few banded factorisations and some ten residuals for each step.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,22 +14,24 @@ from typing import Any
 
 import numpy as np
 
-from fracreg.api import Array, Expr, Laplacian, RunError, evaluate
+from fracreg.api import Array, Expr, RunError, evaluate
 from fracreg.language.features import Side
 from fracreg.language.operators import Operator
+from fracreg.language.program import program_of
+from fracreg.language.tree import terms_of
 from fracreg.model.checks import require_real
 from fracreg.numerics import legendre
 from fracreg.numerics.factors import Pencil, ReducedPencil
-from fracreg.numerics.newton import Newton, Solve, finite
+from fracreg.numerics.newton import Newton, Solve
 from fracreg_collocation.marching import pencil
 from fracreg_collocation.marching.formulas import Clock
-from fracreg_collocation.marching.growth import Symbol, fastest_growing
 from fracreg_collocation.marching.ordinary import blocks_of
 from fracreg_collocation.marching.system import NOTHING, Element, Equations, Growth, System
 from fracreg_collocation.space.layout import Layout
 from fracreg_collocation.space.roles import capacity_of
 from fracreg_collocation.space.roughness import Roughness
 from fracreg_collocation.space.rows import Formulation
+from fracreg_collocation.space.waves import frozen_growth
 
 TIME_STRIP = 1e-4
 """The share of a segment, at its start, that is left for a finer solution. Where the initial values disagree with the
@@ -45,10 +46,6 @@ _NEGATIVE = 10
 """Times the tolerance and its largest value, by which a diffusivity or the base of a root may be negative."""
 _BELOW_TOLERANCE = 1e-3
 """The share of the tolerance that Newton's method may leave in an unknown that has only just become other than 0."""
-_WAVENUMBERS = 8
-_GROWTH_POINTS = 48
-_MOST_GROWTH_STEPS = 2000
-"""Frozen coefficients overstate growth where drift or diffusion carries a mode away, so they may force only so many."""
 
 
 class TooFine(Exception):
@@ -190,29 +187,6 @@ class LinesSystem(System):
             )
         return np.asarray((self._transfers[block, source] @ values.T).T)
 
-    @cached_property
-    def wavenumbers(self) -> Array:
-        """Where to seek growing modes: the lowest that the walls allow, and for a system or a high order, more."""
-        problem, space, layout = self.problem, self.formulation.space, self.layout
-        walls = sum(
-            all(term.operators[space].local_order == 0 for term in each.factors)
-            for each in problem.conditions_on(space)
-        )
-        lowest = math.pi / 2 * min(walls // len(problem.unknowns), 2) / layout.width if layout.axis.bounded else 0.0
-        if len(problem.unknowns) == 1 and problem.analysis.level(problem.unknowns[0], space) <= 2:
-            return np.array([lowest])
-        return np.append(
-            lowest, np.geomspace(math.pi / layout.width, layout.count / np.median(layout.lengths), _WAVENUMBERS)
-        )
-
-    def symbol_in_space(self, operator: Operator) -> Array:
-        """What an operator does to a wave of each of those wavenumbers. One that only carries the wave counts as 0."""
-        if isinstance(operator, Laplacian):
-            return np.asarray(self.wavenumbers**operator.order.value)
-        if operator.local_order is None or operator.local_order % 2 or operator.at is not None:
-            return 0 * self.wavenumbers
-        return np.asarray((-(self.wavenumbers**2)) ** (operator.local_order // 2))
-
 
 class LinesEquations(Equations):
     """Free values, and residuals, have a row for each node in time."""
@@ -287,6 +261,14 @@ class LinesEquations(Equations):
         values = np.array([np.broadcast_to(each, shape) for each in self.evaluation.positives])
         return np.concatenate([values.min(axis=2), values.max(axis=2)])
 
+    def values_of(self, formula: Expr) -> Array:
+        """At the points in space."""
+        system, terms = self.system, terms_of([formula])
+        program, points = program_of(formula, tuple(terms)), system.discretisation.points
+        bound = program.bind({system.clock.name: self.element.times[:, None], system.layout.axis.name: points})
+        (values,) = program(bound, [self.evaluation.terms[system.formulation.terms.index(each)] for each in terms])
+        return np.broadcast_to(values, (len(self.element.times), len(points)))
+
     def hidden_feature(self) -> float | System | None:
         """Each element in space makes a cell with this one in time. The coarser way to the feature is refined."""
         system, element, formulation = self.system, self.element, self.system.formulation
@@ -311,18 +293,7 @@ class LinesEquations(Equations):
 
     def growth(self, orders: Mapping[Operator, float], horizon: float) -> Growth:
         """With the coefficients frozen at the element's end, at each point in space and for each wavenumber."""
-        system, formulation = self.system, self.system.formulation
-        count = len(system.discretisation.points)
-        chosen = slice(None) if len(system.blocks) == 1 else slice(None, None, count // _GROWTH_POINTS + 1)
-        entries, columns = [], []
-        for (row, term), slope in zip(formulation.program.entries, self.evaluation.slopes, strict=True):
-            if row < len(system.blocks) and term < len(formulation.terms):
-                at_end = np.broadcast_to(slope[-1] if np.ndim(slope) == 2 else slope, count)[chosen]
-                columns.append(np.outer(system.symbol_in_space(self.rows.operators[term]), at_end).ravel())
-                entries.append((row, system.term_keys[term][0], orders[system.time_operators[term]]))
-        modes = Symbol(*zip(*entries, strict=True)).modes(finite(np.column_stack(columns)))
-        speed = min(fastest_growing(modes, horizon), _MOST_GROWTH_STEPS / horizon)
-        return Growth(speed, min(float(modes.real.max()), speed))
+        return frozen_growth(self.system, self.evaluation.slopes, orders, horizon)
 
     def _roughness(self, values: Sequence[Array], allowed: Sequence[Array]) -> Roughness:
         system = self.system

@@ -1,0 +1,101 @@
+"""Formulas in the unknowns of a solution, such as y' or a flux."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.calculus import differentiate, expand
+from fracreg.language.landmarks import landmarks
+from fracreg.language.program import Program
+from fracreg.language.scope import Scope
+from fracreg.language.switches import breakpoints
+from fracreg.language.tree import Expr, Term, components, rewrite, terms_of, walk
+from fracreg.model.riemann_liouville import as_caputo
+from fracreg.model.solution import Solution
+from fracreg.numerics.mesh import Mesh
+
+_SCATTERED = 256
+"""Scattered points in several coordinates are taken so many at a time, on the grid that they span."""
+
+
+class Quantity:
+    """A formula, read for one problem. It serves for any solution of that."""
+
+    def __init__(self, scope: Scope, key: str, text: str) -> None:
+        self.scope = scope.for_observing()
+        self.formula = self.lowered(self.scope.formula(key, text, unknowns=True))
+        self.size = self.formula.size
+
+    def lowered(self, formula: Expr) -> Expr:
+        """With no Riemann-Liouville derivative."""
+        return rewrite(expand(formula), lambda node: as_caputo(self.scope, node))
+
+    def on_grid(self, solution: Solution, points: Sequence[Array], formula: Expr | None = None) -> Array:
+        """On the tensor product of points inside the domain. A vector's components come first."""
+        formula = formula or self.formula
+        parts, terms, shape = [part for (part,) in components(formula)], terms_of([formula]), tuple(map(len, points))
+        flat = [each.ravel() for each in np.meshgrid(*points, indexing="ij")]
+        with np.errstate(all="ignore"):
+            leaves = [
+                self._term(solution, term, points).reshape((term.size, -1) if term.size else -1) for term in terms
+            ]
+            program = Program(parts, terms)
+            outputs = program(program.bind(dict(zip(self.scope.coordinates, flat, strict=True))), leaves)
+        rows = [
+            np.broadcast_to(each, (part.size or 1, len(flat[0]))) for each, part in zip(outputs, parts, strict=True)
+        ]
+        return np.concatenate(rows, dtype=float).reshape((formula.size, *shape) if formula.size else shape)
+
+    def _term(self, solution: Solution, term: Term, points: Sequence[Array]) -> Array:
+        source = _Helper(self, solution, term.unknown) if term.unknown in self.scope.helpers else solution
+        return source.term_on_grid(term, points)
+
+    def at(self, solution: Solution, points: Sequence[Array]) -> Array:
+        """At scattered points inside the domain."""
+        if len(points) == 1:
+            return self.on_grid(solution, points)
+        distinct = [np.unique(each, return_inverse=True) for each in points]
+        if np.prod([len(values) for values, _ in distinct]) > max(_SCATTERED**2, 2 * len(points[0])):
+            firsts = range(0, len(points[0]), _SCATTERED)
+            batches = [self.at(solution, [each[first : first + _SCATTERED] for each in points]) for first in firsts]
+            return np.concatenate(batches, axis=-1)
+        values = self.on_grid(solution, [values for values, _ in distinct])
+        index: Any = (..., *(places for _, places in distinct))
+        return np.asarray(values[index])
+
+
+class _Helper(Solution):
+    """An expression under an operator, as if it were an unknown that had been solved for."""
+
+    def __init__(self, quantity: Quantity, solution: Solution, name: str) -> None:
+        super().__init__(solution.problem.without_initial_values())
+        self.owner, self.solution, self.helper = quantity, solution, quantity.scope.helpers[name]
+        self.meaning = quantity.lowered(self.helper.meaning)
+
+    def values(self, unknown: str, points: Sequence[Array]) -> Array:
+        return self.owner.on_grid(self.solution, points, self.meaning)
+
+    def state(self) -> dict[str, Array]:
+        return self.solution.state()
+
+    def derivative_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
+        formula, names = self.meaning, self.problem.names
+        for name, times in zip(names, orders, strict=True):
+            formula = differentiate(formula, name, names, times)
+        return self.owner.on_grid(self.solution, points, formula)
+
+    def starts_from_zero(self, unknown: str) -> bool:
+        return self.helper.from_zero
+
+    def _own_breakpoints(self, axis: int) -> Array:
+        return breakpoints(walk(self.meaning), [], self.problem.axes[axis])
+
+    def quadrature(self, axis: int) -> Mesh:
+        mesh = self.solution.quadrature(axis)
+        narrow = landmarks([self.meaning], self.problem.axes)[axis]
+        return Mesh(np.unique(np.concatenate([mesh.edges, self._own_breakpoints(axis), narrow])), mesh.count)
+
+    def singular_points(self, axis: int) -> Array:
+        return np.union1d(self.solution.singular_points(axis), self._own_breakpoints(axis))

@@ -1,0 +1,184 @@
+"""Any term of a solution, on a tensor grid, from the solution's own ordinary derivatives.
+
+Method: one axis at a time. For a memory operator, the derivative that it acts on is followed by a piecewise polynomial
+and convolved with the kernel. At the start of time, where a term may be singular, its limit is extrapolated.
+Cost: for a memory operator, the points times the logarithm of the solution's elements.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivative, Memory, Operator
+from fracreg.language.program import evaluate
+from fracreg.language.tree import Term
+from fracreg.numerics.approximation import Sampler, approximate, series_on
+from fracreg.numerics.convolution import Curve, convolve
+
+if TYPE_CHECKING:
+    from fracreg.model.solution import Solution
+
+_ROUNDED_JUMP = 1e-13
+"""A jump below this share of the values beside it is rounding."""
+_PROBES, _FURTHEST, _NEAREST, _NEAREST_IN_FLOATS = 20, 2.0**-7, 1e-60, 2**12
+"""A limit is taken from so many points, between these shares of the range."""
+_TELLING = 12
+"""The nearest of those, at which it must have settled or else grow steadily."""
+_SETTLED, _STEADY = 1e-9, 0.01
+
+
+def _replaced(points: Sequence[Array], axis: int, along: Array) -> list[Array]:
+    return [along if index == axis else each for index, each in enumerate(points)]
+
+
+class Terms:
+    """Arrays here have an axis for each coordinate, after one for the components if the unknown is a whole vector."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution, self.problem = solution, solution.problem
+
+    def on_grid(self, term: Term, points: Sequence[Array]) -> Array:
+        """At points inside the domain."""
+        time = self.problem.time
+        if time is None or term.operators[time].at is not None or isinstance(term.operators[time], Delayed):
+            return self._by_axis(term, points)
+        at_start = points[time] <= self.problem.axes[time].start
+        if not at_start.any():
+            return self._by_axis(term, points)
+        values = np.empty((*([term.size] if term.size else []), *map(len, points)))
+        by_time = np.moveaxis(values, time - len(points), -1)
+        by_time[..., at_start] = np.moveaxis(self._at_start(term, time, points), time - len(points), -1)
+        if not at_start.all():
+            later = self._by_axis(term, _replaced(points, time, points[time][~at_start]))
+            by_time[..., ~at_start] = np.moveaxis(later, time - len(points), -1)
+        return values
+
+    def _at_start(self, term: Term, time: int, points: Sequence[Array]) -> Array:
+        problem, operator = self.problem, term.operators[time]
+        _, start, stop = problem.axes[time]
+        points = _replaced(points, time, np.array([start]))
+        given = problem.initial.get((term.unknown, operator.local_order or 0))
+        if given is not None and not given.is_opaque and all(_is_local(each) for each in term.operators):
+            for axis, each in enumerate(term.operators):
+                given = given if axis == time else problem.scope.diff(given, axis, each.local_order or 0)
+            return evaluate(given, dict(zip(problem.names, np.ix_(*points), strict=True)))
+        if operator == IDENTITY or self.solution.smooth_pieces(time) is not None:
+            return self._by_axis(term, points)
+
+        nearest = max(_NEAREST * (stop - start), _NEAREST_IN_FLOATS * np.spacing(abs(start)))
+        first = np.floor(np.log2(_FURTHEST * (stop - start)))
+        offsets = 2 ** (first - max((first - np.log2(nearest)) // _PROBES, 1) * np.arange(_PROBES))
+        probes = self._by_axis(term, _replaced(points, time, start + offsets))
+        return np.expand_dims(_limit(np.moveaxis(probes, time - len(points), 0)), time - len(points))
+
+    def _by_axis(self, term: Term, points: Sequence[Array]) -> Array:
+        axis = next((index for index, each in enumerate(term.operators) if not _is_local(each)), None)
+        if axis is None:
+            orders = [each.local_order or 0 for each in term.operators]
+            return self.solution.derivative_on_grid(term.unknown, orders, points)
+        operator, place = term.operators[axis], axis - len(points)
+        if operator.at is not None:
+            once = self.on_grid(
+                term.along(axis, operator.taken_at(None)), _replaced(points, axis, np.array([operator.at]))
+            )
+            return np.repeat(once, len(points[axis]), place)
+        if isinstance(operator, Componentwise):
+            values = np.empty((term.size, len(points[0])))
+            for each in dict.fromkeys(operator.operators):
+                own = [other == each for other in operator.operators]
+                values[own] = self._by_axis(term.along(axis, each), points)[own]
+            return values
+        if isinstance(operator, Delayed):
+            return self._delayed(term, axis, operator, points)
+        for other, name in enumerate(self.problem.names):
+            if other != axis and name in operator.order.names and len(points[other]) > 1:
+                lines = [self._by_axis(term, _replaced(points, other, each)) for each in points[other][:, None]]
+                return np.concatenate(lines, other - len(points))
+
+        rows = self._nonlocal(term, axis, operator, points)
+        shape = [
+            *([term.size] if term.size else []),
+            *(len(each) for index, each in enumerate(points) if index != axis),
+        ]
+        return np.moveaxis(rows.reshape(-1, *shape), 0, place)
+
+    def _delayed(self, term: Term, axis: int, operator: Delayed, points: Sequence[Array]) -> Array:
+        name, start, stop = self.problem.axes[axis]
+        moved = evaluate(operator.argument, {name: points[axis]})
+        values = self.on_grid(term.along(axis, operator.inner), _replaced(points, axis, moved.clip(start, stop)))
+        np.moveaxis(values, axis - len(points), 0)[~self.solution.inside(axis, moved)] = np.nan
+        return values
+
+    def _sampler(self, term: Term, axis: int, level: int, points: Sequence[Array]) -> Sampler:
+        """A derivative along an axis, with a column for each component and each point of the other axes."""
+
+        def sample(along: Array) -> Array:
+            values = self.on_grid(term.along(axis, Derivative(level)), _replaced(points, axis, along))
+            return np.moveaxis(values, axis - len(points), 0).reshape(len(along), -1)
+
+        return sample
+
+    def _nonlocal(self, term: Term, axis: int, operator: Operator, points: Sequence[Array]) -> Array:
+        """With a row for each point along the axis."""
+        names, along = self.problem.names, points[axis]
+        where = {name: along if index == axis else points[index][:1] for index, name in enumerate(names)}
+        if not isinstance(operator, Memory):
+            mesh = self.solution.quadrature(axis)
+            ((level, matrix),) = operator.matrices(mesh, where, names[axis]).items()
+            rows = mesh.on_nodes(matrix) @ self._sampler(term, axis, level, points)(mesh.nodes)
+            return np.broadcast_to(rows, (len(along), rows.shape[1])).copy()
+
+        levels = np.broadcast_to(operator.levels(where).clip(0), along.shape)
+        parts = {}
+        for level in np.unique(levels).tolist():
+            chosen = np.flatnonzero(levels == level)
+            curve, kernel = self._curve(term, axis, level, points), operator.kernel(level, where).select(chosen)
+            parts[level] = convolve(curve, kernel, along[chosen])
+        return np.concatenate(list(parts.values()))[np.argsort(np.argsort(levels, kind="stable"), kind="stable")]
+
+    def _curve(self, term: Term, axis: int, level: int, points: Sequence[Array]) -> Curve:
+        solution, sample = self.solution, self._sampler(term, axis, level, points)
+        if (mesh := solution.smooth_pieces(axis)) is None:
+            edges, series = approximate(sample, solution.quadrature(axis).edges, solution.singular_points(axis))
+        elif level < mesh.count:
+            edges, series = mesh.edges, series_on(sample, mesh.edges[:-1], mesh.edges[1:], mesh.count - level)
+        else:
+            edges, series = (
+                mesh.edges,
+                np.zeros_like(series_on(self._sampler(term, axis, 0, points), mesh.edges[:-1], mesh.edges[1:], 1)),
+            )
+        if not level:
+            return Curve(edges, series, np.zeros_like(series[:, 0]))
+
+        # What the level below gains over a cell, beyond the integral of the series, is a jump or a singular start.
+        below = self._sampler(term, axis, level - 1, points)(edges)
+        if solution.starts_from_zero(term.unknown):
+            below[0] = 0
+        impulses = np.diff(below, axis=0) - np.diff(edges)[:, None] * series[:, 0]
+        impulses[np.abs(impulses) <= _ROUNDED_JUMP * (np.abs(below[1:]) + np.abs(below[:-1]))] = 0
+        return Curve(edges, series, impulses)
+
+
+def _is_local(operator: Operator) -> bool:
+    return operator.local_order is not None and operator.at is None
+
+
+def _limit(values: Array) -> Array:
+    """Of a sequence along the first axis whose distance from its limit falls geometrically, by Aitken's rule.
+
+    It is infinite if the sequence grows steadily, and NaN if it does neither.
+    """
+    steps = np.diff(values, axis=0)
+    shrinking = np.abs(steps[1:]) < np.abs(steps[:-1])
+    limits = (values[2:] - np.where(shrinking, steps[1:] ** 2 / np.diff(steps, axis=0), 0))[-_TELLING:]
+    changes = np.abs(np.diff(limits, axis=0))
+    best = np.take_along_axis(limits[1:], changes.argmin(axis=0)[None], axis=0)[0]
+    settled = changes.min(axis=0) <= _SETTLED * np.maximum(np.abs(best), np.abs(values[0]))
+    ratios = (steps[1:] / steps[:-1])[-_TELLING:]
+    grows = (ratios.min(axis=0) > 1 - _STEADY) & (np.ptp(ratios, axis=0) < _STEADY * ratios.min(axis=0))
+    grows &= np.abs(values[-1]) > 2 * np.abs(values[-_TELLING])
+    return np.where(grows, np.copysign(np.inf, values[-1]), np.where(settled, best, np.nan))

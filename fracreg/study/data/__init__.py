@@ -1,0 +1,1 @@
+"""Measurements and tables, from files as people save them, or from memory."""
