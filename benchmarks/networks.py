@@ -15,7 +15,7 @@ from scipy.linalg import toeplitz
 from scipy.special import gamma, roots_jacobi
 
 import fracreg
-from fracreg.api import centred_difference_weights
+from fracreg.numerics.laplacian import centred_difference_weights
 
 FFPL = {"name": "ffpl", "alpha": 1.75}
 

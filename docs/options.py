@@ -3,16 +3,17 @@
 from fracreg.learning.settings import Loss, Operators, Points
 from fracreg.registry import registry
 from fracreg.study.schema import option_rows, summary
-from fracreg.study.settings import Data, Fitted, General, Range, Whole
+from fracreg.study.settings import Data, Fitted, General, Range, TableOptions, Whole
 
 TABLES = {
     "Top level: the whole study": Whole,
     "Top level: each run": General,
-    "`[output]`, for one coordinate": Range,
+    "`[output]`, for one coordinate, or a range in `[sweep]`": Range,
     "`[points]`": Points,
     "`[loss]`": Loss,
     "`[operators]`": Operators,
     "`[data]`": Data,
+    "A table in `[equation.parameters]`": TableOptions,
     "`[fit]`, for one parameter": Fitted,
 }
 HEADINGS = {

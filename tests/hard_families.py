@@ -425,7 +425,28 @@ def weak_resonance(draw):
     return Case(equation, [t], {"y": 1 + force * t * np.sin(t) / 2})
 
 
+def twin_constraints(draw):
+    constant, t = draw.decades(-13, -6), np.linspace(0.05, 3, 10)
+    equations = ["B' = t", f"(1 - c)*(B' - c) = {constant}*c", f"(1 - d)*(t - d) = {2 * constant}*d"]
+    total = 1 + t + constant
+    equation = custom({"t": [0, 3.1]}, equations, "B(0) = 0", ["B", "c", "d"])
+    return Case(equation, [t], {"c": 2 * t / (total + np.sqrt(total**2 - 4 * t))}, 1e-6)
+
+
+def constants_that_cancel_or_overflow(draw):
+    small, large = draw.decades(-17, -9), draw.uniform(800, 3000)
+    rate, truth = draw.choice(
+        (f"(1 - exp(-{small}))/{small}", 1 - small / 2),
+        (f"1 - sqrt(1 - {small})", small / 2 + small**2 / 8),
+        (f"exp({large})/exp({large} - 1)", math.e),
+        (f"{large}*sinh({large}*t)/cosh({large})", 1),
+    )
+    return Case(custom({"t": [0, 1]}, f"y' = {rate}", "y(0) = 0"), [[1]], {"y": [truth]})
+
+
 KINDS = [
+    twin_constraints,
+    constants_that_cancel_or_overflow,
     tight_binding,
     jump_beside_a_low_power,
     jump_in_the_unknowns,

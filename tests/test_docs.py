@@ -64,7 +64,7 @@ def test_examples(source, language, text, slurm):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```", "", page.read_text("utf-8")))
+    links = re.findall(r"\]\((?!http)([^)#]+)", re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text("utf-8")))
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 

@@ -33,16 +33,18 @@ def examples(options: Namespace) -> int:
         raise StudyError(f"{quote(wanted)} does not name one example. {hint}")
     path = studies[found[0]]
     text = path.read_text(encoding="utf-8")
-    data = tomllib.loads(text).get("data", {}).get("file")
+    study = tomllib.loads(text)
+    tables = [study.get("data"), *study.get("equation", {}).get("parameters", {}).values()]
+    data = sorted({each["file"] for each in tables if isinstance(each, dict) and "file" in each})
     if options.output is None:
         print(text, end="")
         if data:
-            print(f"This study reads {data}. Copy both with: fracreg examples {found[0]} -o DIR", file=sys.stderr)
+            print(
+                f"This study reads {', '.join(data)}. Copy all with: fracreg examples {found[0]} -o DIR",
+                file=sys.stderr,
+            )
         return 0
-    copies = {
-        options.output / source.name: source.read_bytes()
-        for source in (path, *([path.with_name(data)] if data else []))
-    }
+    copies = {options.output / source.name: source.read_bytes() for source in (path, *map(path.with_name, data))}
     for target, content in copies.items():
         if target.exists() and target.read_bytes() != content:
             raise StudyError(f"{target} exists and differs, and was left alone. Choose another folder.")

@@ -72,6 +72,8 @@ class Context:
     """Formulas in the unknowns, which the error estimate should cover too."""
     like: Solution | None = None
     """The solution of a nearly equal problem, whose mesh may be reused."""
+    same_mesh: bool = False
+    """Whether the two differ only by a step for a sensitivity, so that they should share every element."""
 
 
 class Equation(Component):

@@ -1,4 +1,10 @@
-"""Least squares around a solver."""
+"""Least squares around a solver.
+
+Method: SciPy's trust region, first on quick solves and then on accurate ones. Sensitivities are differences on the mesh
+that the solver accepted, so that its own error cancels.
+Cost: one solve for each step, and a replay of it for each parameter.
+Source: Branch, Coleman and Li, SIAM J. Sci. Comput. 21, 1999; Bock, in Modelling of Chemical Reaction Systems, 1981.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,11 +19,31 @@ from fracreg.inference.parameters import Parameter
 from fracreg.inference.starts import difference_step, starting_point
 from fracreg.inference.uncertainty import Estimate, assess, residuals, spreads
 from fracreg.language.program import evaluate
+from fracreg.language.tree import FreeValue
 from fracreg.model.measurements import Measurements, Series
 from fracreg.model.solution import Solution
 
 _EXPLORING = 1e-4
 """The tolerance while far from the minimum. A solver's error between its nodes is far below what it is asked for."""
+_POLISHING = 1e-7
+"""The tolerance near the minimum, if the study's own is no finer."""
+_ROUGH_PRECISION, _PRECISION = 1e-3, 1e-6
+"""Of the parameters, in those two stages. The last step gains about as many digits again."""
+_ROUGH_STEP, _STEP = 1e-4, 3e-6
+"""Of a parameter, for its differences: about the root of the error that the solver truly has in each stage."""
+_OFF_BOUNDS = 1e-9
+"""The share by which trials stay off the bounds, where a problem may change its form."""
+_MOST_STEPS = 200
+_HALF_THE_VARIANCE = 0.7
+"""As a share of the scatter."""
+_WEAKEST_DIRECTION = 1e-4
+"""An audit moves the parameters only along directions that the data sees at least this well."""
+_BESIDE = 1e-4
+"""The share of a value within which a change of the problem's form counts as having stopped the fit."""
+_LEAST_POINTS_EACH, _LEAST_SCATTER = 4, 1e-5
+"""A scatter is believed only from so many points for each parameter, and if it is above the solver's own error."""
+_FORMULA_POINTS = {1: 40, 2: 10}
+"""Along each axis, by the number of axes."""
 
 
 class SolverModel:
@@ -30,17 +56,21 @@ class SolverModel:
         fit: Mapping[str, Parameter],
         measurements: Measurements,
         context: Context,
+        observed: Mapping[str, str],
     ) -> None:
+        self.observed = observed
         self.equation, self.solver, self.fit, self.measurements = equation, solver, fit, measurements
         self.context, self.spread = context, spreads(measurements)
         self.stated = all(series.uncertainties is not None for series in measurements.values())
-        self._last: tuple[Array, Array] | None = None
+        self._last: tuple[Array, Array, Solution] | None = None
+        """The last values, their scaled residuals and their solution."""
 
     def solve(self, values: Array, context: Context) -> Solution:
         """The solution for some values."""
         named = dict(zip(self.fit, values.tolist(), strict=True))
-        solution = self.solver.solve(self.equation.with_parameters(named).problem(), context)
-        solution.parameters = named
+        leaves = named if context.verify else {name: FreeValue(value, name) for name, value in named.items()}
+        solution = self.solver.solve(self.equation.with_parameters(leaves).problem(), context)
+        solution.parameters, solution.observed = named, self.observed
         return solution
 
     def aim(self, tolerance: float) -> None:
@@ -52,7 +82,7 @@ class SolverModel:
         if self._last is None or not np.array_equal(values, self._last[0]):
             solution = self.solve(values, self.context)
             self.context = replace(self.context, like=self.context.like or solution)
-            self._last = values.copy(), residuals(solution, self.measurements) / self.spread
+            self._last = values.copy(), residuals(solution, self.measurements) / self.spread, solution
         return self._last[1]
 
     def _or_infinite(self, values: Array) -> Array:
@@ -62,20 +92,32 @@ class SolverModel:
             return np.full(len(self.spread), np.inf)
 
     def jacobian(self, values: Array, share: float) -> Array:
-        """Forward differences, or backward ones where a step forward has no solution."""
+        """Differences on the mesh that the solver accepted: forward, or backward where that has no solution."""
         middle, columns = self.scaled(values), []
+        assert self._last is not None
+        context = replace(self.context, like=self._last[2], same_mesh=True)
+
+        def slope(unit: Array, step: float) -> Array:
+            moved = residuals(self.solve(values + step * unit, context), self.measurements) / self.spread
+            return np.asarray((moved - middle) / step)
+
         for unit, parameter, value in zip(np.eye(len(values)), self.fit.values(), values, strict=True):
             step = difference_step(parameter, value, share)
-            column = (self._or_infinite(values + step * unit) - middle) / step
-            columns.append(column if np.isfinite(column).all() else (middle - self.scaled(values - step * unit)) / step)
+            try:
+                column = slope(unit, step)
+            except (RunError, StudyError):
+                column = np.array(np.nan)
+            columns.append(column if np.isfinite(column).all() else slope(unit, -step))
         return np.column_stack(columns)
 
     def minimise(self, start: Array, precision: float, share: float) -> tuple[Array, Array, bool]:
         """The minimum, the Jacobian there, and whether it converged."""
-        bounds = np.array([[each.inside(each.low, 1e-9), each.inside(each.high, 1e-9)] for each in self.fit.values()]).T
+        bounds = np.array(
+            [[each.inside(end, _OFF_BOUNDS) for end in (each.low, each.high)] for each in self.fit.values()]
+        ).T
         found = least_squares(
             self._or_infinite, start, lambda values: self.jacobian(values, share), bounds, x_scale="jac",
-            xtol=precision, ftol=precision, gtol=None, max_nfev=200,
+            xtol=precision, ftol=precision, gtol=None, max_nfev=_MOST_STEPS,
         )  # fmt: skip
         return found.x, found.jac, found.status > 0
 
@@ -84,7 +126,7 @@ class SolverModel:
         estimate = assess(self.fit, values, misfit, jacobian, self.spread, self.stated)
         scatter = np.concatenate([each.values - each.values.mean() for each in self.measurements.values()])
         left, whole = (np.linalg.norm(each / self.spread) for each in (misfit, scatter))
-        if left > 0.7 * whole > 0 and not estimate.doubt:
+        if left > _HALF_THE_VARIANCE * whole > 0 and not estimate.doubt:
             return estimate._replace(
                 doubt="the fit explains less than half of the data's variance. Try other initial values, or more seeds."
             )
@@ -93,10 +135,10 @@ class SolverModel:
     def audit(self, trained: Solution, tolerance: float) -> Estimate:
         """The uncertainty of parameters from a rougher method, which may have stopped short of the best fit."""
         values = np.array(list(trained.parameters.values()))
-        self.aim(1e-7)
-        jacobian, scaled = self.jacobian(values, 3e-6), self.scaled(values)
-        norms = np.linalg.norm(jacobian, axis=0).clip(1e-300)
-        shift = -np.linalg.lstsq(jacobian / norms, scaled, rcond=1e-4)[0] / norms
+        self.aim(_POLISHING)
+        jacobian, scaled = self.jacobian(values, _STEP), self.scaled(values)
+        norms = np.linalg.norm(jacobian, axis=0).clip(np.finfo(float).tiny)
+        shift = -np.linalg.lstsq(jacobian / norms, scaled, rcond=_WEAKEST_DIRECTION)[0] / norms
         estimate = self.estimate(values, (scaled + jacobian @ shift) * self.spread, jacobian)
         better = np.array([each.inside(value) for each, value in zip(self.fit.values(), values + shift, strict=True)])
         if (np.abs(better - values) > np.maximum(tolerance * np.abs(values), 2 * estimate.errors)).any():
@@ -111,7 +153,7 @@ class SolverModel:
         """Why a minimum is in doubt if the problem changes its form just beside it, as when an order reaches 1."""
         named = dict(zip(self.fit, values.tolist(), strict=True))
         for name, value in named.items():
-            for step in (-1e-4 * value, 1e-4 * value):
+            for step in (-_BESIDE * value, _BESIDE * value):
                 try:
                     self.equation.with_parameters(named | {name: self.fit[name].inside(value + step)}).problem()
                 except StudyError as error:
@@ -124,7 +166,7 @@ class SolverModel:
             return False
         parts = np.split(self.scaled(values), np.cumsum([len(each.values) for each in self.measurements.values()])[:-1])
         scatter = np.concatenate([np.full(len(part), np.sqrt(np.mean(part**2))) for part in parts])
-        if min(map(len, parts)) < 4 * len(values) or scatter.min() < 1e-5:
+        if min(map(len, parts)) < _LEAST_POINTS_EACH * len(values) or scatter.min() < _LEAST_SCATTER:
             return False
         self.spread, self._last = self.spread * scatter / scatter.mean(), None
         return True
@@ -134,7 +176,8 @@ def sample_formulas(solution: Solution, formulas: Mapping[str, float | str]) -> 
     """The formulas of `[data]` as measurements, on a grid over the output range."""
     problem = solution.problem
     axes = [
-        np.linspace(*ends, 42 if len(problem.axes) == 1 else 12)[1:-1] for ends in solution.output.ranges(problem.axes)
+        np.linspace(*ends, _FORMULA_POINTS[len(problem.axes)] + 2)[1:-1]
+        for ends in solution.output.ranges(problem.axes)
     ]
     points = [each.ravel() for each in np.meshgrid(*axes)]
     where = dict(zip(problem.names, points, strict=True))
@@ -147,14 +190,14 @@ def sample_formulas(solution: Solution, formulas: Mapping[str, float | str]) -> 
 def fit_over_solver(model: SolverModel, context: Context) -> tuple[Solution, Estimate]:
     """Find the minimum with quick solves, polish it with accurate ones, and verify the last."""
     model.aim(max(_EXPLORING, context.tolerance))
-    values, _, _ = model.minimise(starting_point(model.fit, context.seed, model.scaled), 1e-3, 1e-4)
+    values, _, _ = model.minimise(starting_point(model.fit, context.seed, model.scaled), _ROUGH_PRECISION, _ROUGH_STEP)
     model.rescale(values)
-    model.aim(min(context.tolerance, 1e-7))
-    values, jacobian, converged = model.minimise(values, 1e-6, 3e-6)
+    model.aim(min(context.tolerance, _POLISHING))
+    values, jacobian, converged = model.minimise(values, _PRECISION, _STEP)
     solution = model.solve(values, context)
     estimate = model.estimate(values, residuals(solution, model.measurements), jacobian)
     if wall := model.wall(values):
         estimate = estimate._replace(doubt=wall)
     if not (converged or estimate.doubt):
-        raise RunError("the fit did not converge in 200 steps. Try other initial values, or more seeds.")
+        raise RunError(f"the fit did not converge in {_MOST_STEPS} steps. Try other initial values, or more seeds.")
     return solution, estimate

@@ -9,7 +9,14 @@ from fracreg.arrays import Array
 from fracreg.errors import RunError, StudyError
 from fracreg.inference.parameters import Parameter
 
-_DRAWS = 30
+_DRAWS, _RETREAT = 30, 0.85
+"""After each draw that has no solution, the next lies this much nearer to the initial values."""
+_LOG_SPREAD = 0.5
+"""Of the draws around an initial value that has no bounds."""
+_MARGIN = 0.05
+"""Draws stay this share of the range off the bounds."""
+_DECADES_FROM = 30
+"""Bounds with more than this ratio are taken for a scale, and drawn evenly in the logarithm."""
 
 
 def starting_point(fit: Mapping[str, Parameter], seed: int, try_at: Callable[[Array], object]) -> Array:
@@ -17,7 +24,7 @@ def starting_point(fit: Mapping[str, Parameter], seed: int, try_at: Callable[[Ar
     initial, random = np.array([each.initial for each in fit.values()]), np.random.default_rng(seed)
     for attempt in range(_DRAWS if seed else 0):
         drawn = np.array([_draw(each, random) for each in fit.values()])
-        point = initial + (drawn - initial) * 0.85**attempt
+        point = initial + (drawn - initial) * _RETREAT**attempt
         try:
             try_at(point)
         except (RunError, StudyError):
@@ -33,12 +40,12 @@ def starting_point(fit: Mapping[str, Parameter], seed: int, try_at: Callable[[Ar
 def _draw(parameter: Parameter, random: np.random.Generator) -> float:
     initial, low, high = parameter
     if math.isinf(high - low):
-        return parameter.inside(initial * math.exp(random.normal(0, 0.5)) if initial else random.normal())
-    share = random.uniform(0.05, 0.95)
-    return low * (high / low) ** share if high > 30 * low > 0 else low + (high - low) * share
+        return parameter.inside(initial * math.exp(random.normal(0, _LOG_SPREAD)) if initial else random.normal())
+    share = random.uniform(_MARGIN, 1 - _MARGIN)
+    return low * (high / low) ** share if high > _DECADES_FROM * low > 0 else low + (high - low) * share
 
 
 def difference_step(parameter: Parameter, value: float, share: float) -> float:
     """A step for a finite difference that stays within the bounds."""
-    step = min(share * max(abs(value), 0.01 * abs(parameter.initial) or 0.01), (parameter.high - parameter.low) / 4)
+    step = min(share * parameter.size_at(value), (parameter.high - parameter.low) / 4)
     return step if value + step < parameter.high else -step

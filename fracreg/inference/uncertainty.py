@@ -1,4 +1,9 @@
-"""Standard errors and correlations, from the sensitivity of the measured values to the parameters."""
+"""Standard errors and correlations, from the sensitivity of the measured values to the parameters.
+
+Method: the linearised covariance, through the SVD of the Jacobian with unit columns, whose small singular values show
+what the data cannot separate.
+Source: MacKinnon and White, J. Econometrics 29, 1985, for noise that differs between points.
+"""
 
 import math
 from collections.abc import Mapping
@@ -7,12 +12,23 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.errors import RunError
 from fracreg.inference.parameters import Parameter
 from fracreg.model.measurements import Measurements
 from fracreg.model.solution import Solution
 
 _SEPARABLE = 3e-5
 """The least singular value, with unit columns, that finite differences can tell from 0."""
+_NO_EFFECT = 1e-7
+"""A parameter whose effect is below this share of the largest has none that the solver could show."""
+_INVOLVED = 0.01
+"""A parameter with more than this share in a direction that the data cannot see is not determined."""
+_LEAST_FREEDOM = 1e-3
+"""One less the leverage of a point, at least, so that a point which fixes a parameter alone stays finite."""
+_ENOUGH_FOR_ROBUST = 30
+_AT_BOUND = 1e-4
+_MOST_RATIO, _RATIO_MARGIN = 2, 8
+"""The reduced chi-square may be this, plus this over the root of the freedom: some six of its standard deviations."""
 
 
 class Estimate(NamedTuple):
@@ -30,7 +46,11 @@ class Estimate(NamedTuple):
 
 def residuals(solution: Solution, measurements: Measurements) -> Array:
     """Measured less computed."""
-    return np.concatenate([series.values - solution[name](*series.points) for name, series in measurements.items()])
+    parts = {name: series.values - solution[name](*series.points) for name, series in measurements.items()}
+    for name in parts.keys() & solution.observed.keys():
+        if parts[name].ndim > 1 or not np.isfinite(parts[name]).all():
+            raise RunError(f"{name} is not one finite number at every measured point. Leave those out by data.window.")
+    return np.concatenate(list(parts.values()))
 
 
 def spreads(measurements: Measurements) -> Array:
@@ -53,9 +73,11 @@ def _covariance(inverse: Array, basis: Array, scaled: Array, stated: bool) -> Ar
     # With no stated uncertainties, the noise may well differ between points, as relative noise does. The sandwich
     # estimate with leverages (HC3) allows for that; the plain one is steadier for few points. Take the larger.
     plain = inverse @ inverse.T * (scaled @ scaled) / (count - rank)
-    influence = inverse @ (basis * (scaled / (1 - (basis**2).sum(axis=1)).clip(1e-3))[:, None]).T
+    influence = inverse @ (basis * (scaled / (1 - (basis**2).sum(axis=1)).clip(_LEAST_FREEDOM))[:, None]).T
     robust = influence @ influence.T
-    return np.asarray(robust if np.prod(np.diag(robust)) > np.prod(np.diag(plain)) or count >= 30 else plain)
+    return np.asarray(
+        robust if np.prod(np.diag(robust)) > np.prod(np.diag(plain)) or count >= _ENOUGH_FOR_ROBUST else plain
+    )
 
 
 def assess(
@@ -64,11 +86,11 @@ def assess(
     """`jacobian` is that of the residuals over `spread`, which holds true standard deviations if `stated`."""
     names, scaled = list(fit), misfit / spread
     norms = np.linalg.norm(jacobian, axis=0)
-    effect = norms * np.maximum(np.abs(values), [0.01 * abs(each.initial) or 0.01 for each in fit.values()])
-    live = effect > 1e-7 * max(effect.max(), 0 if stated else math.sqrt(len(misfit)))
+    effect = norms * [each.size_at(value) for each, value in zip(fit.values(), values, strict=True)]
+    live = effect > _NO_EFFECT * max(effect.max(), 0 if stated else math.sqrt(len(misfit)))
     basis, singular, directions = np.linalg.svd(jacobian * live / np.where(live, norms, 1), full_matrices=False)
     kept = singular > _SEPARABLE
-    lost = ~live | (np.linalg.norm(directions[~kept], axis=0) > 0.01)
+    lost = ~live | (np.linalg.norm(directions[~kept], axis=0) > _INVOLVED)
     inverse = directions[kept].T / singular[kept] / np.where(live, norms, 1)[:, None]
     covariance = _covariance(inverse, basis[:, kept], scaled, stated)
     errors = np.sqrt(np.diag(covariance))
@@ -82,10 +104,14 @@ def assess(
             "Fix one of them, or measure more."
         )
     for (name, parameter), value in zip(fit.items(), values, strict=True):
-        if parameter.inside(value, 1e-4) != value:
+        if parameter.inside(value, _AT_BOUND) != value:
             notes.append(f"{name} = {value:.6g} is at a bound, where its standard error does not hold.")
     freedom = len(misfit) - kept.sum()
-    if stated and freedom > 0 and (ratio := scaled @ scaled / freedom) > 2 + 8 / math.sqrt(freedom):
+    if (
+        stated
+        and freedom > 0
+        and (ratio := scaled @ scaled / freedom) > _MOST_RATIO + _RATIO_MARGIN / math.sqrt(freedom)
+    ):
         notes.append(
             f"The residuals are {math.sqrt(ratio):.2g} times their uncertainties, so the model or the minimum "
             "is in doubt."

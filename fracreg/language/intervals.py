@@ -36,8 +36,9 @@ def _candidates(function: Function, bounds: Bounds) -> Array:
 
 def _bound_call(node: Expr, known: Mapping[Expr, Bounds]) -> Bounds:
     varying = [arg for arg in node.args if not arg.is_number]
-    if not varying:
-        return np.full((2, 1), np.nan)
+    if not varying:  # A constant that has overflowed.
+        shape = [2, *(1 for _ in range(1, max((each.ndim for each in known.values()), default=2)))]
+        return np.full(shape, node.content.values(*(np.float64(arg.value) for arg in node.args)))
     # Each argument's candidates lie along an axis of their own, so that every combination is tried.
     arguments: list[Any] = []
     place = 0

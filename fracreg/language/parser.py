@@ -5,17 +5,20 @@ Method: recursive descent, with one method of `_Parser` for each level of preced
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
 from typing import NamedTuple, Protocol
 
 from fracreg.errors import StudyError, quote
 from fracreg.language.functions import COMPARISONS, WHERE
-from fracreg.language.tree import Expr, apply, components, number
+from fracreg.language.precision import can_repair, precise_value
+from fracreg.language.tree import Expr, apply, components, number, symbol, walk
 from fracreg.language.vectors import component, matmul
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 60
+_CANCELLED = 1e-4
+"""A sum of constants this much smaller than its first part has lost digits that a tolerance may need."""
 
 _PRINTED = str.maketrans(
     dict.fromkeys("−–‐‑", "-")
@@ -70,9 +73,32 @@ def _value(node: Expr) -> Expr:
 
 
 class _Parser:
-    def __init__(self, text: str, vocabulary: Vocabulary) -> None:
-        self.tokens, self.vocabulary = _tokens(text), vocabulary
+    def __init__(self, tokens: Sequence[_Token], vocabulary: Vocabulary) -> None:
+        self.tokens, self.vocabulary = tokens, vocabulary
         self.position = self.depth = 0
+        self.constants: dict[str, tuple[float, ...]] | None = None
+        """If set, each constant is read as a symbol, so that nothing folds, and its value is kept here."""
+
+    def leaf(self, node: Expr) -> Expr:
+        if self.constants is None or not node.is_number:
+            return node
+        self.constants[repr(node.value)] = (node.value,)
+        return symbol(repr(node.value))
+
+    def precisely(self, first: int, folded: Expr) -> Expr:
+        """The constant that was read since a token, worked out again with more digits, if that can be done."""
+        if self.constants is not None or folded.names or folded.has_terms or folded.parameters or folded.size:
+            return folded
+        again = _Parser([*self.tokens[first : self.position], self.tokens[-1]], self.vocabulary)
+        again.constants = {}
+        try:
+            tree = again.sum()
+        except StudyError:  # Something in it needs a plain number.
+            return folded
+        if not all(map(can_repair, walk(tree))) or tree.names - again.constants.keys():
+            return folded
+        value = precise_value(tree, again.constants, limits=False)
+        return number(value) if math.isfinite(value) else folded
 
     def take(self, *wanted: str) -> str | None:
         text = self.tokens[self.position].text
@@ -111,18 +137,20 @@ class _Parser:
         return reduce(_both, tests) if tests else left
 
     def sum(self) -> Expr:
-        node = self.product()
+        first, node = self.position, self.product()
         while sign := self.take("+", "-"):
             left, right = _value(node), _value(self.product())
             node = left + right if sign == "+" else left - right
+            if abs(node.value) < _CANCELLED * abs(left.value):
+                node = self.precisely(first, node)
         return node
 
     def product(self) -> Expr:
-        node = self.matrix_product()
+        first, node = self.position, self.matrix_product()
         while sign := self.take("*", "/"):
             left, right = _value(node), _value(self.matrix_product())
             node = left * right if sign == "*" else left / right
-        return node
+        return node if node.is_number else self.precisely(first, node)
 
     def matrix_product(self) -> Expr:
         node = self.signed()
@@ -173,10 +201,10 @@ class _Parser:
         if kind == "name":
             if self.take("("):
                 return self.vocabulary.call(text, self.arguments(condition_first=text == WHERE.name))
-            return self.vocabulary.name(text)
+            return self.leaf(self.vocabulary.name(text))
         if not math.isfinite(float(text)):
             raise StudyError(f"{quote(text)} is too large a number.")
-        return number(float(text))
+        return self.leaf(number(float(text)))
 
 
 def _both(first: Expr, second: Expr) -> Expr:
@@ -187,7 +215,7 @@ def _both(first: Expr, second: Expr) -> Expr:
 
 def parse(text: str, vocabulary: Vocabulary, equation: bool = False, matrix: bool = False) -> Expr:
     """Read a formula, or an equation as its left side less its right. Only with `matrix` may it come to one."""
-    parser = _Parser(text, vocabulary)
+    parser = _Parser(_tokens(text), vocabulary)
     node = _value(parser.sum() if equation else parser.comparison())
     if equation:
         if not parser.take("=", "=="):

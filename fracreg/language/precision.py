@@ -122,10 +122,13 @@ def _converged(root: Expr, parts: Mapping[str, tuple[float, ...]]) -> float:
     return math.nan
 
 
-def precise_value(root: Expr, parts: Mapping[str, tuple[float, ...]]) -> float:
-    """The value at a point, or else the limit there from every side on which the formula is real, or else NaN."""
-    if not math.isnan(value := _converged(root, parts)):
-        return value
+def precise_value(root: Expr, parts: Mapping[str, tuple[float, ...]], limits: bool = True) -> float:
+    """The value at a point, or with `limits` that from every side on which the formula is real, or else NaN."""
+    value = _converged(root, parts)
+    return _limit(root, parts) if limits and math.isnan(value) else value
+
+
+def _limit(root: Expr, parts: Mapping[str, tuple[float, ...]]) -> float:
     limits = []
     for side in (1, -1):
         beside = [{name: (*each, side * distance) for name, each in parts.items()} for distance in _APPROACHES]

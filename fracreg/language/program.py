@@ -62,7 +62,7 @@ class _Formula:
                 found = found | (np.abs(slots[total]) < _CANCELLED * np.abs(slots[first]))
         elif self.cancels:
             for total, first in self.sums:
-                if np.abs(slots[total]).max(initial=0) < _WHOLLY_CANCELLED * np.abs(slots[first]).max(initial=0):
+                if found.size and np.abs(slots[total]).max() < _WHOLLY_CANCELLED * np.abs(slots[first]).max():
                     return np.True_
         return found
 

@@ -335,7 +335,7 @@ class Scope(Pointwise):
             elif position is not symbol(axis.name):
                 raise StudyError(
                     f"argument {index + 1} must be {axis.name} or a number, since a point has the form {form} and "
-                    "an equation may not have a delay. To multiply, write *."
+                    "equations take no delays. To multiply, write *."
                 )
         return operand
 

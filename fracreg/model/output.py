@@ -11,6 +11,11 @@ _SHOWN = 10.0
 _MOST_COMPONENTS = 6
 
 
+def component_names(name: str, size: int) -> list[str]:
+    """The names of a vector's components, or the one name of anything else."""
+    return [f"{name}[{index}]" for index in range(size)] or [name]
+
+
 def shown_components(size: int) -> list[int]:
     """As many of a vector's components as a figure can hold, evenly spread."""
     count = min(size, _MOST_COMPONENTS)

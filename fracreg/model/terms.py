@@ -8,11 +8,13 @@ Cost: for a memory operator, the points times the logarithm of the solution's el
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.errors import StudyError
 from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivative, Memory, Operator
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Term
@@ -29,6 +31,9 @@ _PROBES, _FURTHEST, _NEAREST, _NEAREST_IN_FLOATS = 20, 2.0**-7, 1e-60, 2**12
 _TELLING = 12
 """The nearest of those, at which it must have settled or else grow steadily."""
 _SETTLED, _STEADY = 1e-9, 0.01
+_BESIDE_EDGE = 1e-4
+"""Of an element. The line then errs by its square, and rounding in the pieces grows by no more than the inverse."""
+_MOST_PAIRS, _BATCH_PAIRS = 50_000_000, 100_000
 
 
 def _replaced(points: Sequence[Array], axis: int, along: Array) -> list[Array]:
@@ -127,10 +132,7 @@ class Terms:
         names, along = self.problem.names, points[axis]
         where = {name: along if index == axis else points[index][:1] for index, name in enumerate(names)}
         if not isinstance(operator, Memory):
-            mesh = self.solution.quadrature(axis)
-            ((level, matrix),) = operator.matrices(mesh, where, names[axis]).items()
-            rows = mesh.on_nodes(matrix) @ self._sampler(term, axis, level, points)(mesh.nodes)
-            return np.broadcast_to(rows, (len(along), rows.shape[1])).copy()
+            return self._by_matrices(term, axis, operator, points)
 
         levels = np.broadcast_to(operator.levels(where).clip(0), along.shape)
         parts = {}
@@ -139,6 +141,32 @@ class Terms:
             curve, kernel = self._curve(term, axis, level, points), operator.kernel(level, where).select(chosen)
             parts[level] = convolve(curve, kernel, along[chosen])
         return np.concatenate(list(parts.values()))[np.argsort(np.argsort(levels, kind="stable"), kind="stable")]
+
+    def _by_matrices(self, term: Term, axis: int, operator: Operator, points: Sequence[Array]) -> Array:
+        """Its matrices do not hold at the mesh's edges, so there the values on both sides are joined by a line."""
+        mesh, name, along = self.solution.quadrature(axis), self.problem.names[axis], points[axis]
+        if not operator.removes_coordinate and len(mesh) * len(along) > _MOST_PAIRS:
+            raise StudyError(f"{operator.word} takes at most {_MOST_PAIRS:,} points times elements. Use fewer.")
+        samples = cache(lambda level: self._sampler(term, axis, level, points)(mesh.nodes))
+
+        def at(targets: Array) -> Array:
+            rows = []
+            for batch in np.array_split(targets, len(targets) * len(mesh) // _BATCH_PAIRS + 1):
+                ((level, matrix),) = operator.matrices(mesh, {name: batch}, name).items()
+                rows.append(
+                    np.broadcast_to(product := mesh.on_nodes(matrix) @ samples(level), (len(batch), product.shape[1]))
+                )
+            return np.concatenate(rows)
+
+        element, place = mesh.locate(along)
+        edge = element + (place > 0)
+        gap = _BESIDE_EDGE * np.minimum(mesh.half[np.maximum(edge - 1, 0)], mesh.half[np.minimum(edge, len(mesh) - 1)])
+        near = (np.abs(along - mesh.edges[edge]) < gap) & (edge > 0) & (edge < len(mesh))
+        values = at(np.where(near, mesh.edges[edge] - gap, along))
+        if near.any():
+            shares = ((along - mesh.edges[edge] + gap) / (2 * gap))[near, None]
+            values[near] += shares * (at((mesh.edges[edge] + gap)[near]) - values[near])
+        return values
 
     def _curve(self, term: Term, axis: int, level: int, points: Sequence[Array]) -> Curve:
         solution, sample = self.solution, self._sampler(term, axis, level, points)

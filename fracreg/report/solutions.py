@@ -126,7 +126,7 @@ def fits(runs: Runs, shown: Shown) -> Iterator[Plot]:
     label, run = shown[0]
     x = runs.coordinates[0] if runs.coordinates[0] != "t" or len(runs.coordinates) == 1 else runs.coordinates[1]
     other = next((name for name in runs.coordinates if name != x), None)
-    for index, unknown in enumerate(runs.unknowns):
+    for unknown, index in runs.numbers.items():
         points, values, misfit = (
             _measured(run, name, index) for name in (f"measured_{x}", "measured", "fit_residuals")
         )

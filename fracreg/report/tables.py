@@ -10,28 +10,31 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fracreg.model.output import shown_components
+from fracreg.model.output import component_names, shown_components
 from fracreg.study.results.dataset import grid_dims, run_dims
 
 SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
 _FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "seconds")
 
 
-def _by_component(dataset: xr.Dataset) -> tuple[xr.Dataset, list[str]]:
-    """With a few components of each vector as unknowns of their own, and the names of all the unknowns."""
-    names = []
+def _by_component(dataset: xr.Dataset) -> tuple[xr.Dataset, dict[str, int]]:
+    """With a few components of each vector, and any that were measured, as unknowns of their own.
+
+    Also the names of all those unknowns, each with the number by which `measured_unknown` refers to it.
+    """
+    measured = np.unique(dataset["measured_unknown"]) if "measured_unknown" in dataset else []
+    numbers, first = {}, 0
     for name in json.loads(dataset.attrs["unknowns"]):
         dim = f"{name}_component"
-        if dim not in dataset[name].dims:
-            names.append(name)
-            continue
-        for index in shown_components(dataset.sizes[dim]):
-            names.append(f"{name}[{index}]")
-            ends = [end for end in ("", "_reference") if name + end in dataset]
-            dataset = dataset.assign(
-                {names[-1] + end: dataset[name + end].isel({dim: index}, drop=True) for end in ends}
-            )
-    return dataset, names
+        size = dataset.sizes[dim] if dim in dataset[name].dims else 0
+        for index, own in enumerate(component_names(name, size)):
+            if size and index not in shown_components(size) and first + index not in measured:
+                continue
+            numbers[own] = first + index
+            for end in [end for end in ("", "_reference") if size and name + end in dataset]:
+                dataset = dataset.assign({own + end: dataset[name + end].isel({dim: index}, drop=True)})
+        first += size or 1
+    return dataset, numbers
 
 
 class Runs:
@@ -39,8 +42,8 @@ class Runs:
 
     def __init__(self, dataset: xr.Dataset) -> None:
         self.dims, self.coordinates = run_dims(dataset), grid_dims(dataset)
-        dataset, self.unknowns = _by_component(dataset)
-        self.dataset = dataset
+        dataset, self.numbers = _by_component(dataset)
+        self.dataset, self.unknowns = dataset, list(self.numbers)
         self.axes = [dim for dim in self.dims if dim != "seed"]
         self.fitted = [str(name) for name in dataset.data_vars if f"{name}_stderr" in dataset]
         self.shape = dataset["status"].shape
@@ -76,7 +79,7 @@ class Runs:
         """Text such as '12 runs: 11 ok, 1 failed.'"""
         counts = self.frame["status"].value_counts()
         parts = ", ".join(f"{counts[status]:,} {status}" for status in reversed(SEVERITY) if status in counts)
-        return f"{len(self.frame):,} run{'s' * (len(self.frame) > 1)}: {parts}."
+        return f"{len(self.frame):,} {'run' if len(self.frame) == 1 else 'runs'}: {parts}."
 
     def summary(self) -> pd.DataFrame:
         """A row for each cell, with medians over the seeds. Cells with the worst status come first."""

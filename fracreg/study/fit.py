@@ -1,6 +1,8 @@
 """The parameters of a `[fit]`."""
 
 import math
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from fracreg.components.contracts import Equation
@@ -8,11 +10,14 @@ from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.inference.parameters import Parameter
 from fracreg.language.operators import Laplacian
+from fracreg.language.parser import NAME
 from fracreg.model.checks import check_problem
 from fracreg.model.problem import Problem
 from fracreg.study.settings import Fitted
 
 MAX_PARAMETERS = 100
+_NUDGE, _TRIAL = 1e-7, 1e-5
+"""The shares by which a start is moved off a special value, and then again to see whether it matters."""
 
 
 def _parameter(name: str, given: Any, equation: Equation) -> Parameter:
@@ -39,7 +44,11 @@ def _ceilings(problem: Problem) -> set[tuple[str, int, int]]:
     }
 
 
-def read_fit(table: Any, equation: Equation) -> dict[str, Parameter]:
+def _observed_names(observed: Mapping[str, str]) -> list[str]:
+    return re.findall(NAME, " ".join(observed.values()))
+
+
+def read_fit(table: Any, equation: Equation, observed: Mapping[str, str]) -> dict[str, Parameter]:
     """Check that each parameter matters, and that the problem keeps its form between the bounds."""
     if not (isinstance(table, dict) and 0 < len(table) <= MAX_PARAMETERS):
         raise StudyError(
@@ -48,14 +57,12 @@ def read_fit(table: Any, equation: Equation) -> dict[str, Parameter]:
         )
     fit = {name: _parameter(name, given, equation) for name, given in table.items()}
     # Toward 0, where an order keeps its ceiling; and off 0, which would hide a term.
-    start = {name: each.inside(each.initial * (1 - 1e-7) or 1e-7) for name, each in fit.items()}
+    start = {name: each.inside(each.initial * (1 - _NUDGE) or _NUDGE) for name, each in fit.items()}
     problem = equation.with_parameters(start).problem()
     for name, parameter in fit.items():
-        step = (parameter.inside(start[name] * (1 - 1e-5)) - start[name]) or 1e-7
-        if (
-            equation.with_parameters(start | {name: start[name] + step}).problem().analysis.nodes
-            == problem.analysis.nodes
-        ):
+        step = (parameter.inside(start[name] * (1 - _TRIAL)) - start[name]) or _NUDGE
+        moved = equation.with_parameters(start | {name: start[name] + step}).problem()
+        if moved.analysis.nodes == problem.analysis.nodes and name not in _observed_names(observed):
             raise StudyError(
                 f"fit.{name} appears in no equation or condition. "
                 f"{suggest(name, {*equation.parameters, *equation.fittable()} - {name})}"

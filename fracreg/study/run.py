@@ -190,7 +190,7 @@ def read_run(table: Table, files: Files) -> tuple[Run, Problem]:
         raise StudyError('[equation] is missing. Add it, or start from "fracreg examples".')
     general = validate(General, {key: value for key, value in table.items() if key not in TABLES})
     equation: Equation = build("equation", files.resolved(_with_starts(table)))
-    fit = read_fit(table["fit"], equation) if "fit" in table else {}
+    fit = read_fit(table["fit"], equation, general.observe or {}) if "fit" in table else {}
     equation = equation.with_parameters({name: each.initial for name, each in fit.items()}) if fit else equation
     with own_errors(equation.parameters.values()):
         problem = equation.problem()
@@ -203,6 +203,10 @@ def read_run(table: Table, files: Files) -> tuple[Run, Problem]:
         raise StudyError('[fit] needs measurements. Add [data] with file = "measurements.csv".')
     if fit and measurements and (count := sum(len(each.values) for each in measurements.values())) < len(fit):
         raise StudyError(f"data.file has {count} values, too few for the {len(fit)} parameters of [fit].")
+    if isinstance(method, Training) and (observed := (measurements or {}).keys() - set(problem.outputs)):
+        raise StudyError(
+            f"a [basis] cannot be trained on the observed quantity {min(observed)}. Use the default solver."
+        )
     if isinstance(method, Training):
         rows, weights = check_training(problem, method, measurements is not None)
         work = method.trainer.step_rows(rows) * weights

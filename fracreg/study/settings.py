@@ -102,9 +102,6 @@ class Data(FileOptions):
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, float | str]
-    noise: Literal["auto", "absolute", "relative", "poisson"] = Field(
-        "auto", description="How the scatter depends on the value. `auto` takes the likelier of absolute and relative."
-    )
 
 
 class TableOptions(FileOptions):

@@ -14,6 +14,7 @@ from fracreg_collocation.marching.guide import Guide
 from fracreg_collocation.marching.march import March
 from fracreg_collocation.marching.ordinary import OrdinarySystem
 from fracreg_collocation.marching.position import Log
+from fracreg_collocation.marching.replay import replay
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, edges_of, series_of
 from fracreg_collocation.marching.system import System
@@ -24,7 +25,10 @@ _PHASE = 0.382
 _MAGNIFYING = 5.0
 """Errors that can be magnified by more than exp of this call for the precautions of later passes."""
 _LOWEST_FLOOR = 1e-280
-_FAR_APART, _LOST = 100, 10
+_FAR_APART = 100
+"""Times the tolerance. Ordinary errors are below this, so passes that differ by more have magnified something."""
+_LOST = 10
+"""Times the error that was allowed. An unknown below this has no digits left."""
 
 
 class Focus(NamedTuple):
@@ -50,15 +54,21 @@ class Passes(ABC):
         self.growth = 0.0
         """The logarithm of the most by which an error can be magnified."""
         self.own_error = 0.0
-        """What the last pass knows of its own relative error, which no comparison would show."""
+        """A relative error that no comparison would show: what Newton's method may leave, or what rounding does."""
         self.disagreement = 0.0
         """The relative difference between the last two passes."""
+        self.keeps_elements = False
+        """Whether its solutions should carry what a replay needs."""
         self.caveat = ""
         """Why a pass worked to less than it was asked."""
 
     @abstractmethod
     def solve(self, index: int) -> CollocationSolution:
         """The pass with this number."""
+
+    def replayed(self, like: CollocationSolution) -> CollocationSolution | None:
+        """The solution on the very elements of a nearly equal problem's, if they can serve."""
+        return None
 
     @property
     def magnifies(self) -> bool:
@@ -87,7 +97,7 @@ class Marched(Passes):
         self.stop = problem.axes[self.time].stop if focus.stop is None else focus.stop
         self.log: Log | None = None
         self.guide: Guide | None = None
-        self.guards, self.has_failed, self.may_regrow = True, False, False
+        self.needs_guards, self.has_failed, self.may_regrow = True, False, False
 
     def _floor(self, index: int) -> float:
         """The share of its largest size down to which a decay is followed.
@@ -104,26 +114,27 @@ class Marched(Passes):
 
     def march(self, system: System, opening: Opening, index: int, count: int, tolerance: float) -> State:
         """One pass, with whatever precautions the earlier ones showed a need for."""
-        self.has_failed |= self.log is not None and not self.log.sizes
-        expected = self.log.sizes if self.log and self.log.sizes else None
+        self.has_failed |= self.log is not None and not self.log.finished
+        expected = self.log.sizes if self.log and self.log.finished else None
         accuracy = Accuracy(
             count,
             tolerance,
             self._floor(index),
             phase=index * _PHASE % 1,
             expected=expected,
-            guarded=self.guards or index > 1,
+            guarded=self.needs_guards or index > 1,  # The second pass skips the guards if none fired in the first.
             nudges=self.magnifies,
             follows_decay=self.may_regrow,
         )
         march = March(system, opening, accuracy, self.stop, self.guide)
         self.log = march.log
+        self.log.accepted = [] if self.keeps_elements else None
         if not self.problem.analysis.is_linear:  # Two passes may stop Newton's method at the same iterate.
             self.own_error = tolerance / NEWTON_MARGIN
         try:
             state = march.run()
         finally:
-            self.guards = march.log.guarded
+            self.needs_guards = march.log.guarded
             self.growth = max(self.growth, march.log.growth)
             self.flips += march.log.flips
         self.guide = Guide(state, march.log.demands)
@@ -154,6 +165,7 @@ class Ordinary(Marched):
 
     shares = (1.0, 0.05, 1e-3, 1e-5, 1e-8)
     _MORE_NODES = (0, 3, 4, 5, 6)
+    """Both are tuned so that the second pass is far more accurate at the same cost. The rest head for rounding."""
     _SPARE_NODES, _LEAST_NODES, _MOST_NODES = 10, 10, 22
     """The nodes are the tolerance's digits and some more, within these. Each costs little beside a step's overhead."""
 
@@ -167,6 +179,20 @@ class Ordinary(Marched):
         """With more nodes and a lower tolerance each time."""
         count, tolerance = self.count + self._MORE_NODES[index], self.tolerance * self.shares[index]
         state = self.march(self.system, self.opening, index, count, tolerance)
+        solution = self._solution(state)
+        assert self.log is not None
+        solution.plan = (
+            None if self.log.flips or self.log.strips else self.log.accepted
+        )  # A flip moves with the parameters.
+        return solution
+
+    def replayed(self, like: CollocationSolution) -> CollocationSolution | None:
+        """By `replay`."""
+        self.log = Log()
+        state = replay(self.system, like.plan) if like.plan else None
+        return state and self._solution(state)
+
+    def _solution(self, state: State) -> CollocationSolution:
         series: dict[str, Array] = {}
         forms: dict[str, Array] = {}
         for number, block in enumerate(self.system.blocks):

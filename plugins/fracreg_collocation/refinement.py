@@ -52,7 +52,7 @@ def _around_flips(passes: Passes, tolerance: float) -> list[tuple[float, float]]
 
 def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> CollocationSolution:
     coarse, first = _first(passes)
-    best, least, setbacks, failure = coarse, math.inf, 0, ""
+    best, estimate, setbacks, failure = coarse, math.inf, 0, ""
     best.relative_estimate = best.error_estimate = math.inf
     for index in range(first + 1, len(passes.shares)):
         try:
@@ -64,12 +64,12 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
         passes.disagreement = found.relative
         fine.relative_estimate = relative = max(found.relative, passes.own_error)
         fine.error_estimate, fine.trusted_until = found.absolute * relative / (found.relative or 1), found.trusted_until
-        setbacks += least < _COARSEST and relative > least / 2
-        if relative < least or relative > _HOPELESS < least:
-            best, least = fine, relative
+        setbacks += estimate < _COARSEST and relative > estimate / 2
+        if relative < estimate or min(relative, estimate) > _HOPELESS:  # While all are hopeless, take the finest.
+            best, estimate = fine, relative
         coarse = fine
-        is_hopeless = least > _HOPELESS and index + 1 >= _FAIR_TRIES
-        if least <= max(tolerance, passes.tolerance) or setbacks == _SETBACKS or is_hopeless:
+        is_hopeless = estimate > _HOPELESS and index + 1 >= _FAIR_TRIES
+        if estimate <= max(tolerance, passes.tolerance) or setbacks == _SETBACKS or is_hopeless:
             break
     best.tolerance, best.advice = tolerance, failure or _advice(passes, best)
     return best
@@ -86,7 +86,7 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
             f"{solution.trusted_until or 0:.4g}, its trusted_until. End the domain there, or if the system is "
             "chaotic, set solver.chaotic = true for one accurate trajectory."
         )
-    if passes.own_error >= (solution.relative_estimate or 0):
+    if problem.time is None and passes.own_error >= (solution.relative_estimate or 0):
         return "The problem is ill-conditioned or has no solution: rounding alone changes the answer by that much."
     return (
         "Finer meshes do not agree any better. The problem may be ill-conditioned or rough, so raise tolerance. Or an "
@@ -106,7 +106,9 @@ def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolut
     elif context.verify or (problem.space is not None and context.like is None):
         return _refine(passes, tolerance, context.observed)
     else:
-        solution, _ = _first(passes)
+        passes.keeps_elements = True
+        like = context.like if context.same_mesh and isinstance(context.like, CollocationSolution) else None
+        solution = (like and passes.replayed(like)) or _first(passes)[0]
     solution.tolerance = tolerance
     return solution
 

@@ -6,6 +6,8 @@ import pytest
 from pymittagleffler import mittag_leffler
 
 import fracreg
+from fracreg.api import Context
+from fracreg.components.building import build
 from fracreg.study.study import Study
 from support import RELAXATION, ROOT, custom, shipped
 
@@ -135,3 +137,21 @@ def test_wide_bounds_change_nothing():
 def test_a_rough_solvers_bias_counts_as_error():
     solution = fracreg.solve(study() | {"solver": {"name": "grunwald-letnikov", "steps": 2000}})
     assert abs(solution.parameters["k"] - 1.3) < 2 * solution.scalars["fit_k_stderr"] < 0.02
+
+
+def test_a_fit_to_an_observed_quantity_with_a_factor_of_its_own():
+    settings = study(fit=FIT | {"gain": 1}, t=T, signal=-1.3 * 4 * Y) | {"observe": {"signal": "gain*caputo(y, a)"}}
+    assert fracreg.solve(settings).parameters == pytest.approx({"a": 0.6, "k": 1.3, "gain": 4}, abs=1e-6)
+
+
+def test_sensitivities_share_the_accepted_elements():
+    def solve(rate, **context):
+        equation = build("equation", RELAXATION).with_parameters({"a": 1 - 1e-13, "k": rate})
+        return build("solver", {"name": "collocation"}).solve(
+            equation.problem(), Context(1e-4, verify=False, **context)
+        )
+
+    first = solve(30.0)
+    second = solve(30.00001, like=first, same_mesh=True)
+    np.testing.assert_array_equal(first.edges[0], second.edges[0])
+    np.testing.assert_allclose((second["y"](T) - first["y"](T)) / 1e-5, -T * np.exp(-30 * T), atol=1e-6)

@@ -144,7 +144,7 @@ def test_solve_ivp_with_an_order_for_each_component():
     np.testing.assert_allclose(solution["y"](T), [erfcx(np.sqrt(T)), np.sin(T)], atol=1e-8)
     with pytest.raises(fracreg.StudyError, match="2 rows"):
         fracreg.solve_ivp(lambda t, y: -y, (0, 1), [1, 2, 3], order=1.5)
-    with pytest.raises(fracreg.StudyError, match="3 components meets one of 2|2 components meets one of 3"):
+    with pytest.raises(fracreg.StudyError, match="3 components meets one of 2"):
         fracreg.solve_ivp(lambda t, y: [1, 2], (0, 1), [1, 2, 3])
 
 

@@ -81,9 +81,6 @@ def read_measurements(
         found = {name: _series(columns, name, axes, wanted) for name in used}
         if len({series.uncertainties is None for series in found.values()}) > 1:
             raise StudyError("it gives uncertainties for only some unknowns. Give them for all or for none.")
-        for name, series in found.items():
-            if options.noise == "poisson" and (series.values < 0).any():
-                raise StudyError(f'{name} is negative in places, so it holds no counts for noise = "poisson".')
     count = int(np.logical_or.reduce(list(used.values())).sum())
     return found, _account(columns, [name for name in wanted.names if name in columns.values], count, options)
 

@@ -14,6 +14,7 @@ from fracreg.errors import RunError, StudyError
 from fracreg.language.inputs import own_errors, raise_own_error
 from fracreg.learning.settings import Training
 from fracreg.model.measurements import Measurements
+from fracreg.model.output import component_names
 from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
 from fracreg.study.run import Run
@@ -39,7 +40,9 @@ def _fit(run: Run, context: Context) -> Outcome:
     if isinstance(run.method, Solver):
         measurements = run.measurements or {}
         outcome = Outcome(
-            *fit_over_solver(SolverModel(run.equation, run.method, run.fit, measurements, context), context)
+            *fit_over_solver(
+                SolverModel(run.equation, run.method, run.fit, measurements, context, run.observed), context
+            )
         )
         if run.method.adaptive or run.method.closed_form:
             return outcome
@@ -53,7 +56,7 @@ def _fit(run: Run, context: Context) -> Outcome:
     if (accurate := default_solver(outcome.solution.problem)) is None:
         return Outcome(outcome.solution, unaudited="the default solver cannot solve this problem.")
     try:
-        estimate = SolverModel(run.equation, accurate, run.fit, measurements, context).audit(
+        estimate = SolverModel(run.equation, accurate, run.fit, measurements, context, run.observed).audit(
             outcome.solution, run.tolerance
         )
     except (RunError, StudyError) as error:
@@ -106,7 +109,8 @@ def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids
 
 def _fit_variables(run: Run, measurements: Measurements, outcome: Outcome, grids: Grids) -> Record:
     series, along = measurements.values(), ("measurement",)
-    names = [*outcome.solution.problem.outputs, *run.observed]
+    saved = [*outcome.solution.problem.scope.declared, *run.observed]
+    names = [each for name in saved for each in component_names(name, outcome.solution.size_of(name))]
     fitted = np.concatenate([outcome.solution[name](*each.points) for name, each in measurements.items()])
     columns = {
         "measured": [each.values for each in series],

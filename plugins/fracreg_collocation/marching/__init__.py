@@ -1,1 +1,1 @@
-"""The march through time. Read `march` first: it calls `step`, `control` and `start`, and they call the rest."""
+"""The march through time. Read `shapes`, `system` and `position`, and then `march`."""

@@ -3,53 +3,78 @@
 Where two roots of a constraint nearly meet, as in (1 - c)(t - c) = 1e-12 c, going straight on is smooth and satisfies
 it at every node, but leads onto the other root. The determinant of the constraints' Jacobian then changes its sign,
 which it never does along one branch.
+
+Method: the Jacobian by each unknown's highest term is split into the blocks that must be solved together, and each
+block's determinant is watched, so that two changes cannot cancel.
+Source: Duff, Erisman and Reid, Direct Methods for Sparse Matrices, Oxford, 2017, chapter 6.
 """
 
-from itertools import combinations, permutations
+from collections.abc import Callable
 
 import numpy as np
 
 from fracreg.api import Array, Expr, Problem
-from fracreg.language.tree import ONE, ZERO
+from fracreg.language.survey import highest_value
+from fracreg.language.tree import ZERO, terms_of
 from fracreg.numerics import legendre
 
-_MOST_CONSTRAINTS = 4
-"""Up to so many, the determinant is written out."""
 _UNDECIDED = 1e-8
 """Roots that come closer than the square root of the rounding cannot be told from roots that truly cross."""
 
 
-def determinant_of(problem: Problem) -> Expr | None:
-    """That of the equations with no operator, by the unknowns under none. None unless the unknowns can change it."""
-    plain = {name: problem.term(name) for name in problem.unknowns}
-    operated = {term.unknown for term in problem.terms if term != plain[term.unknown]}
-    columns = [term for name, term in plain.items() if name not in operated]
-    rows = [row for row in problem.partials if row.keys() <= set(plain.values()) and row.keys() & set(columns)]
-    if not any(row[term].has_terms for row in rows for term in row.keys() & set(columns)):
-        return None
-    if len(rows) != len(columns) or len(rows) > _MOST_CONSTRAINTS:
-        return None
-    total = ZERO
-    for order in permutations(range(len(rows))):
-        product = ONE if sum(first > second for first, second in combinations(order, 2)) % 2 == 0 else -ONE
-        for row, column in zip(rows, order, strict=True):
-            product *= row.get(columns[column], ZERO)
-        total += product
-    return total if total.has_terms else None
+def _nonlinear_blocks(problem: Problem) -> list[list[list[Expr]]]:
+    """Those blocks of the Jacobian that depend on an unknown which stands under no operator."""
+    operated = {term.unknown for term in problem.terms if term != problem.term(term.unknown)}
+    plain = {problem.term(name) for name in problem.unknowns if name not in operated}
+    slopes = [row[term] for row in problem.partials for term in row.keys() & plain]
+    if plain.isdisjoint(terms_of(slopes)) or len(problem.partials) != len(problem.unknowns):
+        return []
+    from scipy.sparse import csgraph, csr_array
+
+    axis = problem.domain.line if problem.time is None else problem.time
+    rising = sorted(problem.terms, key=lambda term: highest_value(term.operators[axis].order, problem.axes))
+    highest = list({term.unknown: term for term in rising}.values())
+    pattern = np.array([[term in row for term in highest] for row in problem.partials])
+    rows = csgraph.maximum_bipartite_matching(csr_array(pattern))
+    if (rows < 0).any():  # A constraint holds none of them, and has no roots to choose between.
+        return []
+    count, labels = csgraph.connected_components(csr_array(pattern[rows]), connection="strong")
+    blocks = []
+    for own in (np.flatnonzero(labels == label) for label in range(count)):
+        block = [[problem.partials[row].get(highest[column], ZERO) for column in own] for row in rows[own]]
+        if plain & {highest[column] for column in own} & set(terms_of(each for row in block for each in row)):
+            blocks.append(block)
+    return blocks
 
 
 class Branches:
-    """Watches the determinant over one pass."""
+    """Watches the determinants of one problem over one pass."""
 
-    def __init__(self) -> None:
-        self.largest = 0.0
+    def __init__(self, problem: Problem) -> None:
+        self.blocks = _nonlinear_blocks(problem)
+        self._largest = np.zeros((len(self.blocks), 1, 1))
 
-    def share_before_change(self, values: Array, nodes: Array) -> float | None:
-        """The share of an element before the sign changes, if it does. There is a row for each of its `nodes`."""
-        self.largest = max(self.largest, float(np.abs(values).max()))
+    def _determinants(self, values_of: Callable[[Expr], Array]) -> Array:
+        """By block, node and column, for a function that gives a formula by node and column."""
+        found = []
+        for block in self.blocks:
+            entries = np.array(np.broadcast_arrays(*(values_of(each) for row in block for each in row)))
+            found.append(np.linalg.det(np.moveaxis(entries, 0, -1).reshape(*entries.shape[1:], len(block), len(block))))
+        return np.array(np.broadcast_arrays(*found))
+
+    def _changed(self, determinants: Array) -> Array:
+        """The nodes at which a sign differs from that at the first."""
+        self._largest = np.maximum(self._largest, np.abs(determinants).max(axis=(1, 2), keepdims=True))
+        signs = np.sign(determinants) * (np.abs(determinants) > _UNDECIDED * self._largest)
+        return np.flatnonzero((signs * signs[:, :1] < 0).any(axis=(0, 2)))
+
+    def share_before_change(self, values_of: Callable[[Expr], Array], nodes: Array) -> float | None:
+        """The share of an element in time before a sign changes, if one does."""
+        values = self._determinants(values_of)
         at_start = (-1.0) ** np.arange(len(nodes)) @ legendre.radau_analysis(len(nodes)) @ values
-        signs = np.sign(np.vstack([at_start, values])) * (
-            np.abs(np.vstack([at_start, values])) > _UNDECIDED * self.largest
-        )
-        changed = np.flatnonzero((signs * signs[0] < 0).any(axis=1))
+        changed = self._changed(np.concatenate([at_start[:, None], values], axis=1))
         return float(np.append(0, nodes)[changed[0] - 1]) if len(changed) else None
+
+    def change_anywhere(self, values_of: Callable[[Expr], Array]) -> bool:
+        """Whether a sign changes among the points of a steady problem."""
+        return bool(self.blocks) and len(self._changed(self._determinants(values_of))) > 0

@@ -1,7 +1,8 @@
 """Measures a step: how large its error is, and how large that may be.
 
 Method: the error is estimated by the last two Legendre coefficients of the solution on the element. It is measured
-against the tolerance times the unknown's largest size so far.
+against the tolerance times the unknown's largest size so far. Where a decay may be followed by growth, a later pass
+uses the present size instead: the local one down to a `floor`, or with `follows_decay` that of the whole unknown.
 Cost: one small product for each block.
 Source: Hairer and Wanner, Solving Ordinary Differential Equations II, Springer, 1996, section IV.8.
 """
@@ -30,7 +31,7 @@ _ROUGHLY_RIGHT = 0.5
 _EXPECTED_SHARE = 0.1
 """Of that size, against which errors are measured until the unknown has grown to it."""
 _SURGE = 1e3
-"""So does one in which the unknown rises by this factor, as in the far tail of a pulse, to within that factor."""
+"""An element in which the unknown rises by this factor, as in the tail of a pulse, shows that size to within it."""
 _LAST_NODES = 3
 """One in so many of the nodes give the size at an element's end, so that a zero at the very end does not."""
 _NOISE_MARGIN = 4.0
@@ -46,7 +47,10 @@ class Accuracy(NamedTuple):
     """On each element."""
     tolerance: float
     floor: float = 1.0
-    """Errors are measured against the present size, or against this share of the largest so far if that is more."""
+    """Errors are measured against the present size, or against this share of the largest so far if that is more.
+
+    So 1 turns it off.
+    """
     phase: float = 0.0
     """Shifts the ladder of lengths by a share of a rung, so that two passes share no edges."""
     expected: Sequence[Array] | None = None
@@ -119,7 +123,7 @@ class ErrorControl:
             scale = np.maximum(present, np.where(largest < self._expected[block], scale, 0))
         return np.asarray(self.tolerance * scale + _LEAST_ERROR)
 
-    def _reach(self, order: float, length: float) -> float:
+    def _slope_gain(self, order: float, length: float) -> float:
         """Above order 1, an element's error is also one in the slope, which grows by this over the whole span."""
         return float(min(self.span / length, 1 / _ROUNDING) ** (order - 1)) if order > 1 else 1.0
 
@@ -128,7 +132,7 @@ class ErrorControl:
     ) -> list[Array]:
         """For each block, what turns an error in its columns into a share of what Newton's method may leave."""
         return [
-            (NEWTON_MARGIN * self._reach(order, length) * system.influence(block)) / scale.allowed
+            (NEWTON_MARGIN * self._slope_gain(order, length) * system.influence(block)) / scale.allowed
             for block, (scale, order) in enumerate(zip(scales, orders, strict=True))
         ]
 
@@ -180,7 +184,7 @@ class ErrorControl:
         last_but_one, last, jump = magnitudes[-3:]
         error = _LAST_BUT_ONE * last_but_one + last
         if element.opens:  # Its coefficients may fall only as a power, and then all the later ones add up.
-            error *= shape.count * self._reach(order, element.length)
+            error *= shape.count * self._slope_gain(order, element.length)
         elif system.may_jump:  # A jump before the first node leaves no trace in the coefficients.
             error += shape.nodes[0] * jump
         return np.asarray(error * system.influence(block))

@@ -26,10 +26,11 @@ _MOST_DEGREES = 12
 _MOST_STATES = 150
 """The size of the companion matrix, beyond which the orders are rounded more coarsely."""
 _ORDER_ERROR = 0.02
+"""By which an order may be rounded. A mode's speed changes by a few percent, which the limit on steps absorbs."""
 
 
 @cache
-def longest_step(count: int, tolerance: float) -> float:
+def most_turn(count: int, tolerance: float) -> float:
     """The largest |λ| times the length at which so many Radau nodes follow exp(λt) to a tolerance."""
     constant = math.lgamma(2 * count + 1) + math.lgamma(2 * count) - math.lgamma(count + 1) - math.lgamma(count)
     return math.exp((math.log(tolerance) + constant) / (2 * count))
@@ -124,8 +125,7 @@ class LargeSymbol:
         if not (evolving := highest > 0).any():
             return Growth(0.0, 0.0)
         lead: Any = sum(part * (orders.argmax(axis=0) == slot) for slot, part in enumerate(parts) if slot)
-        equations = np.ravel(abs(lead).argmax(axis=0))[evolving]
-        pivots = np.ravel(lead.tocsr()[equations, evolving] if hasattr(lead, "tocsr") else lead[equations, evolving])
+        equations, pivots = (each[evolving] for each in _largest_in_columns(lead))
         matrix = -finite(1 / pivots)[:, None] * parts[0][equations][:, evolving]
         least, most = highest[evolving].min(), highest.max()
 
@@ -138,6 +138,17 @@ class LargeSymbol:
         if _norm(matrix - self._matrix) > _UNCHANGED * radius:
             self._matrix, self._eigenvalues = matrix, np.linalg.eigvals(matrix).astype(complex)
         return growth_of(np.concatenate([_growing(self._eigenvalues, each) for each in (least, most)]), horizon)
+
+
+def _largest_in_columns(matrix: Any) -> tuple[Array, Array]:
+    """The row and the value of each column's largest entry."""
+    from scipy.sparse import coo_array
+
+    entries = coo_array(matrix)
+    rising = np.argsort(np.abs(entries.data))
+    rows, values = np.zeros(entries.shape[1], int), np.zeros(entries.shape[1])
+    rows[entries.col[rising]], values[entries.col[rising]] = entries.row[rising], entries.data[rising]
+    return rows, values
 
 
 def _norm(matrix: Array) -> float:

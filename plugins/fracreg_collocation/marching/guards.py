@@ -10,20 +10,23 @@ import math
 import numpy as np
 
 from fracreg.api import Expr, Problem, RunError, evaluate
-from fracreg_collocation.marching.branches import Branches, determinant_of
+from fracreg.language.switches import linear_zero
+from fracreg.language.tree import number, substitute, symbol
+from fracreg_collocation.marching.branches import Branches
 from fracreg_collocation.marching.control import Accuracy
-from fracreg_collocation.marching.growth import longest_step
+from fracreg_collocation.marching.growth import most_turn
 from fracreg_collocation.marching.lengths import StepSizes
 from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
 from fracreg_collocation.marching.system import System
 
-_LEAST_CUT, _MOST_CUT = 1e-3, 0.9
-"""The shares within which an element is cut to end at a hidden feature, so that it neither vanishes nor stays."""
+_LEAST_KEPT, _MOST_KEPT = 1e-3, 0.9
+"""The shares of an element that are kept when it is cut at a hidden feature, so that it neither vanishes nor stays."""
 _MOST_PIECES = 2
+"""Of a sampled function, in one element. So many leave its nodes about as close as the samples were."""
 _JUMP_ALLOWED = 0.02
 """Of its natural size, in a derivative that a rising order will need to be continuous."""
 _MOST_FORCED_STEPS = 2000
-"""A periodic term that would force more is left to the control of the error."""
+"""A term with no steady frequency, such as sin(1/t), cannot resonate for long, and may force only so many."""
 
 
 def _phases(problem: Problem, time: int) -> list[tuple[Expr, float]]:
@@ -31,9 +34,9 @@ def _phases(problem: Problem, time: int) -> list[tuple[Expr, float]]:
     if sum(problem.analysis.order(name, time) for name in problem.unknowns) < 2:
         return []
     periodic = [node for node in problem.analysis.nodes if node.function and node.content.period and not node.has_terms]
-    return list(
-        dict.fromkeys((each.args[0], each.content.period) for each in periodic if each.names == {problem.names[time]})
-    )
+    somewhere = {symbol(axis.name): number(axis.scan(3)[1]) for axis in problem.axes if axis != problem.axes[time]}
+    phases = [(substitute(each.args[0], somewhere), each.content.period) for each in periodic]
+    return list(dict.fromkeys((phase, period) for phase, period in phases if phase.names == {problem.names[time]}))
 
 
 class Guards:
@@ -41,10 +44,10 @@ class Guards:
 
     def __init__(self, problem: Problem, accuracy: Accuracy, sizes: StepSizes, stop: float, log: Log) -> None:
         self.accuracy, self.sizes, self.stop, self.log = accuracy, sizes, stop, log
-        self.reach = longest_step(accuracy.nodes, accuracy.tolerance)
+        self.most_turn = most_turn(accuracy.nodes, accuracy.tolerance)
         assert problem.time is not None
         self.time, self.sampled = problem.names[problem.time], problem.analysis.sampled[problem.time].edges
-        self.determinant, self.branches = determinant_of(problem), Branches()
+        self.branches = Branches(problem)
         self.phases = _phases(problem, problem.time)
 
     def against_features(self, attempt: Attempt) -> float | System | None:
@@ -53,12 +56,12 @@ class Guards:
             return shorter
         equations = attempt.step.equations
         found = equations.hidden_feature()
-        if found is None and self.determinant is not None:
+        if found is None and self.branches.blocks:
             nodes = attempt.step.rules[0].shape.nodes
-            found = self.branches.share_before_change(equations.values_of(self.determinant), nodes)
+            found = self.branches.share_before_change(equations.values_of, nodes)
         if found is None or isinstance(found, System):
             return found
-        return attempt.length * min(max(found, _LEAST_CUT), _MOST_CUT)
+        return attempt.length * min(max(found, _LEAST_KEPT), _MOST_KEPT)
 
     def _against_sampled(self, attempt: Attempt) -> float | None:
         """A Python function was sampled beforehand. An element may cover only a few of the pieces that it needed."""
@@ -66,14 +69,16 @@ class Guards:
         if not len(edges):
             return None
         first, last = edges.searchsorted([start, start + attempt.length], "right")
-        return _MOST_CUT * (edges[first + _MOST_PIECES] - start) if last - first > _MOST_PIECES else None
+        return _MOST_KEPT * (edges[first + _MOST_PIECES] - start) if last - first > _MOST_PIECES else None
 
     def _against_resonance(self, attempt: Attempt) -> float | None:
         """A periodic term that is too small to be seen may still drive a mode, so steps follow it."""
         for phase, period in self.phases:
             turned = 2 * math.pi / period * np.ptp(evaluate(phase, {self.time: attempt.step.element.times}))
-            longest = attempt.length * self.reach / turned if turned > self.reach else math.inf
-            if self.sizes.span / _MOST_FORCED_STEPS < longest < attempt.length:
+            longest = attempt.length * self.most_turn / turned if turned > self.most_turn else math.inf
+            if longest < attempt.length and (
+                linear_zero(phase, self.time) or longest * _MOST_FORCED_STEPS > self.sizes.span
+            ):
                 return self.sizes.on_ladder(longest)
         return None
 
@@ -81,8 +86,8 @@ class Guards:
         """If a growing mode is too fast for the step: a length that follows it."""
         horizon = self.stop - attempt.step.element.start
         growth = attempt.step.equations.growth(leg.segment.orders, horizon)
-        if growth.speed * attempt.length > self.reach:
-            return self.sizes.on_ladder(self.reach / growth.speed)
+        if growth.speed * attempt.length > self.most_turn:
+            return self.sizes.on_ladder(self.most_turn / growth.speed)
         self.log.growth += attempt.length * growth.rate
         return None
 

@@ -21,6 +21,7 @@ _ROUND_UP = math.exp(_RUNG / 3)
 _NEXT_RUNG = math.exp(-_RUNG / 2)
 """A factor that takes a length to the rung below."""
 _MOST_GROWTH = 7.0
+"""From one element to the next. Tuned: longer ones are mostly rejected."""
 _LEAST_RATIO = 1e-30
 _AFTER_FAILURE = 0.3
 """The factor on the length when Newton's method has failed."""
@@ -35,11 +36,11 @@ _FIRST_RATE = 0.7
 _SLOWEST_RATE = 0.02
 """The least power of the length with which it is taken to fall."""
 _EARLY, _EARLY_CUT = 1e-3, 0.03
-"""While it is above this share of its segment it shrinks by at most this, since the rate is not yet that of a start."""
+"""While it exceeds `_EARLY` of its segment, `_EARLY_CUT` of it is kept, since the rate is not yet that of a start."""
 _BOLDEST_CUT = 1e-5
-"""Later it shrinks by at most this, times the square of that share, and so reaches any depth in a few tries."""
+"""Later it keeps this times the square of its share of the segment, and so reaches any depth in a few tries."""
 _HASTE = 0.25
-"""While Newton's method fails on it, it also shrinks by this power of that share."""
+"""While Newton's method fails on it, it also shrinks by this power of its share of the segment."""
 
 
 class StepSizes:

@@ -10,6 +10,16 @@ is shaped for a singular start.
     guards.py   rejects a step whose small error proves nothing
     start.py    shapes the element after a singular point
 
+The words used throughout:
+
+    block           unknowns with the same operators in time, marched as the columns of one array
+    breakpoint      a time at which a formula jumps or has a corner; a segment lies between two
+    switch          an expression in the unknowns at whose zero the equations jump or bend; it flips there
+    singular point  the start of a segment, or a flip, after which a solution may rise as a fractional power
+    opening         the first element after a singular point
+    strip           a short time after a singular point in which the tolerance is waived; `zoom` solves it if asked
+    ladder          the lengths that elements may have, in geometric progression
+
 Cost: in proportion to the number of elements, for every built-in kernel.
 Source: Hairer and Wanner, Solving Ordinary Differential Equations II, Springer, 1996, section IV.8.
 """
@@ -26,6 +36,7 @@ from fracreg_collocation.marching.guards import Guards
 from fracreg_collocation.marching.guide import Guide
 from fracreg_collocation.marching.lengths import StepSizes
 from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
+from fracreg_collocation.marching.replay import Accepted
 from fracreg_collocation.marching.rules import Rules
 from fracreg_collocation.marching.segments import segments_of
 from fracreg_collocation.marching.shapes import Shape
@@ -34,7 +45,7 @@ from fracreg_collocation.marching.step import State, Time, advance, initial_stat
 from fracreg_collocation.marching.switching import Switches, precision_for
 from fracreg_collocation.marching.system import System
 
-_STRETCH_TO_ARRIVE = 1.02
+_LENGTHEN_TO_ARRIVE = 1.02
 """A step grows by up to this to reach the end of its segment, so that no sliver is left."""
 _OPENING_AGAIN = 1.25
 """A first element is tried at this multiple of its last length, which is just over one rung of the ladder."""
@@ -80,7 +91,7 @@ class March:
                     position = self._cross(Leg(segment, self.rules, later), position)
         finally:  # If the march failed, a root of a negative number is the likelier cause.
             self._require_positives()
-        self.log.sizes = [scale.largest for scale in position.scales]
+        self.log.sizes, self.log.finished = [scale.largest for scale in position.scales], True
         return position.state
 
     def _initial_position(self, system: System) -> Position:
@@ -109,7 +120,10 @@ class March:
         return position._replace(state=transfer(position.state, system), scales=scales)
 
     def _acceptable_step(self, leg: Leg, position: Position) -> Attempt | System:
-        """Shorten the next element until it passes, or until it calls for a finer mesh in space."""
+        """Shorten the next element until it passes, or until it calls for a finer mesh in space.
+
+        It is shortened for a large error or a failure of Newton's method, and otherwise for an objection.
+        """
         remaining = Time(leg.segment.stop).since(position.state.time)
         shortest = max(_SHORTEST_SHARE * min(position.elapsed, remaining), _SHORTEST_OPENING * leg.length)
         length = self._first_try(leg, position)
@@ -118,7 +132,7 @@ class March:
             if position.opens and self.opening.should_measure(leg.segment.start, len(rejected) == _STRUGGLE):
                 self._measure_powers(leg, position)
                 length, rejected = remaining, []
-            arrives = length * _STRETCH_TO_ARRIVE >= remaining
+            arrives = length * _LENGTHEN_TO_ARRIVE >= remaining
             length = self.sizes.arrival(remaining, leg.segment.stop) if arrives else length
             shapes = self._shapes(leg, position)
             last_chance = length <= _LAST_CHANCE * shortest
@@ -139,8 +153,8 @@ class March:
                     return objection or attempt
                 length = objection
 
-            length = min(length, remaining / _STRETCH_TO_ARRIVE**2)
-            if length < shortest and not last_chance:
+            length = min(length, remaining / _LENGTHEN_TO_ARRIVE**2)  # Or it would be lengthened to the end again.
+            if length < shortest and not last_chance:  # Try once with no guards before giving up.
                 length = _LAST_CHANCE * shortest
             if length < shortest or self._attempts_left < 0:
                 raise failures.stuck(position.state, newton_fails=attempt is None, switching=self._at_switch(position))
@@ -253,6 +267,10 @@ class March:
         if end.high > self._milestone + _HEADWAY * leg.length:
             self._attempts_left, self._milestone = _PATIENCE, end.high
 
+        if self.log.accepted is not None:
+            shapes, flags = [rule.shape for rule in step.rules], (step.element.opens, step.element.delicate)
+            free = [data[shape.held :] for data, shape in zip(step.data, shapes, strict=True)]
+            self.log.accepted.append(Accepted(leg.segment, shapes, length, end, step.weights, *flags, free))
         del self.log.demands[position.state.elements :]  # The march may have gone back, for a finer mesh in space.
         self.log.demands.append(1 / self.sizes.factor(attempt.ratio))
         if attempt.flips:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fracreg.api import Array
 from fracreg_collocation.marching.control import Measure, Scale
+from fracreg_collocation.marching.replay import Accepted
 from fracreg_collocation.marching.rules import Rules
 from fracreg_collocation.marching.segments import Segment
 from fracreg_collocation.marching.step import State, Step, Time
@@ -86,6 +87,9 @@ class Attempt(NamedTuple):
 class Log:
     """What a pass noticed, for the passes after it and for the estimate."""
 
+    finished: bool = False
+    accepted: list[Accepted] | None = None
+    """Every element, if they are wanted for a replay."""
     guarded: bool = False
     """Whether a guard ever shortened a step."""
     growth: float = 0.0

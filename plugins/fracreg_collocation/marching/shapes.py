@@ -5,10 +5,10 @@ An unknown is the Taylor polynomial of its levels at the element's start, plus
 
     s^exponent · P(s^stretch),    where P is a polynomial, given by its values at the Radau nodes.
 
-On a regular element the stretch is 1 and the exponent is the unknown's order, which gives Radau IIA collocation. Just
-after a singular point a solution is a series in fractional powers. The right exponent and stretch make that series
-nearly a polynomial, so that one element does the work of dozens. An exponent of 0 allows a jump, and a negative one
-a solution that is unbounded.
+On a regular element the stretch is 1 and the exponent is the `lead`: the highest whole derivative that is needed, so
+1 for order 0.5. That gives Radau IIA collocation. Just after a singular point a solution is a series in fractional
+powers. The right exponent and stretch make that series nearly a polynomial, so that one element does the work of
+dozens. An exponent of 0 allows a jump, and a negative one a solution that is unbounded.
 
 An element's data are a column of numbers: the levels at its start, then the values of P. Every method here returns a
 matrix that acts on those data, for an element of length 1.
@@ -65,7 +65,7 @@ def _tables(count: int) -> tuple[Array, Array, Array, Array]:
 
 
 class Shape:
-    """The functions for unknowns of order `lead`, whose data hold the levels from `lowest` to `top`."""
+    """The functions for unknowns with some `lead`, whose data hold the levels from `lowest` to `top`."""
 
     def __init__(self, count: int, lowest: int, top: int, lead: int, exponent: float, stretch: float) -> None:
         self.count, self.lowest, self.top, self.lead = count, lowest, top, lead

@@ -227,7 +227,7 @@ def _best_stretch(
     stretches = np.unique(np.divide.outer(gaps or (1.0,), _DIVISORS).clip(least, 1))
 
     choices = [(stretch, shift) for shift in _SHIFTS for stretch in stretches.tolist()]
-    reach = np.zeros(len(choices))  # The logarithm of the longest element with each choice, at most 0.
+    log_longest = np.zeros(len(choices))  # The logarithm of the longest element with each choice, at most 0.
     for power, lead in leading:
         lowered = np.array([[power - _lowered(power, lead, *choice)] for choice in choices])
         degrees = ((sums + lowered) / np.tile(stretches, len(_SHIFTS))[:, None]).round(_DIGITS - 3)
@@ -240,6 +240,6 @@ def _best_stretch(
         )
         tails = tails - gammaln(1 + sums) + math.log(count)
         lengths = (math.log(tolerance) - tails) / np.maximum(sums + max(power, 0), ROUNDING)
-        reach = np.minimum(reach, lengths.min(axis=1))
+        log_longest = np.minimum(log_longest, lengths.min(axis=1))
     # Among equals, the highest stretch and the lowest shift keep the nodes furthest from the singular point.
-    return max(zip(reach.tolist(), choices, strict=True), key=lambda pair: (pair[0], pair[1][0], -pair[1][1]))[1]
+    return max(zip(log_longest.tolist(), choices, strict=True), key=lambda pair: (pair[0], pair[1][0], -pair[1][1]))[1]

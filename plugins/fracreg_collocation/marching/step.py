@@ -75,6 +75,8 @@ class Step(NamedTuple):
     equations: Equations
     data: Sequence[Array]
     """For each block, its levels at the start and then its free values."""
+    weights: Sequence[Array]
+    """That Newton's method was given."""
 
 
 def initial_state(system: System, rules: Sequence[Rules], start: float) -> State:
@@ -102,11 +104,13 @@ def take_step(
     delicate: bool = False,
     expected: Callable[[int, Array, Array], Array | None] | None = None,
     may_coast: bool = False,
+    first_guess: Sequence[Array] | None = None,
 ) -> Step | None:
     """Solve on an element of some length. None if Newton's method fails there.
 
     `weights` turn errors in each block's values into shares of what is allowed. `Element` explains the flags.
     `expected` may give a guess at a block's values, from its number, the times and its values at the start.
+    `first_guess` may give the free values outright.
     With `may_coast` the element is so short that, if Newton's method fails, going on as before is as good.
     """
     system, (high, low) = state.system, state.time
@@ -127,13 +131,13 @@ def take_step(
     element = Element(high, offsets, times, length, shapes[0].stretch, matrices, known, opens, delicate)
     equations = system.on(element)
     on_free = [np.minimum(each * length**shape.base, _HEAVIEST) for each, shape in zip(weights, shapes, strict=True)]
-    free = equations.solve(guess, on_free)
+    free = equations.solve(first_guess or guess, on_free)
     if free is None and may_coast:
         free = equations.assume(guess)
     if free is None:
         return None
     data = [np.concatenate([track.ends, values]) for track, values in zip(tracks, free, strict=True)]
-    return Step(state._replace(tracks=tuple(tracks)), element, rules, equations, data)
+    return Step(state._replace(tracks=tuple(tracks)), element, rules, equations, data, weights)
 
 
 def advance(step: Step, end: Time, final: bool) -> State:

@@ -15,6 +15,7 @@ import numpy as np
 from fracreg.api import Array
 
 _PRECISION, _FINEST = 1e-4, 1e-14
+"""A switch is located to this share of the tolerance, in case the motion is far slower beyond, or to rounding."""
 _SHORT_OF_FLIP = 0.999
 """The share of the predicted distance that a step covers. Each such step then gains three decades."""
 _PAST_FLIP = 2.0

@@ -24,7 +24,7 @@ from fracreg.language.vectors import MOST_JUDGED_APART
 from fracreg.numerics.factors import Matrix, Pencil, ReducedPencil
 from fracreg.numerics.newton import Solve, factorise_dense
 from fracreg_collocation.marching import pencil
-from fracreg_collocation.marching.growth import LargeSymbol, Symbol, growth_of, longest_step
+from fracreg_collocation.marching.growth import LargeSymbol, Symbol, growth_of, most_turn
 from fracreg_collocation.marching.jacobians import Jacobians, Row, assembled, stand_ins
 from fracreg_collocation.marching.nodal import NodalEquations, NodalSystem, joined
 from fracreg_collocation.marching.system import Block, Element, Growth
@@ -275,7 +275,7 @@ class VectorEquations(NodalEquations):
             for block, _ in group:
                 part_orders[slot, system.columns[block]] = orders[system.blocks[block].operators[slot]]
         if system.size > _LARGEST_SYMBOL:
-            harmless = longest_step(self.count, system.tolerance) / (2 * self.element.length)
+            harmless = most_turn(self.count, system.tolerance) / (2 * self.element.length)
             return system.large_symbol.growth(parts, part_orders, horizon, harmless)
         slopes = np.array([part.toarray() if sparse.issparse(part) else part for part in parts])
         slots, equations, columns = np.nonzero(slopes)

@@ -10,10 +10,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from fracreg.api import Array, RunError
+from fracreg.api import Array, Expr, RunError
+from fracreg.language.program import program_of
 from fracreg.model.checks import require_real
 from fracreg.numerics.factors import Pencil
 from fracreg.numerics.newton import Newton, Root, Solve
+from fracreg_collocation.marching.branches import Branches
 from fracreg_collocation.space.layout import Layout
 from fracreg_collocation.space.roughness import Roughness
 from fracreg_collocation.space.rows import Formulation, Rows
@@ -155,9 +157,21 @@ class Steady:
                 raise RunError(
                     "0 is a solution, but not the only one. Set the size by a condition, such as integral(y) = 1."
                 )
+        if Branches(self.problem).change_anywhere(self._values_of):
+            raise RunError(
+                "a constraint has several roots, and the solution passes from one to another. Solve the constraint "
+                "for the root that you mean, and write that formula in its place."
+            )
         if self.problem.analysis.radicands:
             *bases, points = np.broadcast_arrays(*self.evaluation.positives, self.discretisation.points)
             require_real(np.array(bases), points, self.problem.names[0], _NEGATIVE_BASE * tolerance)
+
+    def _values_of(self, formula: Expr) -> Array:
+        """As one column, with a row for each point."""
+        terms, points = self.rows.formulation.terms, self.discretisation.points
+        program = program_of(formula, tuple(terms))
+        (values,) = program(program.bind({self.problem.names[0]: points}), self.evaluation.terms[: len(terms)])
+        return np.broadcast_to(values, points.shape)[:, None]
 
     def imbalance(self) -> float:
         """The source's strength, relative to the largest term."""

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _WAVENUMBERS = 8
 _POINTS = 48
 _MOST_TURNS = 2000
-"""Frozen coefficients overstate growth where drift or diffusion carries a mode away, so this limits speed times time."""
+"""Frozen coefficients overstate growth where drift or diffusion carries a mode away, so this caps speed times time."""
 
 
 def _squared_wavenumbers(system: LinesSystem) -> Array:
