@@ -9,7 +9,8 @@ from fracreg.errors import RunError, StudyError
 from fracreg.hooks import hookimpl
 from fracreg.language.domain import Axis
 from fracreg.language.functions import Abbreviation, Function
-from fracreg.language.operators import Derivative, Fractional, Integral, Laplacian, Memory, MemoryOperator
+from fracreg.language.named import MemoryOperator
+from fracreg.language.operators import Derivative, Fractional, Integral, Laplacian, Memory
 from fracreg.language.program import Program, evaluate
 from fracreg.language.scope import Scope
 from fracreg.language.tree import Expr, Term

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fracreg.components.contracts import Equation, Solver
     from fracreg.components.trainers import Trainer
     from fracreg.language.functions import Abbreviation, Function
-    from fracreg.language.operators import NamedOperator
+    from fracreg.language.named import NamedOperator
 
 hookimpl = pluggy.HookimplMarker("fracreg")
 _hookspec = pluggy.HookspecMarker("fracreg")

@@ -20,7 +20,8 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import partial
 from fracreg.language.functions import Abbreviation, Function
 from fracreg.language.intervals import enclose
-from fracreg.language.operators import Memory, NamedOperator
+from fracreg.language.named import NamedOperator
+from fracreg.language.operators import Memory
 from fracreg.language.precision import precise_value
 from fracreg.language.program import evaluate
 from fracreg.language.tree import number, symbol, walk

@@ -75,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
-    again = " Finished runs are kept: the same command does the rest." * (options.command == "run")
+    again = " Finished runs are kept: the same command does the rest." if options.command == "run" else ""
     try:
         return int(getattr(import_module(f"fracreg.cli.{options.module}"), options.command)(options))
     except StudyError as error:

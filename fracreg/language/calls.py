@@ -13,7 +13,7 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError, quote
 from fracreg.language.functions import Function
 from fracreg.language.inputs import PythonFunction
-from fracreg.language.tree import Coupling
+from fracreg.language.vectors import Coupling
 from fracreg.numerics.newton import finite
 
 _CENTRAL_STEP, _FORWARD_STEP = 6e-6, 1.5e-8

@@ -13,13 +13,14 @@ from fracreg.language.operators import (
     Componentwise,
     Derivative,
     Fractional,
+    Laplacian,
     Memory,
     Operator,
     RiemannLiouville,
 )
 from fracreg.language.survey import extremes
 from fracreg.language.switches import breakpoints, from_the_right, jumps_of
-from fracreg.language.tree import ZERO, Expr, Flux, rewrite, substitute, symbol, terms_of, walk, without_terms
+from fracreg.language.tree import ZERO, Expr, Flux, Term, rewrite, substitute, symbol, terms_of, walk, without_terms
 from fracreg.language.vectors import WrongForm
 from fracreg.language.vocabulary import call
 from fracreg.numerics.orders import ceiling
@@ -42,6 +43,16 @@ class Helper(NamedTuple):
 def value_at_start(scope: Scope, formula: Expr, axis: int) -> Expr:
     """A formula's value at the very start of an axis, from which it may then jump."""
     return scope.fix(from_the_right(formula, scope.axes[axis]), axis, scope.axes[axis].start)
+
+
+def term_at(term: Term, name: str, axis: int, position: float) -> Term:
+    """A term with one coordinate held at a position."""
+    operator = term.operators[axis]
+    if operator.removes_coordinate:
+        return term
+    if isinstance(operator, Laplacian) or any(name in each.order.names for each in term.operators):
+        raise StudyError("a fractional Laplacian or a variable order cannot be taken at one point.")
+    return term.along(axis, operator.taken_at(position))
 
 
 def initial_power(scope: Scope, axis: int, level: int, order: Expr) -> Expr:

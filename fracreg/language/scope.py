@@ -14,7 +14,8 @@ from fracreg.language.calculus import differentiate, expand
 from fracreg.language.callees import Callees
 from fracreg.language.domain import Axis
 from fracreg.language.inputs import Input, PythonFunction, Table, Values
-from fracreg.language.operations import Helper, distribute, memory_of
+from fracreg.language.named import NamedOperator
+from fracreg.language.operations import Helper, distribute, memory_of, term_at
 from fracreg.language.operators import (
     IDENTITY,
     MAX_ORDER,
@@ -24,7 +25,6 @@ from fracreg.language.operators import (
     Integral,
     Laplacian,
     Memory,
-    NamedOperator,
 )
 from fracreg.language.parser import NAME, parse
 from fracreg.language.program import evaluate
@@ -43,27 +43,6 @@ _ON_VECTORS = ("sum", "norm")
 _MENTION = re.compile(NAME + r"\b(?!\s*\()")
 _IN_SPACE = ("fractional_laplacian", "integral")
 """The grammar's operators that act in space unless told otherwise. Those of plugins act in time."""
-_LARGEST_END = 1e100
-_SHORTEST_RANGE = 1e-100
-_SHORTEST_SHARE = 1e-9
-"""Of the ends' size. A shorter range leaves its points fewer than seven digits."""
-
-
-def read_axis(key: str, name: str, ends: object, parameters: Mapping[str, Parameter]) -> Axis:
-    """A range written as [start, stop], whose ends may be infinite or formulas such as "2*pi"."""
-    if not (isinstance(ends, list | tuple) and len(ends) == 2 and all(type(end) is not bool for end in ends)):
-        raise StudyError(f"{key} = {quote(ends)} must be a range with both ends, such as [0, 5].")
-    if not all(isinstance(end, str | int | float) for end in ends):
-        raise StudyError(f"{key} = {quote(ends)} must hold numbers.")
-    scope = Scope([], (), {word: value for word, value in parameters.items() if isinstance(value, float | int)})
-    infinite = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf}
-    start, stop = (infinite.get(str(end)) or scope.constant(key, end) for end in ends)
-    axis = Axis(name, start, stop)
-    if not start < stop or any(abs(end) > _LARGEST_END for end in axis.finite_ends):
-        raise StudyError(f"{key} = {quote(ends)} must go from a lower end to a higher one, within 1e100 of 0.")
-    if axis.bounded and stop - start <= max(_SHORTEST_RANGE, _SHORTEST_SHARE * min(abs(start), abs(stop))):
-        raise StudyError(f"{key} = {quote(ends)} is too short for floating point. Shift or rescale {name}.")
-    return axis
 
 
 class Scope(Pointwise):
@@ -356,7 +335,7 @@ class Scope(Pointwise):
 
         def fixed(node: Expr) -> Expr | None:
             if node.kind == "term":
-                return _term_at(node.content, name, axis, position).expr
+                return term_at(node.content, name, axis, position).expr
             if node.kind == "known" and name in node.names:
                 raise StudyError("a fractional operator on a formula cannot be taken at one point.")
             return number(position) if node is symbol(name) else None
@@ -367,12 +346,3 @@ class Scope(Pointwise):
             limit = float(evaluate(operand, {name: position}))
             return number(limit) if math.isfinite(limit) else result
         return result
-
-
-def _term_at(term: Term, name: str, axis: int, position: float) -> Term:
-    operator = term.operators[axis]
-    if operator.removes_coordinate:
-        return term
-    if isinstance(operator, Laplacian) or any(name in each.order.names for each in term.operators):
-        raise StudyError("a fractional Laplacian or a variable order cannot be taken at one point.")
-    return term.along(axis, operator.taken_at(position))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
@@ -222,23 +221,6 @@ def components(*args: Expr) -> list[tuple[Expr, ...]]:
 
 
 ZERO, ONE = number(0), number(1)
-
-
-class Coupling(ABC):
-    """A function that mixes the components of whole vectors, which have a row for each and a column for each point."""
-
-    size: int
-    """Of its result, or 0 for a number."""
-    linear = False
-    opaque = False
-
-    @abstractmethod
-    def values(self, *arguments: Any, **unused: Any) -> Any:
-        """Its result."""
-
-    @abstractmethod
-    def jacobian(self, position: int, arguments: Sequence[Any], dense: bool) -> Any:
-        """The matrix of its derivatives by one argument at a single point, or if `dense`, one for each point."""
 
 
 class Term(NamedTuple):

@@ -5,6 +5,7 @@ component, and every method can solve the scalar problem that results. Kept whol
 size, and whatever mixes its components is a coupling. The trees then stay small however long the vector is.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from fracreg.language.inputs import Values
-from fracreg.language.tree import ZERO, Coupling, Expr, apply, components, number, vector
+from fracreg.language.tree import ZERO, Expr, apply, components, number, vector
 
 MOST_JUDGED_APART = 24
 """Up to this size, each component's error is relative to its own largest magnitude. Beyond, to the vector's."""
@@ -24,6 +25,23 @@ _MOST_WRITTEN_ENTRIES = 30_000
 
 class WrongForm(StudyError):
     """A problem's vectors cannot have the form that was tried, though they might have the other."""
+
+
+class Coupling(ABC):
+    """A function that mixes the components of whole vectors, which have a row for each and a column for each point."""
+
+    size: int
+    """Of its result, or 0 for a number."""
+    linear = False
+    opaque = False
+
+    @abstractmethod
+    def values(self, *arguments: Any, **unused: Any) -> Any:
+        """Its result."""
+
+    @abstractmethod
+    def jacobian(self, position: int, arguments: Sequence[Any], dense: bool) -> Any:
+        """The matrix of its derivatives by one argument at a single point, or if `dense`, one for each point."""
 
 
 class Product(Coupling):

@@ -95,7 +95,7 @@ class Solution(ABC):
 
     def size_of(self, text: str) -> int:
         """The number of components of an unknown or a formula, which is 0 if it is no vector."""
-        return self.problem.term(text).size if text in self.problem.outputs else self.quantity(text).size
+        return self.problem.scope.declared.get(text, 0) if text in self.problem.outputs else self.quantity(text).size
 
     def __getitem__(self, text: str) -> Callable[..., Array]:
         size = self.size_of(text)

@@ -9,7 +9,14 @@ from matplotlib.axes import Axes
 from fracreg.report.style import COLOURS, Plot, legend, literal, panels, positive
 from fracreg.report.tables import Runs, label_text
 
-_MOST_LABELS = 24
+_MOST_LABELS, _MOST_MARKED = 24, 40
+
+
+def _line_style(numeric: bool, count: int) -> str:
+    """Labels that are words are not joined, and many numbers are not marked."""
+    if not numeric:
+        return "o"
+    return "-o" if count < _MOST_MARKED else "-"
 
 
 def _errors(runs: Runs) -> tuple["pd.Series[float]", str] | None:
@@ -60,9 +67,7 @@ def against_settings(runs: Runs) -> Iterator[Plot]:
         for index, ((_, chosen), colour) in enumerate(zip(groups, COLOURS, strict=False)):
             stats = errors[chosen].groupby(runs.frame[dim][chosen]).agg(["median", "min", "max"]).reindex(labels)
             x = labels if numeric else np.arange(len(labels)) + 0.5 * (index - (len(groups) - 1) / 2) / len(groups)
-            lines += panel.plot(
-                x, stats["median"], "-" * numeric + "o" * (len(labels) < 40 or not numeric), color=colour, markersize=4
-            )
+            lines += panel.plot(x, stats["median"], _line_style(numeric, len(labels)), color=colour, markersize=4)
             (panel.fill_between if len(labels) >= 40 else panel.vlines)(
                 x, stats["min"], stats["max"], color=colour, alpha=0.3 if len(labels) >= 40 else 0.7
             )

@@ -41,7 +41,7 @@ def node_table(runs: Runs, shown: Shown, chosen: Sequence[str]) -> pd.DataFrame:
                 if f"{unknown}_reference" in run
                 else None
             )
-            suffix = f": {label}" * (len(shown) > 1)
+            suffix = f": {label}" if len(shown) > 1 else ""
             if len(shown) == 1 or error is None or np.isnan(error).all():
                 table[unknown + suffix] = values
                 labels.append(unknown + suffix)

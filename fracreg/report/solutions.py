@@ -13,6 +13,11 @@ from fracreg.report.style import COLOURS, Plot, legend, literal, panels, positiv
 from fracreg.report.tables import Runs
 
 MOST_RUNS, _MOST_MAPS, _MOST_UNKNOWNS = 8, 4, 6
+_ONLY_RUN = "solution"
+_MOST_MARKED, _MOST_DRAWN = 25, 2000
+"""Points. A curve with fewer than the first shows each one, and data with more than the second is thinned."""
+_ERROR_RANGE = 1e-4
+"""Of its largest value, down to which a map of the error has colours."""
 Shown = Sequence[tuple[str, xr.Dataset]]
 
 
@@ -22,13 +27,17 @@ def choose(runs: Runs) -> Shown:
     first = solved[np.unique(solved // runs.shape[-1], return_index=True)[1]]
     pool = first if len(first) > 1 else solved
     picked = pool[np.unique(np.linspace(0, len(pool) - 1, min(len(pool), MOST_RUNS)).round().astype(int))]
-    return [(runs.label(index, seed=len(first) == 1) or "solution", runs.select(index)) for index in picked]
+    return [(runs.label(index, seed=len(first) == 1) or _ONLY_RUN, runs.select(index)) for index in picked]
 
 
 def error_of(run: xr.Dataset, unknown: str) -> xr.DataArray | None:
     """The absolute error, if the run has a reference."""
     error = abs(run[unknown] - run[f"{unknown}_reference"]) if f"{unknown}_reference" in run else None
     return error if error is not None and error.notnull().any() else None
+
+
+def _captioned(caption: str, label: str) -> str:
+    return caption if label == _ONLY_RUN else f"{caption}: {label}"
 
 
 def _finish(panel: Axes, x: str, y: str) -> None:
@@ -41,10 +50,12 @@ def curves(runs: Runs, shown: Shown) -> Iterator[Plot]:
     for number, unknown in enumerate(runs.unknowns[:_MOST_UNKNOWNS], 1):
         errors = [error_of(run, unknown) for _, run in shown]
         judged = any(error is not None and (error > 0).any() for error in errors)
-        figure, (left, *right) = panels(1 + judged)
+        figure, (left, *right) = panels(2 if judged else 1)
         lines, labels = [], [label for label, _ in shown]
         for (_, run), error, colour in zip(shown, errors, COLOURS, strict=False):
-            lines += left.plot(run[name], run[unknown], color=colour, marker="o" if run[name].size < 25 else "")
+            lines += left.plot(
+                run[name], run[unknown], color=colour, marker="o" if run[name].size < _MOST_MARKED else ""
+            )
             if error is not None and judged:
                 right[0].semilogy(run[name], positive(error), color=colour, linewidth=1)
         references = [run for (_, run), error in zip(shown, errors, strict=True) if error is not None]
@@ -53,10 +64,9 @@ def curves(runs: Runs, shown: Shown) -> Iterator[Plot]:
         for panel in right:
             _finish(panel, name, f"absolute error of {unknown}")
         if len(lines) + len(dashed) > 1:
-            legend(figure, lines + dashed[:1], labels + ["reference"] * bool(dashed))
-        yield Plot(
-            f"solution-{number}", f"{unknown}({name})" + ", and its error against the reference" * judged, figure
-        )
+            legend(figure, lines + dashed[:1], labels + (["reference"] if dashed else []))
+        caption = f"{unknown}({name}), and its error against the reference" if judged else f"{unknown}({name})"
+        yield Plot(f"solution-{number}", caption, figure)
 
 
 def heat_maps(runs: Runs, shown: Shown) -> Iterator[Plot]:
@@ -72,7 +82,7 @@ def heat_maps(runs: Runs, shown: Shown) -> Iterator[Plot]:
             maps.append(
                 (
                     "absolute error",
-                    error.transpose(time, space).to_numpy().clip(top * 1e-4),
+                    error.transpose(time, space).to_numpy().clip(top * _ERROR_RANGE),
                     {"norm": LogNorm(), "cmap": "magma"},
                 )
             )
@@ -85,11 +95,9 @@ def heat_maps(runs: Runs, shown: Shown) -> Iterator[Plot]:
             profiles.plot(run[space], values[index], label=literal(f"{time} = {float(run[time][index]):.3g}"))
             if error is not None:
                 profiles.plot(run[space], run[f"{unknown}_reference"].isel({time: index}), "k--", linewidth=0.7)
-        profiles.set(title="profiles" + " (reference dashed)" * (error is not None), xlabel=literal(space))
+        profiles.set(title="profiles" if error is None else "profiles (reference dashed)", xlabel=literal(space))
         figure.legend(loc="outside lower right", ncols=4)
-        yield Plot(
-            f"map-{number}", f"{unknown}({', '.join(runs.coordinates)})" + f": {label}" * (label != "solution"), figure
-        )
+        yield Plot(f"map-{number}", _captioned(f"{unknown}({', '.join(runs.coordinates)})", label), figure)
 
 
 def profiles(runs: Runs, shown: Shown) -> Iterator[Plot]:
@@ -137,7 +145,7 @@ def fits(runs: Runs, shown: Shown) -> Iterator[Plot]:
         levels = np.unique(times)
         for level, colour in zip(levels if len(levels) <= len(COLOURS) else [None], COLOURS, strict=False):
             here = np.flatnonzero((times == level) | (level is None))
-            here = here[:: len(here) // 2000 + 1]
+            here = here[:: len(here) // _MOST_DRAWN + 1]
             bars = _measured(run, "measured_uncertainty", index)[here] if "measured_uncertainty" in run else None
             name = literal(f"{other} = {level:g}") if other and level is not None else "measured"
             left.errorbar(
@@ -150,11 +158,7 @@ def fits(runs: Runs, shown: Shown) -> Iterator[Plot]:
         left.legend()
         _finish(left, x, unknown)
         _finish(right, x, "measured less fitted")
-        yield Plot(
-            f"fit-{index + 1}",
-            f"The fit of {unknown} (black) over its data" + f": {label}" * (label != "solution"),
-            figure,
-        )
+        yield Plot(f"fit-{index + 1}", _captioned(f"The fit of {unknown} (black) over its data", label), figure)
 
 
 def losses(runs: Runs, shown: Shown) -> Iterator[Plot]:
@@ -171,7 +175,9 @@ def losses(runs: Runs, shown: Shown) -> Iterator[Plot]:
     for label, run, history in histories:
         colour = COLOURS[[each for each, _ in shown].index(label)]
         steps = np.arange(len(history)) * float(run["loss_stride"])
-        lines += left.semilogy(steps, history, color=colour, linewidth=0.9, alpha=0.85, rasterized=len(history) > 2000)
+        lines += left.semilogy(
+            steps, history, color=colour, linewidth=0.9, alpha=0.85, rasterized=len(history) > _MOST_DRAWN
+        )
         right.hist(history[np.isfinite(history)], bins.tolist(), histtype="step", color=colour)
     if max(len(history) for *_, history in histories) > 30 * min(len(history) for *_, history in histories):
         left.set_xscale("symlog", linthresh=1)

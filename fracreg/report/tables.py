@@ -22,7 +22,7 @@ def _by_component(dataset: xr.Dataset) -> tuple[xr.Dataset, dict[str, int]]:
 
     Also the names of all those unknowns, each with the number by which `measured_unknown` refers to it.
     """
-    measured = np.unique(dataset["measured_unknown"]) if "measured_unknown" in dataset else []
+    measured = set(np.unique(dataset["measured_unknown"])) if "measured_unknown" in dataset else set()
     numbers, first = {}, 0
     for name in json.loads(dataset.attrs["unknowns"]):
         dim = f"{name}_component"
@@ -101,6 +101,10 @@ class Runs:
         table.attrs["labels"] = self.axes
         return table.iloc[np.argsort(worst, kind="stable")]
 
+    def _first_of(self, runs: Sequence[int]) -> str:
+        first = self.label(runs[0]) or "the run"
+        return f"{first} and {len(runs) - 1:,} more" if len(runs) > 1 else first
+
     def remarks(self) -> pd.DataFrame:
         """Each distinct message, with the runs that gave it, the gravest first."""
         found: dict[tuple[str, str], list[int]] = {}
@@ -108,7 +112,7 @@ class Runs:
             if pair[1]:
                 found.setdefault(pair, []).append(index)
         rows = [
-            (status, (self.label(runs[0]) or "the run") + f" and {len(runs) - 1:,} more" * (len(runs) > 1), message)
+            (status, self._first_of(runs), message)
             for (status, message), runs in sorted(found.items(), key=lambda item: SEVERITY.index(item[0][0]))
         ]
         return pd.DataFrame(rows, columns=["status", "runs", "message"])

@@ -103,7 +103,7 @@ def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolut
         solution.unjudged = (
             "with solver.chaotic each step is accurate, but nearby solutions may separate, so there is no estimate."
         )
-    elif context.verify or (problem.space is not None and context.like is None):
+    elif context.verify or (len(problem.axes) > 1 and context.like is None):  # Its mesh will serve a whole fit.
         return _refine(passes, tolerance, context.observed)
     else:
         passes.keeps_elements = True

@@ -7,7 +7,8 @@ from pydantic import Field
 from fracreg.api import Condition, Equation, Expr, Formula, Problem, Scope, StudyError
 from fracreg.components.options import Texts
 from fracreg.language.inputs import PythonFunction
-from fracreg.language.scope import MAX_WRITTEN_OUT, read_axis
+from fracreg.language.ranges import read_axis
+from fracreg.language.scope import MAX_WRITTEN_OUT
 from fracreg.language.tree import components
 from fracreg.language.vectors import WrongForm
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fracreg.api import Axis, Condition, Derivative, Equation, Expr, Formula, Output, Problem, Scope, StudyError
 from fracreg.errors import blame, quote
-from fracreg.language.scope import read_axis
+from fracreg.language.ranges import read_axis
 from fracreg.model.checks import check_decay
 
 _PAPER_RANGE = (-1.0, 1.0)

@@ -1,7 +1,7 @@
 """The built-in memory operators of the maths language."""
 
 from fracreg.api import hookimpl
-from fracreg.language.operators import NamedOperator
+from fracreg.language.named import NamedOperator
 from fracreg_operators.fractional import Caputo, FractionalIntegral, RiemannLiouvilleDerivative
 
 

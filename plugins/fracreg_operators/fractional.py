@@ -8,7 +8,8 @@ Source: Diethelm, The Analysis of Fractional Differential Equations, Springer, 2
 """
 
 from fracreg.api import Derivative, Expr, Fractional, Memory
-from fracreg.language.operators import MAX_ORDER, NamedOperator, RiemannLiouville
+from fracreg.language.named import NamedOperator
+from fracreg.language.operators import MAX_ORDER, RiemannLiouville
 
 
 class Caputo(NamedOperator):

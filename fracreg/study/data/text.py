@@ -57,7 +57,9 @@ def _without_header(lines: Sequence[str], wanted: Wanted) -> Layout:
     chosen = {name: int(each) for name, each in wanted.options.columns.items()}
     coordinate = next(chosen[name] for name in wanted.coordinates if name in chosen)
     for index, line in enumerate(lines):
-        for separator in () if line.lstrip().startswith("#") else _SEPARATORS:
+        if line.lstrip().startswith("#"):
+            continue
+        for separator in _SEPARATORS:
             cells = _cells(line, separator)
             if len(cells) > max(chosen.values()) and _is_value(cells[coordinate]):
                 return Layout(index, separator, [f"column {number}" for number in range(len(cells))])

@@ -56,7 +56,9 @@ def _thinned(records: list[Record]) -> list[Record]:
     """A study of very many long histories keeps a share of each."""
     longest = max((len(record["loss_history"].values) for record in records if "loss_history" in record), default=0)
     limit = max(_HISTORY_VALUES // len(records), 100)
-    for index, record in enumerate(records if longest > limit else ()):
+    if longest <= limit:
+        return records
+    for index, record in enumerate(records):
         if "loss_history" in record:
             dims, losses = record["loss_history"]
             stride = math.ceil(len(losses) / limit)
@@ -89,10 +91,11 @@ def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
     """The dataset of a study. Runs with no record are `missing`."""
     keys, dims, shape = plan.keys, tuple(plan.axes), tuple(map(len, plan.axes.values()))
     records, seeds = _thinned([found.get(key, _MISSING) for key in keys]), shape[-1]
-    for index in range(len(records) if plan.parameters else 0):
-        records[index] = _place_correlation(
-            records[index], list(json.loads(plan.settings[index // seeds]).get("fit", {})), plan.parameters
-        )
+    if plan.parameters:
+        fitted = [list(json.loads(each).get("fit", {})) for each in plan.settings]
+        records = [
+            _place_correlation(each, fitted[index // seeds], plan.parameters) for index, each in enumerate(records)
+        ]
     columns: dict[str, dict[int, Any]] = {}
     for index, record in enumerate(records):
         for name, value in record.items():
