@@ -19,7 +19,7 @@ from fracreg.language.operators import (
     RiemannLiouville,
 )
 from fracreg.language.survey import extremes
-from fracreg.language.switches import breakpoints, from_the_right, jumps_of
+from fracreg.language.switches import breakpoints, from_the_right, jumps_of, jumps_with_unknowns
 from fracreg.language.tree import ZERO, Expr, Flux, Term, rewrite, substitute, symbol, terms_of, walk, without_terms
 from fracreg.language.vectors import WrongForm
 from fracreg.language.vocabulary import call
@@ -89,7 +89,7 @@ def derivative_of(scope: Scope, operand: Expr, axis: int) -> Expr:
 def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Expr:
     """Apply an operator to each term of an expression that is linear in them, with no other summand."""
     moved = {}
-    linear = operand.has_terms and without_terms(expand(operand)) is ZERO
+    linear = operand.has_terms and without_terms(expand(operand)) is ZERO and not jumps_with_unknowns(operand)
     along_axis = any(node.kind == "flux" and node.content.axis == axis for node in walk(operand))
     operand = expand(operand) if along_axis else operand
     factors = partials(expand(operand))
@@ -147,7 +147,7 @@ def memory_of(
 
 def _linear_part(operand: Expr, rest: Expr) -> Expr:
     """An expression less the summand `rest`, in a form that is plainly 0 when its terms are."""
-    if rest is ZERO:
+    if rest is ZERO or jumps_with_unknowns(operand):
         return operand
     return sum((factor * term.expr for term, factor in partials(expand(operand)).items()), ZERO)
 

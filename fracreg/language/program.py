@@ -79,7 +79,8 @@ class Program:
         slot = {node: index for index, node in enumerate(nodes)}
         self._outputs = [slot[output] for output in outputs]
         self._term_count = len(terms)
-        self._constants = [np.float64(node.value) if node.is_number else None for node in nodes]
+        # NumPy takes an array with no axes in two thirds of the time that it needs to convert a scalar.
+        self._constants = [np.array(node.value) if node.is_number else None for node in nodes]
         for node in nodes:
             if node.kind == "array":
                 self._constants[slot[node]] = node.content.array[:, None]

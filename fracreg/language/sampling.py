@@ -7,7 +7,6 @@ Source: Pachón, Platte and Trefethen, IMA J. Numer. Anal. 30, 2010.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,11 @@ from fracreg.arrays import Array
 from fracreg.language.domain import Axis
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr
+from fracreg.language.vectors import MOST_JUDGED_APART
 from fracreg.numerics import legendre
+from fracreg.numerics.newton import finite
 
-_SCAN, _NODES, _OTHER_POINTS = 1025, 17, 7
+_SCAN, _NODES, _OTHER_POINTS = 1025, 17, 63
 _RESOLVED = 1e-10
 """The share of a function's size within which the polynomial must match."""
 _NARROW = 1e-6
@@ -87,11 +88,21 @@ def pieces_along(formulas: Sequence[Expr], axes: Sequence[Axis], axis: Axis) -> 
     """For some formulas with no unknowns. Each is summed with random weights, over components and other coordinates."""
     others = {each.name: each.scan(_OTHER_POINTS + 2)[1:-1, None] for each in axes if each != axis}
 
-    def mixed(formula: Expr, points: Array) -> Array:
-        values = evaluate(formula, others | {axis.name: points}).reshape(-1, len(points))
-        return np.asarray(np.random.default_rng(0).uniform(0.5, 1, len(values)) @ values)
+    def mixed(formula: Expr) -> Callable[[Array], Array]:
+        weights: list[Array] = []
 
-    found = [pieces_of(partial(mixed, formula), axis) for formula in formulas]
+        def function(points: Array) -> Array:
+            values = evaluate(
+                formula, {name: others[name] for name in formula.names & others.keys()} | {axis.name: points}
+            ).reshape(-1, len(points))
+            if not weights:  # The first call is the scan. A component that is judged apart counts by its own size.
+                sizes = np.abs(finite(values)).max(axis=1) if 0 < formula.size <= MOST_JUDGED_APART else 1.0
+                weights.append(np.random.default_rng(0).uniform(0.5, 1, len(values)) / np.where(sizes, sizes, 1))
+            return np.asarray(weights[0] @ values)
+
+        return function
+
+    found = [pieces_of(mixed(formula), axis) for formula in formulas]
     return Pieces(*(np.unique(np.concatenate([[], *(each[part] for each in found)])) for part in (0, 1)))
 
 

@@ -209,12 +209,20 @@ def from_the_right(formula: Expr, axis: Axis) -> Expr:
     return substitute(formula, settled)
 
 
+def jumps_with_unknowns(expression: Expr) -> bool:
+    """Whether it holds a step in the unknowns. Its slope is 0 on both sides, so no derivative shows that."""
+    return any(
+        node.function and node.function.jumps and terms_of([node]) for node in walk(expression) if node.has_terms
+    )
+
+
 def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:
     """Where along one axis a formula, or a known factor or summand of an expression, is discontinuous."""
     axis, expression = axes[index], expand(expression)
     nodes = walk(expression)
-    in_unknowns = any(node.function and node.function.jumps and terms_of([node]) for node in nodes if node.has_terms)
-    if in_unknowns or any(node.is_opaque and (axis.name in node.names or node.has_terms) for node in nodes):
+    if jumps_with_unknowns(expression) or any(
+        node.is_opaque and (axis.name in node.names or node.has_terms) for node in nodes
+    ):
         return Jumps(np.empty(0), False, False, unseen=True)
     if not any(node.kind == "call" and node.content.jumps and axis.name in node.names for node in nodes):
         return Jumps(np.empty(0), False, False)

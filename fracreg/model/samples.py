@@ -40,12 +40,15 @@ def _pointwise(function: Callable[[Any], Any]) -> Callable[[Array], Array]:
     return function if isinstance(function, np.ufunc) else np.vectorize(function, otypes=[float])
 
 
-def _mesh_for(functions: list[Callable[[Array], Array]], axis: Axis, edges: Array) -> Array:
-    """Edges between which all the functions are polynomials, to rounding."""
+def _mesh_for(functions: list[Callable[[Array], Array]], axis: Axis, edges: Array, level: int) -> Array:
+    """Edges between which all the functions are polynomials, to rounding.
+
+    They close in on the start, unless the slope there is needed, which rounding would hide on so short a cell.
+    """
     for function in functions:
         pieces = pieces_of(function, axis)
         edges = np.unique(np.concatenate([edges, *pieces]))
-        edges, _ = approximate(function, edges, np.empty(0))
+        edges, _ = approximate(function, edges, edges[:1] if level < 2 else np.empty(0))
     return edges
 
 
@@ -79,7 +82,7 @@ def evaluate(formula: str, /, **given: ArrayLike | Callable[[Any], Any] | str) -
     level = max(
         (term.operators[0].highest_level([axis]) for term in terms_of([quantity.formula, *meanings])), default=0
     )
-    edges = _mesh_for(list(functions.values()), axis, points if samples else points[[0, -1]])
+    edges = _mesh_for(list(functions.values()), axis, points if samples else points[[0, -1]], level)
     count = NODES if functions else _degree(len(points), level) + 1
     for key, each in samples.items():
         with blame(key):

@@ -170,7 +170,7 @@ def _least_squares(rows: Array, target: Array) -> Array:
 
 
 def _norm(values: Array, weights: Array | float) -> float:
-    return float(np.abs(values * weights).max())
+    return float(np.maximum.reduce(np.abs(values * weights), None))
 
 
 def finite(slopes: Array) -> Array:
@@ -182,6 +182,7 @@ def factorise_dense(matrix: Array) -> Solve | None:
     """LU factors of a real matrix, with each row scaled to its largest entry so that pivoting sees them alike."""
     from scipy.linalg.lapack import dgetrf, dgetrs
 
+    matrix = np.asfortranarray(matrix)
     scale = 1 / np.abs(matrix).max(axis=1)
     factors, pivots, singular = dgetrf(scale[:, None] * matrix, overwrite_a=True)
     if singular:

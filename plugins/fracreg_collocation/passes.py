@@ -57,6 +57,8 @@ class Passes(ABC):
         """A relative error that no comparison would show: what Newton's method may leave, or what rounding does."""
         self.disagreement = 0.0
         """The relative difference between the last two passes."""
+        self.observes = False
+        """Whether formulas of the solution are judged too. One such as log(y) needs the digits of a decay."""
         self.keeps_elements = False
         """Whether its solutions should carry what a replay needs."""
         self.caveat = ""
@@ -139,7 +141,8 @@ class Marched(Passes):
             self.flips += march.log.flips
         self.guide = Guide(state, march.log.demands)
         # Frozen coefficients show neither parametric resonance nor growth that a wall or a constraint brings.
-        self.may_regrow = self.may_regrow or (self.problem.analysis.varies_in_time and _has_decayed(state, tolerance))
+        matters = self.problem.analysis.varies_in_time or (self.observes and index > 0)
+        self.may_regrow = self.may_regrow or (matters and _has_decayed(state, tolerance))
         return state
 
     def solution(

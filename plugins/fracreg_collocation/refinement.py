@@ -51,6 +51,7 @@ def _around_flips(passes: Passes, tolerance: float) -> list[tuple[float, float]]
 
 
 def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> CollocationSolution:
+    passes.observes = bool(observed)
     coarse, first = _first(passes)
     best, estimate, setbacks, failure = coarse, math.inf, 0, ""
     best.relative_estimate = best.error_estimate = math.inf

@@ -1,10 +1,11 @@
 """Any equations, typed as on paper."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import Field
 
-from fracreg.api import Condition, Equation, Expr, Formula, Problem, Scope, StudyError
+from fracreg.api import Axis, Condition, Equation, Expr, Formula, Problem, Scope, StudyError
 from fracreg.components.options import Texts
 from fracreg.language.inputs import PythonFunction
 from fracreg.language.ranges import read_axis
@@ -15,8 +16,10 @@ from fracreg.language.vectors import WrongForm
 _MOST_WRITTEN_OUT = 24
 """Components. Up to so many, an unknown for each is as quick, and every method can solve it.
 
-Saved solutions are stored by those unknowns, so a change of this number needs a migration.
+Saved solutions are stored by those unknowns, so a change of this number, or of the next, needs a migration.
 """
+_MOST_WITH_SWITCHES = 100
+"""The same if components switch. Written out, a switch at a known time is a breakpoint and need not be searched for."""
 
 
 class Custom(Equation):
@@ -41,7 +44,8 @@ class Custom(Equation):
             return self._read(Scope(axes, self.unknowns, self.parameters))
         sizes = Scope(axes, self.unknowns, self.parameters, whole=True).declared.values()
         calls_python = any(isinstance(each, PythonFunction) for each in self.parameters.values())
-        prefers_whole = calls_python or sum(sizes) > _MOST_WRITTEN_OUT
+        is_long = sum(sizes) > _MOST_WITH_SWITCHES or (sum(sizes) > _MOST_WRITTEN_OUT and not self._switches(axes))
+        prefers_whole = calls_python or is_long
         refusals = {}
         for whole in (prefers_whole, not prefers_whole):
             try:
@@ -49,6 +53,12 @@ class Custom(Equation):
             except StudyError as error:
                 refusals[whole] = error
         raise refusals[isinstance(refusals[False], WrongForm)]
+
+    def _switches(self, axes: Sequence[Axis]) -> bool:
+        try:
+            return bool(self._read(Scope(axes, self.unknowns, self.parameters, whole=True)).analysis.state_switches)
+        except StudyError:  # It is refused again, with its cause, when it is read in earnest.
+            return False
 
     def _read(self, scope: Scope) -> Problem:
         conditions = [

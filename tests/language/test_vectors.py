@@ -59,7 +59,7 @@ def test_both_forms_agree(seed, monkeypatch):
     ]
     equation = f"caputo(y, 0.7) = -y + A @ tanh(y) - {term}"
     written_out = solve(12, equation, **given)
-    monkeypatch.setattr("fracreg_equations.custom._MOST_WRITTEN_OUT", 0)
+    monkeypatch.setattr("fracreg_equations.custom._MOST_WITH_SWITCHES", 0)
     whole = solve(12, equation, **given)
     assert (written_out.problem.scope.whole, whole.problem.scope.whole) == (False, True)
     np.testing.assert_allclose(whole["y"](T), written_out["y"](T), atol=2e-8)
@@ -78,6 +78,13 @@ def test_every_method_takes_a_short_vector_and_refuses_a_long_one(method):
     np.testing.assert_allclose(solution["y"](T[2:]), relaxing(np.array(matrix), [1, 2])[:, 2:], atol=1e-3)
     with pytest.raises(fracreg.StudyError, match=r"long a vector.*collocation"):
         solve(50, "y' = -y", "y(0) = 1", study=method)
+
+
+def test_a_long_vector_that_a_matrix_fixes():
+    matrix = sparse.diags([-1, 2.1, -1], [-1, 0, 1], (40, 40))
+    equation = custom({"t": [0, 2]}, ["caputo(q, 0.5) = -v", "D @ v = q"], "q(0) = 1", ["q[40]", "v[40]"])
+    solution = fracreg.solve({"equation": equation | {"parameters": {"D": matrix}}})
+    np.testing.assert_allclose(solution["q"](T), relaxing(np.linalg.inv(matrix.toarray()), np.ones(40)), atol=1e-8)
 
 
 def test_a_vector_in_space_and_time():

@@ -59,6 +59,15 @@ def test_observed_quantities_are_saved_and_judged():
         fracreg.solve(study | {"observe": {"cases": "Z"}})
 
 
+def test_an_operator_stays_outside_a_step_in_the_unknowns():
+    rising = custom({"t": [0, 3]}, "c' = 1", "c(0) = 0", "c")
+    above = fracreg.solve({"equation": rising})["fractional_integral(c > 1.29, 1)"]
+    np.testing.assert_allclose(above([1, 2, 3]), [0, 0.71, 1.71], atol=1e-10)
+    stepped = custom({"t": [0, 3]}, ["c' = 1", "z = caputo(1 + c + (c > 1), 0.5)"], "c(0) = 0", ["c", "z"])
+    with pytest.raises(fracreg.StudyError, match="add an unknown"):
+        fracreg.solve({"equation": stepped})
+
+
 def power_rule(t, power, order):
     return gamma(power + 1) / gamma(power + 1 - order) * t ** (power - order)
 

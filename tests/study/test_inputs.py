@@ -94,6 +94,11 @@ def test_a_python_function_with_a_jump_a_corner_and_a_pulse(order):
     np.testing.assert_allclose(as_scipy["y"](T)[0], truth, atol=2e-8)
 
 
+def test_a_pulse_in_a_tiny_component_beside_a_large_one():
+    solution = fracreg.solve_ivp(lambda t, y: [1e3 * math.sin(t), 1e-9 * (1.2 < t < 1.21)], (0, 3), [0, 0])
+    assert solution["y"](3)[1] == pytest.approx(1e-11, rel=1e-8, abs=0)
+
+
 def test_the_derivative_of_a_python_function_is_not_taken_by_differences():
     solution = fracreg.solve(
         study("y' + caputo(y, 0.5) = diff(f(t), t) + caputo(f(t), 0.5)", f=lambda t: float(t > 1) * t)

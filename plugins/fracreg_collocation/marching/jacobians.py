@@ -5,7 +5,7 @@ matrices, and the chain rule joins them through the couplings' own. The result i
 Cost: one product of matrices for each coupling and term.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,11 +44,13 @@ class Jacobians:
         for index, (piece, leaf) in enumerate(self.program.entries):
             self._entries[piece].append((index, leaf))
 
-    def rows(self, bound: list[Any], leaves: Sequence[Array], node: int | None, coupled: bool = True) -> list[Row]:
+    def rows(
+        self, bound: list[Any], leaves: Sequence[Array], node: int | None, uncoupled: Collection[int] = ()
+    ) -> list[Row]:
         """Each residual's, from the values of the terms and then of the couplings.
 
-        At one `node` the matrices may be sparse. With None they are dense, with a first axis for all the nodes. Unless
-        `coupled`, a coupling counts only if that is as cheap as the rest: if it holds a derivative.
+        At one `node` the matrices may be sparse. With None they are dense, with a first axis for all the nodes. The
+        terms in `uncoupled` count only outside the couplings.
         """
         values, slopes, _ = self.program.split(self.program(bound, leaves))
         at = slice(None) if node is None else slice(node, node + 1 or None)
@@ -73,8 +75,7 @@ class Jacobians:
             arguments = [taken(values[each], self.pieces[each].size) for each in own]
             known.append({})
             for position, inner in enumerate(map(of_piece, own)):
-                if not coupled:
-                    inner = {term: each for term, each in inner.items() if self.terms[term].operators != (IDENTITY,)}
+                inner = {term: each for term, each in inner.items() if term not in uncoupled}
                 if inner:
                     outer = coupling.content.jacobian(position, arguments, dense=node is None)
                     for term, matrix in inner.items():

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from fracreg.api import Array, Expr, Problem
 from fracreg.language.features import Audit, Side
+from fracreg.language.operators import IDENTITY
 from fracreg.language.program import program_of
 from fracreg.model.checks import require_real
 from fracreg.numerics import legendre
@@ -46,6 +48,14 @@ class NodalSystem(System):
         ends = np.cumsum([block.width for block in blocks]).tolist()
         self.columns = [slice(end - block.width, end) for block, end in zip(blocks, ends, strict=True)]
         self.size: int = ends[-1]
+
+    @cached_property
+    def is_implicit(self) -> bool:
+        """Whether the highest derivatives may enter other than linearly."""
+        slopes = [
+            slope for row in self.problem.partials for term, slope in row.items() if term.operators != (IDENTITY,)
+        ]
+        return any(each.has_terms for each in slopes) or any(block.is_algebraic for block in self.blocks)
 
     def require_positive(self, values: Array, times: Array, tolerance: float) -> None:
         """They are the bases of real powers."""
@@ -105,7 +115,7 @@ class NodalEquations(Equations):
         free, scales = joined(guess, 1).T, np.reshape(joined(weights), (-1, 1))
 
         root = newton(self, self._sweep(free) if opens and system.radicand_rows else free, scales)
-        if root is None and opens and system.is_exact:  # An implicit form may be singular where every derivative is 0.
+        if root is None and opens and system.is_exact and system.is_implicit:  # It may be singular at the guess, 0.
             root = newton(self, np.ones_like(free), scales)
         if root is None:
             return None

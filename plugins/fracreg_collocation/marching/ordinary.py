@@ -146,7 +146,7 @@ class OrdinaryEquations(NodalEquations):
 
     def residual(self, point: Array) -> Array:
         """It notes the slopes too."""
-        self.terms = (self.matrices @ point[self.system.owners, :, None])[..., 0] + self.known
+        self.terms = (self.matrices @ point.take(self.system.owners, 0)[..., None])[..., 0] + self.known
         residual, self.slopes, self.watched = self.system.program.split(self._outputs(self.terms))
         return np.asarray(residual)
 
@@ -168,15 +168,19 @@ class OrdinaryEquations(NodalEquations):
             system.factors[key] = self._factorise()
         return system.factors[key]
 
+    @cached_property
+    def _entry_matrices(self) -> Array:
+        return np.asarray(self.matrices[self.system.entry_terms])
+
     def _factorise(self) -> Solve | None:
         system, size, count = self.system, self.system.size, self.count
         if not system.is_exact:
             return self._factorise_by_modes()
-        blocks = finite(self.slopes)[:, :, None] * self.matrices[system.entry_terms]
+        blocks = finite(self.slopes)[:, :, None] * self._entry_matrices
         if size == 1:
             return factorise_dense(blocks.sum(axis=0))
         jacobian = (system.scatter @ blocks.reshape(len(blocks), -1)).reshape(size, size, count, count)
-        return factorise_dense(jacobian.transpose(0, 2, 1, 3).reshape(size * count, -1))
+        return factorise_dense(jacobian.transpose(1, 3, 0, 2).reshape(size * count, -1).T)  # In LAPACK's order.
 
     def _factorise_by_modes(self) -> Solve | None:
         from scipy import sparse

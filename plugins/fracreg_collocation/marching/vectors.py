@@ -81,6 +81,9 @@ class VectorSystem(NodalSystem):
         """The length of step from which the couplings are factorised."""
         self.kept: Pencil | ReducedPencil | None = None
         self.large_symbol = LargeSymbol()
+        evolving = [problem.term(name) for name in problem.unknowns if problem.analysis.order(name, 0)]
+        self.lagging = {index for index, term in enumerate(self.terms) if term in evolving}
+        """The terms that are an unknown itself, though the equations hold a derivative of it."""
 
     def _locate_terms(self) -> None:
         self.term_rows: list[slice] = []
@@ -199,16 +202,12 @@ class VectorEquations(NodalEquations):
 
     def _rows(self, node: int | None, coupled: bool = True) -> list[Row]:
         leaves = [*self.leaves(self.terms), *self.couplings]
-        return self.system.jacobians.rows(self._bound_slopes, leaves, node, coupled)
-
-    def _moving_terms(self, hold_unknowns: bool) -> list[int]:
-        system = self.system
-        held = [system.problem.term(name) for name in system.problem.unknowns if system.problem.analysis.order(name, 0)]
-        return [index for index, term in enumerate(system.terms) if not (hold_unknowns and term in held)]
+        return self.system.jacobians.rows(self._bound_slopes, leaves, node, () if coupled else self.system.lagging)
 
     def factorise(self, hold_unknowns: bool = False) -> Solve | None:
         """Exactly if it is small, and otherwise with the Jacobian of the middle node."""
-        system, terms = self.system, self._moving_terms(hold_unknowns)
+        system = self.system
+        terms = [index for index in range(len(system.terms)) if not (hold_unknowns and index in system.lagging)]
         if system.is_exact:
             return factorise_dense(self._exact_jacobian(terms))
         coupled = self.element.length >= system.stiff_from and not hold_unknowns
