@@ -79,8 +79,8 @@ def is_sharp(node: Expr) -> bool:
     """Whether a node can be flat at every sample and yet have a spike between them."""
     if node.kind != "call" or not (node.names or node.has_terms):
         return False
-    if node.content is DIVIDE:
-        return not node.args[1].is_number
+    if node.content is DIVIDE:  # Dividing by a coordinate itself, as in y'/x, is felt far from its zero.
+        return not (node.args[1].is_number or node.args[1].kind == "symbol")
     if node.content in POWERS:
         return not 0 < node.args[1].value <= _LOW_POWER
     return not node.content.tame

@@ -125,12 +125,12 @@ class ReducedPencil:
         size = self.pencil.size
         if (solver := self.pencil.factorise([1.0, shift])) is None:
             return False
-        inverse = solver(np.eye(size))
-        reduced, self.back = hessenberg(inverse @ self.pencil.parts[1], calc_q=True, check_finite=False)
-        self.shift, self.forward = shift, self.back.T @ inverse
-        rows, columns = np.triu_indices(size, -1)
+        reduced, self.back = hessenberg(solver(self.pencil.parts[1]), calc_q=True, overwrite_a=True, check_finite=False)
+        self.shift, self.shifted = shift, solver
         self.band = np.zeros((size + 2, size), order="F")
-        self.band[size + rows - columns, columns] = reduced[rows, columns]
+        for column in range(size):
+            own = reduced[: column + 2, column]
+            self.band[size - column : size - column + len(own), column] = own
         return True
 
     def factorise(self, weights: Sequence[Any]) -> Solver | None:
@@ -140,12 +140,13 @@ class ReducedPencil:
             return None
         band = self.band * complex(ratio - self.shift)
         band[size] += 1
+        back, shifted = self.back, self.shifted
         factor, substitute = get_lapack_funcs(("gbtrf", "gbtrs"), (band,))
         factors, pivots, singular = factor(band, 1, size - 1, overwrite_ab=True)
 
         def solve(residual: Array) -> Array:
-            reduced = _real_times_complex(self.forward, residual / weights[0])
-            return _real_times_complex(self.back, substitute(factors, 1, size - 1, reduced, pivots)[0])
+            reduced = _by_parts(lambda parts: back.T @ shifted(parts), residual / weights[0])
+            return _by_parts(back.__matmul__, substitute(factors, 1, size - 1, reduced, pivots)[0])
 
         return None if singular else solve
 
@@ -157,9 +158,9 @@ def _banding_order(parts: Sequence[Matrix]) -> Array:
     return np.asarray(reverse_cuthill_mckee(sparse.csr_array(sum(abs(part) for part in parts))))
 
 
-def _real_times_complex(matrix: Array, vector: Array) -> Array:
-    """Without the complex copy of the matrix that NumPy would make."""
-    return np.asarray(matrix @ vector.real + 1j * (matrix @ vector.imag))
+def _by_parts(real_map: Solver, vector: Array) -> Array:
+    """A real linear map of a complex vector, without the complex copy of its matrix that NumPy would make."""
+    return np.asarray(real_map(vector.real) + 1j * real_map(vector.imag))
 
 
 def _largest_in_rows(size: int, entries: Any) -> Array:
