@@ -82,11 +82,11 @@ def growth():
 
 
 def operators():
-    """Each peer takes many samples, and we the fewest that give no more than its error."""
+    """Each peer takes many samples, and we the fewest that give no more than its error, at the end of the range."""
     header("Half derivative of t⁵", "Peer", "fracreg", "Ratio")
 
     def error(values):
-        return np.nanmax(np.abs(values - gamma(6) / gamma(5.5) * np.linspace(0, 1, len(values)) ** 4.5))
+        return abs(values[-1] - gamma(6) / gamma(5.5))
 
     peers = {
         "pycaputo's L1, 10,000 samples": lambda: diff(differences.L1(0.5), lambda t: t**5, make_uniform_points(10_000)),

@@ -4,6 +4,8 @@ import math
 from typing import NamedTuple
 
 _LEAST_SHARE = 0.01
+_DECADES_FROM = 30
+"""Bounds with more than this ratio are taken for those of a scale."""
 
 
 class Parameter(NamedTuple):
@@ -20,6 +22,11 @@ class Parameter(NamedTuple):
     def _gap(self, bound: float, margin: float) -> float:
         size = max(abs(bound), abs(self.initial)) or 1
         return margin * min(self.high - self.low, size) if math.isfinite(bound) else 0.0
+
+    def between(self, share: float) -> float:
+        """The value at a share of the way between finite bounds. Those of a scale count in the logarithm."""
+        low, high = self.low, self.high
+        return float(low * (high / low) ** share) if high > _DECADES_FROM * low > 0 else low + (high - low) * share
 
     def size_at(self, value: float) -> float:
         """What counts as a large change. A value near 0 takes it from the start."""

@@ -15,8 +15,6 @@ _LOG_SPREAD = 0.5
 """Of the draws around an initial value that has no bounds."""
 _MARGIN = 0.05
 """Draws stay this share of the range off the bounds."""
-_DECADES_FROM = 30
-"""Bounds with more than this ratio are taken for a scale, and drawn evenly in the logarithm."""
 
 
 def starting_point(fit: Mapping[str, Parameter], seed: int, try_at: Callable[[Array], object]) -> Array:
@@ -41,8 +39,7 @@ def _draw(parameter: Parameter, random: np.random.Generator) -> float:
     initial, low, high = parameter
     if math.isinf(high - low):
         return parameter.inside(initial * math.exp(random.normal(0, _LOG_SPREAD)) if initial else random.normal())
-    share = random.uniform(_MARGIN, 1 - _MARGIN)
-    return low * (high / low) ** share if high > _DECADES_FROM * low > 0 else low + (high - low) * share
+    return parameter.between(random.uniform(_MARGIN, 1 - _MARGIN))
 
 
 def difference_step(parameter: Parameter, value: float, share: float) -> float:

@@ -44,24 +44,13 @@ class Estimate(NamedTuple):
     """Why the values are known to be wrong, if so."""
 
 
-def residuals(solution: Solution, measurements: Measurements) -> Array:
-    """Measured less computed."""
-    parts = {name: series.values - solution[name](*series.points) for name, series in measurements.items()}
+def modelled(solution: Solution, measurements: Measurements) -> Array:
+    """A solution's values where they were measured."""
+    parts = {name: solution[name](*series.points) for name, series in measurements.items()}
     for name in parts.keys() & solution.observed.keys():
         if parts[name].ndim > 1 or not np.isfinite(parts[name]).all():
             raise RunError(f"{name} is not one finite number at every measured point. Leave those out by data.window.")
     return np.concatenate(list(parts.values()))
-
-
-def spreads(measurements: Measurements) -> Array:
-    """What to divide each residual by: its uncertainty, or else the size of its unknown."""
-    parts = [
-        np.full(len(each.values), np.sqrt(np.mean(each.values**2)) or 1.0)
-        if each.uncertainties is None
-        else each.uncertainties
-        for each in measurements.values()
-    ]
-    return np.concatenate(parts)
 
 
 def _covariance(inverse: Array, basis: Array, scaled: Array, stated: bool) -> Array:
@@ -80,14 +69,12 @@ def _covariance(inverse: Array, basis: Array, scaled: Array, stated: bool) -> Ar
     )
 
 
-def assess(
-    fit: Mapping[str, Parameter], values: Array, misfit: Array, jacobian: Array, spread: Array, stated: bool
-) -> Estimate:
-    """`jacobian` is that of the residuals over `spread`, which holds true standard deviations if `stated`."""
-    names, scaled = list(fit), misfit / spread
+def assess(fit: Mapping[str, Parameter], values: Array, scaled: Array, jacobian: Array, stated: bool) -> Estimate:
+    """From the scaled residuals and their Jacobian. If `stated`, they were scaled by true standard deviations."""
+    names = list(fit)
     norms = np.linalg.norm(jacobian, axis=0)
     effect = norms * [each.size_at(value) for each, value in zip(fit.values(), values, strict=True)]
-    live = effect > _NO_EFFECT * max(effect.max(), 0 if stated else math.sqrt(len(misfit)))
+    live = effect > _NO_EFFECT * max(effect.max(), 0 if stated else math.sqrt(len(scaled)))
     basis, singular, directions = np.linalg.svd(jacobian * live / np.where(live, norms, 1), full_matrices=False)
     kept = singular > _SEPARABLE
     lost = ~live | (np.linalg.norm(directions[~kept], axis=0) > _INVOLVED)
@@ -106,14 +93,15 @@ def assess(
     for (name, parameter), value in zip(fit.items(), values, strict=True):
         if parameter.inside(value, _AT_BOUND) != value:
             notes.append(f"{name} = {value:.6g} is at a bound, where its standard error does not hold.")
-    freedom = len(misfit) - kept.sum()
+    freedom = len(scaled) - kept.sum()
     if (
         stated
         and freedom > 0
         and (ratio := scaled @ scaled / freedom) > _MOST_RATIO + _RATIO_MARGIN / math.sqrt(freedom)
     ):
-        notes.append(
-            f"The residuals are {math.sqrt(ratio):.2g} times their uncertainties, so the model or the minimum "
-            "is in doubt."
+        errors = errors * math.sqrt(ratio)
+        doubt = doubt or (
+            f"the residuals are {math.sqrt(ratio):.2g} times their uncertainties, so the model or those uncertainties "
+            "are in doubt. The standard errors are widened by that factor."
         )
     return Estimate(np.where(lost, np.inf, errors), correlation, doubt, " ".join(notes))

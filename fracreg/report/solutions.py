@@ -22,9 +22,12 @@ Shown = Sequence[tuple[str, xr.Dataset]]
 
 
 def choose(runs: Runs) -> Shown:
-    """The first solved seed of each cell, thinned evenly to a number that can be read, with labels."""
+    """The best fit or the first solved seed of each cell, thinned evenly to a number that can be read, with labels."""
     solved = np.flatnonzero(runs.dataset["layout"].to_numpy().ravel() != "")
     first = solved[np.unique(solved // runs.shape[-1], return_index=True)[1]]
+    if (best := runs.best_fits()) is not None and np.isin(best, solved).any():
+        first = np.intersect1d(best, solved)
+        solved = np.append(first, np.setdiff1d(solved, first))
     pool = first if len(first) > 1 else solved
     picked = pool[np.unique(np.linspace(0, len(pool) - 1, min(len(pool), MOST_RUNS)).round().astype(int))]
     return [(runs.label(index, seed=len(first) == 1) or _ONLY_RUN, runs.select(index)) for index in picked]

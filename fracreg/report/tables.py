@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fracreg.arrays import Array
 from fracreg.model.output import component_names, shown_components
 from fracreg.study.results.dataset import grid_dims, run_dims
 
 SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
-_FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "seconds")
+_FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "fit_rms", "fit_aic", "seconds")
 
 
 def _by_component(dataset: xr.Dataset) -> tuple[xr.Dataset, dict[str, int]]:
@@ -54,6 +55,7 @@ class Runs:
             *_FIGURES,
             "mean_error",
             *(name + end for name in self.fitted for end in ("", "_stderr")),
+            "fit_noise",
             "message",
         ]
         columns |= {name: dataset[name].to_numpy().ravel() for name in wanted if name in dataset}
@@ -81,8 +83,15 @@ class Runs:
         parts = ", ".join(f"{counts[status]:,} {status}" for status in reversed(SEVERITY) if status in counts)
         return f"{len(self.frame):,} {'run' if len(self.frame) == 1 else 'runs'}: {parts}."
 
+    def best_fits(self) -> Array | None:
+        """The run of each cell whose fit is the likeliest, if the study has fits."""
+        if "fit_aic" not in self.frame:
+            return None
+        criteria = self.frame["fit_aic"].fillna(np.inf).to_numpy().reshape(-1, self.shape[-1])
+        return np.asarray(criteria.argmin(axis=1) + self.shape[-1] * np.arange(len(criteria)))
+
     def summary(self) -> pd.DataFrame:
-        """A row for each cell, with medians over the seeds. Cells with the worst status come first."""
+        """A row for each cell, with the best fit or else medians over the seeds. The worst statuses come first."""
         seeds, frame = self.shape[-1], self.frame
         statuses = frame["status"].to_numpy().reshape(-1, seeds)
         counts = np.stack([(statuses == status).sum(axis=1) for status in SEVERITY], axis=1)
@@ -91,10 +100,15 @@ class Runs:
             ", ".join(f"{n} {s}" if seeds > 1 else s for s, n in zip(SEVERITY, row, strict=True) if n)
             for row in counts.tolist()
         ]
+        best = self.best_fits()
+        if best is not None and "fit_noise" in frame:
+            table["fit_noise"] = frame["fit_noise"].to_numpy()[best]
         for name in [*(name + end for name in self.fitted for end in ("", "_stderr")), *_FIGURES]:
             if name in frame:
                 groups = frame[name].groupby(np.arange(len(frame)) // seeds) if seeds > 1 else None
                 table[name] = frame[name] if groups is None else groups.median()
+                if name.startswith("fit_") and best is not None:
+                    table[name] = frame[name].to_numpy()[best]
                 if groups is not None and name in ("max_error", *self.fitted):
                     table[f"{name} spread"] = groups.max() - groups.min()
         worst = np.minimum((counts > 0).argmax(axis=1), SEVERITY.index("unverified"))
@@ -126,7 +140,7 @@ def label_text(value: Any) -> str:
 def _number(value: float, column: str, labels: Sequence[str]) -> str:
     if math.isnan(value):
         return ""
-    if column in labels or (column.startswith("fit_") and not column.endswith(("_stderr", " spread"))):
+    if column in labels or (column.startswith("fit_") and not column.endswith(("_stderr", " spread", "_rms"))):
         return f"{value:.8g}"
     return f"{value:.3g}" if column == "seconds" else f"{value:.2e}"
 

@@ -16,6 +16,7 @@ from fracreg.model.problem import Problem
 from fracreg.study.settings import Fitted
 
 MAX_PARAMETERS = 100
+_OWN_VARIABLES = ("aic", "correlation", "noise", "residuals", "rms")
 _NUDGE, _TRIAL = 1e-7, 1e-5
 """The shares by which a start is moved off a special value, and then again to see whether it matters."""
 
@@ -55,6 +56,9 @@ def read_fit(table: Any, equation: Equation, observed: Mapping[str, str]) -> dic
             f"fit = {quote(table)} must name 1 to {MAX_PARAMETERS} parameters, as in a = "
             f"{{ initial = 0.7, bounds = [0.1, 1] }}."
         )
+    for name in table:
+        if name in _OWN_VARIABLES or name.removesuffix("_stderr") in table.keys() - {name}:
+            raise StudyError(f"fit.{name} would be saved as fit_{name}, which the result file uses. Rename it.")
     fit = {name: _parameter(name, given, equation) for name, given in table.items()}
     # Toward 0, where an order keeps its ceiling; and off 0, which would hide a term.
     start = {name: each.inside(each.initial * (1 - _NUDGE) or _NUDGE) for name, each in fit.items()}

@@ -20,7 +20,7 @@ from fracreg.study.expansion import TRAINING_TABLES, WHOLE_STUDY
 from fracreg.study.fit import read_fit
 from fracreg.study.inputs import Files
 from fracreg.study.reader import Table
-from fracreg.study.settings import Data, General
+from fracreg.study.settings import Data, General, NoiseModel
 
 TABLES = ("equation", "solver", "reference", "data", "fit", *TRAINING_TABLES)
 _FIT_WEIGHT = 100.0
@@ -53,6 +53,7 @@ class Run:
     """Residuals times weights, if it trains a basis."""
     words: tuple[Any, ...]
     """The plugins' functions and operators that its formulas call."""
+    noise: NoiseModel
 
     @property
     def observed(self) -> Mapping[str, str]:
@@ -89,6 +90,8 @@ class Run:
         table["reference"] = (
             table["reference"] | {"tolerance": self.reference.tolerance} if self.reference else {"name": "none"}
         )
+        if self.noise != "auto":
+            table["data"] = {**table.get("data", {}), "noise": self.noise}
         if self.fit:
             table["fit"] = {
                 name: {"initial": each.initial, "bounds": [each.low, each.high]} for name, each in self.fit.items()
@@ -207,6 +210,10 @@ def read_run(table: Table, files: Files) -> tuple[Run, Problem]:
         raise StudyError(
             f"a [basis] cannot be trained on the observed quantity {min(observed)}. Use the default solver."
         )
+    if isinstance(method, Training) and data.noise not in ("auto", "absolute"):
+        raise StudyError(
+            f'a [basis] is trained on absolute residuals, not data.noise = "{data.noise}". Use the solver.'
+        )
     if isinstance(method, Training):
         rows, weights = check_training(problem, method, measurements is not None)
         work = method.trainer.step_rows(rows) * weights
@@ -214,7 +221,7 @@ def read_run(table: Table, files: Files) -> tuple[Run, Problem]:
     tolerance = general.tolerance or (_WORKED_TO if precise else _JUDGED_BY)
     reference = _reference(table, problem, method)
     words = tuple(sorted(problem.scope.called, key=lambda word: word.name))
-    return Run(equation, method, reference, tolerance, general, fit, measurements, work, words), problem
+    return Run(equation, method, reference, tolerance, general, fit, measurements, work, words, data.noise), problem
 
 
 def _measurable(problem: Problem, general: General) -> tuple[str, ...]:

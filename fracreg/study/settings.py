@@ -17,6 +17,7 @@ DEVICE = r"^(auto|cpu|cuda(:[0-9]{1,4})?)$"
 Device = Annotated[str, Field(pattern=DEVICE)]
 Tolerance = Annotated[float, Field(gt=0, allow_inf_nan=True)]
 Seed = Annotated[int, Field(ge=0, strict=True)]
+NoiseModel = Literal["auto", "absolute", "relative", "poisson"]
 Position = Annotated[int, Field(ge=0, strict=True)]
 Span = Annotated[list[Annotated[float, Field(allow_inf_nan=True)]], Field(min_length=2, max_length=2)]
 
@@ -102,6 +103,9 @@ class Data(FileOptions):
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, float | str]
+    noise: NoiseModel = Field(
+        "auto", description="How a fit weights the residuals. `auto` takes the likelier of absolute and relative."
+    )
 
 
 class TableOptions(FileOptions):

@@ -134,7 +134,14 @@ class Study:
         taken = {*RESERVED, *self._integrals, *(f"{name}_reference" for name in self.unknowns)}
         taken |= {f"{name}_component" for name, size in self.unknowns.items() if size}
         taken |= {f"fit_{name}{end}" for _, run in self.cells for name in run.fit for end in ("", "_stderr")}
-        taken |= {"fit_residuals", "fit_correlation", *(f"{name}_standard_error" for name in self.unknowns)}
+        taken |= {
+            "fit_residuals",
+            "fit_correlation",
+            "fit_rms",
+            "fit_aic",
+            "fit_noise",
+            *(f"{name}_standard_error" for name in self.unknowns),
+        }
         for name in [*self.grid, *self.unknowns, *(dimension.name for dimension in self.dimensions)]:
             if name in taken or re.match(r"measured_|order_\d", name) or len(name) > _LONGEST_NAME:
                 raise StudyError(

@@ -155,3 +155,33 @@ def test_sensitivities_share_the_accepted_elements():
     second = solve(30.00001, like=first, same_mesh=True)
     np.testing.assert_array_equal(first.edges[0], second.edges[0])
     np.testing.assert_allclose((second["y"](T) - first["y"](T)) / 1e-5, -T * np.exp(-30 * T), atol=1e-6)
+
+
+@pytest.mark.parametrize("start", [0.6, 2, 4.7])
+def test_a_poor_start_does_not_decide_the_result(start):
+    t = np.linspace(0, 20, 150)
+    y = np.cos(3.1 * t) + 0.4 * t + 0.05 * np.random.default_rng(0).standard_normal(len(t))
+    wave = custom({"t": [0, 20]}, "y'' = -w^2*(y - v*t)", ["y(0) = 1", "y'(0) = v"])
+    found = fracreg.solve(study(wave, {"w": {"initial": start, "bounds": [0.5, 5]}, "v": 1}, t=t, y=y))
+    assert (found.status, found.parameters) == ("ok", pytest.approx({"w": 3.1, "v": 0.4}, abs=2e-3))
+
+
+@pytest.mark.parametrize("noise", ["absolute", "relative", "poisson"])
+def test_the_noise_model(noise):
+    random, truth = np.random.default_rng(1), 5000 * np.exp(-2.5 * T)
+    scatter = {"absolute": 5, "relative": 0.03 * truth}.get(noise)
+    y = random.poisson(truth) if scatter is None else truth + scatter * random.standard_normal(len(T))
+    settings = study(custom({"t": [0, 2]}, "y' = -k*y", "y(0) = c"), {"k": 1, "c": 1}, t=T, y=y)
+    settings["data"] |= {"noise": "poisson"} if scatter is None else {}
+    run = fracreg.run(settings, "out.nc").squeeze()
+    assert (run["status"], run["fit_noise"]) == ("ok", noise)
+    assert abs(run["fit_k"] - 2.5) < 3 * run["fit_k_stderr"] < 0.05
+    assert run["fit_rms"] == pytest.approx(float(np.sqrt((run["fit_residuals"] ** 2).mean())))
+
+
+def test_a_wrong_model_is_never_ok_and_loses_by_its_criterion():
+    settings = study(fit={"k": 1}, t=T, y=Y + 1e-3 * np.random.default_rng(0).standard_normal(len(T)))
+    dataset = fracreg.run(settings | {"sweep": {"equation.parameters.a": [0.6, 0.9]}}, workers=0).squeeze()
+    assert dataset["status"].to_numpy().tolist() == ["ok", "unverified"]
+    assert "pattern" in dataset["message"][1].item()
+    assert dataset["fit_aic"][0] < dataset["fit_aic"][1] - 100

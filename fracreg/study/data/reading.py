@@ -81,6 +81,8 @@ def read_measurements(
         found = {name: _series(columns, name, axes, wanted) for name in used}
         if len({series.uncertainties is None for series in found.values()}) > 1:
             raise StudyError("it gives uncertainties for only some unknowns. Give them for all or for none.")
+        if options.noise == "poisson" and any((series.values < 0).any() for series in found.values()):
+            raise StudyError('it has negative values, which are no counts for noise = "poisson".')
     count = int(np.logical_or.reduce(list(used.values())).sum())
     return found, _account(columns, [name for name in wanted.names if name in columns.values], count, options)
 

@@ -118,7 +118,9 @@ def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
                 _gather(column, shape, along),
             )
         else:
-            values = np.full(len(records), "", dtype=object) if name in TEXTS else np.full(len(records), np.nan)
+            values = (
+                np.full(len(records), "", dtype=object) if isinstance(first, str) else np.full(len(records), np.nan)
+            )
             values[list(column)] = list(column.values())
             variables[name] = dims, values.reshape(shape)
     variables["settings"] = dims[:-1], np.array(plan.settings, dtype=object).reshape(shape[:-1])

@@ -41,7 +41,7 @@ def _fit(run: Run, context: Context) -> Outcome:
         measurements = run.measurements or {}
         outcome = Outcome(
             *fit_over_solver(
-                SolverModel(run.equation, run.method, run.fit, measurements, context, run.observed), context
+                SolverModel(run.equation, run.method, run.fit, measurements, context, run.observed, run.noise), context
             )
         )
         if run.method.adaptive or run.method.closed_form:
@@ -56,7 +56,7 @@ def _fit(run: Run, context: Context) -> Outcome:
     if (accurate := default_solver(outcome.solution.problem)) is None:
         return Outcome(outcome.solution, unaudited="the default solver cannot solve this problem.")
     try:
-        estimate = SolverModel(run.equation, accurate, run.fit, measurements, context, run.observed).audit(
+        estimate = SolverModel(run.equation, accurate, run.fit, measurements, context, run.observed, run.noise).audit(
             outcome.solution, run.tolerance
         )
     except (RunError, StudyError) as error:
@@ -122,6 +122,8 @@ def _fit_variables(run: Run, measurements: Measurements, outcome: Outcome, grids
     }
     record: Record = {name: Field(along, np.concatenate(parts)) for name, parts in columns.items() if parts}
     record["fit_residuals"] = Field(along, record["measured"].values - fitted)
+    if "noise" in outcome.solution.resolved:
+        record["fit_noise"] = "stated" if "measured_uncertainty" in record else outcome.solution.resolved["noise"]
     if outcome.estimate is not None:
         record["fit_correlation"] = Field(("parameter", "other_parameter"), outcome.estimate.correlation)
     return record

@@ -1,0 +1,109 @@
+"""How measurements scatter about the truth, and so what a fit should minimise.
+
+Method: each model turns the misfit into residuals of even variance: the differences, the logarithms of the ratios, or
+for counts the deviance residuals. Least squares on those is the maximum of the likelihood.
+Source: McCullagh and Nelder, Generalized Linear Models, Chapman and Hall, 1989, sections 2.3 and 2.4.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.model.measurements import Measurements
+
+Kind = Literal["absolute", "relative", "poisson"]
+_LEAST_RATIO = 1e-12
+"""Below this ratio to the measured value the logarithm goes on as a line, so that a model may be 0 or negative."""
+_TINY = np.finfo(float).tiny
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A model of the noise in some measurements, whose values lie one series after another."""
+
+    kind: Kind
+    measured: Array
+    spread: Array
+    """What each residual is divided by."""
+    is_known: bool
+    """Whether those are true standard deviations. If not, their common factor is estimated."""
+    parts: list[Array]
+    """The places of each series, in the order of its coordinates."""
+
+    @classmethod
+    def of(cls, kind: Kind, measurements: Measurements) -> "Noise":
+        """Uncertainties that the data states take the place of any model."""
+        series = list(measurements.values())
+        firsts = np.cumsum([0, *(len(each.values) for each in series)])
+        parts = [first + np.lexsort(each.points) for first, each in zip(firsts, series, strict=False)]
+        measured = np.concatenate([each.values for each in series])
+        if stated := [each.uncertainties for each in series if each.uncertainties is not None]:
+            return cls("absolute", measured, np.concatenate(stated), True, parts)
+        sizes = [(_rms(each.values) or 1.0) if kind == "absolute" else 1.0 for each in series]
+        return cls(kind, measured, np.repeat(sizes, np.diff(firsts)), kind == "poisson", parts)
+
+    @property
+    def could_be_relative(self) -> bool:
+        """Whether no series changes its sign, and nothing says how large the noise is."""
+        keep_sign = all(np.ptp(np.sign(self.measured[part])) <= 1 and self.measured[part].any() for part in self.parts)
+        return keep_sign and not self.is_known
+
+    def _units(self) -> Array:
+        """What a relative residual of 1 means at each point. A measured 0 takes the least other value of its series."""
+        units = self.measured.copy()
+        for part in self.parts:
+            own = self.measured[part]
+            units[part] = np.where(own == 0, np.abs(own[own != 0]).min() if own.any() else 1, own)
+        return units
+
+    def scaled(self, model: Array) -> Array:
+        """The residuals of a model's values."""
+        measured = self.measured
+        if self.kind == "absolute":
+            return np.asarray((measured - model) / self.spread)
+        if self.kind == "relative":
+            ratios = model / self._units()
+            logarithms = np.arcsinh(1 / _LEAST_RATIO) - np.arcsinh(ratios / _LEAST_RATIO)
+            return np.asarray(np.where(measured == 0, -ratios, logarithms) / self.spread)
+        from scipy.special import kl_div
+
+        return np.asarray(np.sign(measured - model) * np.sqrt(2 * kl_div(measured, np.maximum(model, _TINY)).clip(0)))
+
+    def level(self) -> Array:
+        """The model that is constant in each series."""
+        model = np.empty(len(self.measured))
+        for part in self.parts:
+            model[part] = self.measured[part].mean()
+        return model
+
+    def by_own_scatter(self, scaled: Array) -> "Noise":
+        """With each series weighted by the scatter of its residuals."""
+        scatter = np.empty(len(scaled))
+        for part in self.parts:
+            scatter[part] = _rms(scaled[part])
+        return replace(self, spread=self.spread * scatter / scatter.mean())
+
+    def log_likelihood(self, scaled: Array) -> float:
+        """Of the measured values. An unknown size of the noise is taken at its best, for each series."""
+        if self.kind == "poisson":
+            from scipy.special import gammaln, xlogy
+
+            best = xlogy(self.measured, self.measured) - self.measured - gammaln(self.measured + 1)
+            return float(best.sum() - scaled @ scaled / 2)
+        deviations = self.spread * (np.abs(self._units()) if self.kind == "relative" else 1)
+        total = -np.log(deviations).sum() - len(scaled) * math.log(2 * math.pi) / 2
+        if self.is_known:
+            return float(total - scaled @ scaled / 2)
+        return float(total - sum(len(part) * (math.log(_rms(scaled[part]) + _TINY) + 0.5) for part in self.parts))
+
+    def correlation(self, scaled: Array) -> float:
+        """Between neighbouring residuals, with every series on the same scale."""
+        series = [scaled[part] / (_rms(scaled[part]) or 1) for part in self.parts]
+        return float(sum(each[1:] @ each[:-1] for each in series) / len(scaled))
