@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, partials
 from fracreg.language.known import PANELS, Known, panels_for
+from fracreg.language.landmarks import landmarks
 from fracreg.language.operators import (
     IDENTITY,
     Componentwise,
@@ -165,6 +166,10 @@ def _on_formula(scope: Scope, operator: Memory, formula: Expr, axis: int, start:
 
     line = scope.axes[axis] if start is None else scope.axes[axis]._replace(start=start)
     is_smooth = not (jumps or formula.is_opaque or len(breakpoints(walk(formula), [], line)))
+    if start is None and operator.order.names:  # Solvers look for an order's features only in the terms.
+        is_smooth &= not any(
+            map(len, [breakpoints(walk(operator.order), [], line), *landmarks([operator.order], scope.axes)])
+        )
     if isinstance(operator, Fractional) and is_smooth:
         panels = panels_for(tuple(derivatives), line, tuple(each for each in scope.axes if each.name != line.name))
         if panels or start is not None:

@@ -150,7 +150,9 @@ def _patch(root: Expr, name: str, low: float, high: float) -> Array | None:
 
 def _from_patch(root: Expr, name: str, points: Array) -> Array | None:
     """The interval has round ends, so that nearby calls share it and no value depends on the calls before."""
-    width = 2.0 ** math.ceil(math.log2(max(np.ptp(points), np.finfo(float).tiny)))
+    if not np.ptp(points):
+        return np.full(len(points), precise_value(root, {name: (float(points[0]),)}))
+    width = 2.0 ** math.ceil(math.log2(np.ptp(points)))
     low, high = math.floor(points.min() / width) * width, math.ceil(points.max() / width) * width
     series = _patch(root, name, low, high) if low < high else None
     return None if series is None else np.polynomial.legendre.legval(2 * (points - low) / (high - low) - 1, series)

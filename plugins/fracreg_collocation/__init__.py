@@ -23,6 +23,7 @@ from fracreg.api import (
     hookimpl,
 )
 from fracreg.language.survey import extremes
+from fracreg.language.switches import jumps_with_unknowns
 from fracreg.numerics.orders import ROUNDING, ceiling
 from fracreg_collocation.fluxes import integrated
 
@@ -65,6 +66,10 @@ def _check_space(problem: Problem, space: int) -> None:
     if any(helper.jumps and helper.axis == space for helper in problem.scope.helpers.values()):
         raise StudyError(
             f"along {problem.names[space]}, a fractional derivative of a formula that jumps is not supported."
+        )
+    if problem.time is None and any(jumps_with_unknowns(flux.args[0]) for flux in problem.analysis.fluxes):
+        raise StudyError(
+            "its mesh cannot follow a flux that switches with the unknowns. Write it with max, min or tanh."
         )
     integrated(problem, space)
 

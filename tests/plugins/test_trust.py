@@ -106,3 +106,8 @@ def test_only_a_solution_that_blows_up_is_said_to(equation, words):
     with pytest.raises(fracreg.RunError, match=words) as failure:
         fracreg.solve({"equation": equation})
     assert "blows up" not in str(failure.value)
+
+
+def test_a_brief_change_of_the_order_on_a_formula():
+    equation = custom({"t": [0, 10]}, "y = fractional_integral(t, 0.8 - 0.5*exp(-((t - 6.3)/0.002)^2))", [])
+    assert fracreg.solve({"equation": equation})["y"](6.3) == pytest.approx(6.3**1.3 / math.gamma(2.3), abs=1e-6)
