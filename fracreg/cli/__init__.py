@@ -74,6 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000, 20, 100)
         atexit.register(gc.freeze)
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # Looking for them reads every installed package.
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     again = " Finished runs are kept: the same command does the rest." if options.command == "run" else ""
     try:

@@ -19,7 +19,7 @@ from fracreg.language.vectors import MOST_JUDGED_APART
 from fracreg.numerics import legendre
 from fracreg.numerics.newton import finite
 
-_SCAN, _NODES, _OTHER_POINTS = 1025, 17, 63
+SCAN, _NODES, _OTHER_POINTS = 1025, 17, 63
 _RESOLVED = 1e-10
 """The share of a function's size within which the polynomial must match."""
 _NARROW = 1e-6
@@ -45,7 +45,7 @@ class _Scan:
     def __init__(self, function: Callable[[Array], Array], axis: Axis) -> None:
         ends = axis.scan(2)
         self.function, self.start, self.stop, self.length = function, ends[0], ends[-1], ends[-1] - ends[0]
-        self.points = axis.scan(_SCAN)[1:-1]
+        self.points = axis.scan(SCAN)[1:-1]
         self.values = function(self.points)
         self.size = np.abs(self.values[np.isfinite(self.values)]).max(initial=0)
 
@@ -119,5 +119,5 @@ def pieces_of(function: Callable[[Array], Array], axis: Axis) -> Pieces:
             twins = run[(high - low)[run] <= 1.5 * (high - low)[narrowest]]
             singular.append(_roundest(low[twins[0]], high[twins[-1]]))
     if len(narrow):
-        low, _ = scan.cells(np.array(singular), scan.length / _SCAN)
+        low, _ = scan.cells(np.array(singular), scan.length / SCAN)
     return Pieces(low[1:], np.array(singular))

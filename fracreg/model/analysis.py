@@ -148,15 +148,14 @@ class Analysis:
         return [_merged(own, pieces.singular) for own, pieces in zip(found, self.sampled, strict=True)]
 
     @cached_property
-    def is_opaque(self) -> bool:
-        """Whether it calls a Python function."""
-        return any(node.is_opaque for node in self.nodes)
+    def python_calls(self) -> list[Expr]:
+        """The calls of Python functions."""
+        return [node for node in self.nodes if node.kind in ("call", "coupling") and node.content.opaque]
 
     @cached_property
     def sampled(self) -> list[Pieces]:
         """For each axis, how the Python functions vary along it while the unknowns stay near their initial values."""
-        calls = [node for node in self.nodes if node.kind in ("call", "coupling") and node.content.opaque]
-        frozen = [rewrite(node, self._near_start) for node in calls]
+        frozen = [rewrite(node, self._near_start) for node in self.python_calls]
         return [
             pieces_along([each for each in frozen if axis.name in each.names], self.problem.axes, axis)
             for axis in self.problem.axes

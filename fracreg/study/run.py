@@ -10,7 +10,6 @@ from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.inference.parameters import Parameter
 from fracreg.language.inputs import own_errors
-from fracreg.learning.checks import check_training
 from fracreg.learning.settings import Loss, Operators, Points, Training
 from fracreg.model.checks import check_problem
 from fracreg.model.measurements import Measurements
@@ -215,6 +214,8 @@ def read_run(table: Table, files: Files) -> tuple[Run, Problem]:
             f'a [basis] is trained on absolute residuals, not data.noise = "{data.noise}". Use the solver.'
         )
     if isinstance(method, Training):
+        from fracreg.learning.checks import check_training
+
         rows, weights = check_training(problem, method, measurements is not None)
         work = method.trainer.step_rows(rows) * weights
     precise = isinstance(method, Solver) and (method.adaptive or method.closed_form)

@@ -6,6 +6,8 @@ Cost: the paths times the steps.
 Source: Chambers, Mallows and Stuck, J. Am. Stat. Assoc. 71, 1976, for the stable variates.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 

@@ -111,3 +111,16 @@ def test_only_a_solution_that_blows_up_is_said_to(equation, words):
 def test_a_brief_change_of_the_order_on_a_formula():
     equation = custom({"t": [0, 10]}, "y = fractional_integral(t, 0.8 - 0.5*exp(-((t - 6.3)/0.002)^2))", [])
     assert fracreg.solve({"equation": equation})["y"](6.3) == pytest.approx(6.3**1.3 / math.gamma(2.3), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("equation", "distance"),
+    [("y' + g*y = 0", 3), ("y' + g*y = 0", 30), ("y'' + diff(g*y, x) = 0", 0), ("y'' + diff(g*y, x) = 0", 4)],
+)
+def test_a_density_keeps_both_its_peaks(equation, distance):
+    drift = {"g": f"x - {distance}*tanh({distance}*x)"}
+    solution = fracreg.solve(
+        {"equation": custom({"x": [-math.inf, math.inf]}, equation, "integral(y) = 1", parameters=drift)}
+    )
+    height = (1 + math.exp(-2 * distance**2)) / math.sqrt(8 * math.pi)
+    assert solution["y"]([-distance, distance]) == pytest.approx(height, rel=3e-8)

@@ -99,6 +99,13 @@ def test_a_pulse_in_a_tiny_component_beside_a_large_one():
     assert solution["y"](3)[1] == pytest.approx(1e-11, rel=1e-8, abs=0)
 
 
+def test_a_pulse_that_acts_only_in_a_later_state():
+    def valve(t, y):
+        return [(50 - y[0]) / 10, 1.0 if 70 < t < 70.4 and y[0] > 30 else 0.0]
+
+    assert fracreg.solve_ivp(valve, (0, 100), [20, 1])["y"](100)[1] == pytest.approx(1.4, abs=1e-7)
+
+
 def test_the_derivative_of_a_python_function_is_not_taken_by_differences():
     solution = fracreg.solve(
         study("y' + caputo(y, 0.5) = diff(f(t), t) + caputo(f(t), 0.5)", f=lambda t: float(t > 1) * t)

@@ -46,6 +46,8 @@ class Symbol:
         self.is_void = not shifted.any() or rows.max(initial=-1) + 1 != self.size
         if self.is_void:
             return
+        self._is_passive_if_alike = self.size == 1 and shifted.max() <= 2
+        """For Re λ > 0, powers of λ up to the square lie in one half-plane, so with one sign they cannot cancel."""
         for degree in range(1, max(min(_MOST_DEGREES, _MOST_STATES // self.size), 1) + 1):
             self.base = shifted.max() / degree
             degrees = np.round(shifted / self.base).astype(int)
@@ -63,7 +65,7 @@ class Symbol:
 
     def modes(self, slopes: Array) -> Array:
         """The λ on the principal sheet, or else 0, for each row of the entries' coefficients."""
-        if self.is_void:
+        if self.is_void or (self._is_passive_if_alike and (slopes.min() >= 0 or slopes.max() <= 0)):
             return np.zeros((len(slopes), 1))
         width = self.size * (self.size + self.states)
         places = self._places + width * np.arange(len(slopes))[:, None]

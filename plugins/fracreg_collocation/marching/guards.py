@@ -10,19 +10,23 @@ import math
 import numpy as np
 
 from fracreg.api import Expr, Problem, RunError, evaluate
+from fracreg.language.sampling import SCAN
 from fracreg.language.switches import linear_zero
-from fracreg.language.tree import number, substitute, symbol
+from fracreg.language.tree import number, substitute, symbol, terms_of
+from fracreg.numerics import legendre
 from fracreg_collocation.marching.branches import Branches
 from fracreg_collocation.marching.control import Accuracy
 from fracreg_collocation.marching.growth import most_turn
 from fracreg_collocation.marching.lengths import StepSizes
 from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
-from fracreg_collocation.marching.system import System
+from fracreg_collocation.marching.system import Between, System
 
 _LEAST_KEPT, _MOST_KEPT = 1e-3, 0.9
 """The shares of an element that are kept when it is cut at a hidden feature, so that it neither vanishes nor stays."""
 _MOST_PIECES = 2
 """Of a sampled function, in one element. So many leave its nodes about as close as the samples were."""
+_SURPRISE = 1000
+"""Times its last coefficients. A function that strays so far from its interpolant does something between the nodes."""
 _JUMP_ALLOWED = 0.02
 """Of its natural size, in a derivative that a rising order will need to be continuous."""
 _MOST_FORCED_STEPS = 2000
@@ -47,6 +51,8 @@ class Guards:
         self.most_turn = most_turn(accuracy.nodes, accuracy.tolerance)
         assert problem.time is not None
         self.time, self.sampled = problem.names[problem.time], problem.analysis.sampled[problem.time].edges
+        self.calls = [call for call in problem.analysis.python_calls if terms_of([call])]
+        self.scan = problem.axes[problem.time].scan(SCAN) if self.calls else np.empty(0)
         self.branches = Branches(problem)
         self.phases = _phases(problem, problem.time)
 
@@ -56,6 +62,8 @@ class Guards:
             return shorter
         equations = attempt.step.equations
         found = equations.hidden_feature()
+        if found is None and self.calls:
+            found = self._share_before_surprise(attempt)
         if found is None and self.branches.blocks:
             nodes = attempt.step.rules[0].shape.nodes
             found = self.branches.share_before_change(equations.values_of, nodes)
@@ -70,6 +78,23 @@ class Guards:
             return None
         first, last = edges.searchsorted([start, start + attempt.length], "right")
         return _MOST_KEPT * (edges[first + _MOST_PIECES] - start) if last - first > _MOST_PIECES else None
+
+    def _share_before_surprise(self, attempt: Attempt) -> float | None:
+        """What a Python function does may depend on the state, so it is sampled again along the solution."""
+        element, equations = attempt.step.element, attempt.step.equations
+        times = self.scan[slice(*self.scan.searchsorted([element.times[0], element.times[-1]]))]
+        if not len(times):
+            return None
+        shares, count = (times - element.start) / attempt.length, len(element.times)
+        to_series = legendre.radau_analysis(count)
+        between = Between(times, legendre.vandermonde(2 * shares**element.stretch - 1, count) @ to_series)
+        for call in self.calls:
+            at_nodes = equations.values_of(call)
+            expected = np.abs(to_series[-2:] @ at_nodes).sum(axis=0) + self.accuracy.tolerance * np.abs(at_nodes).max(0)
+            misses = np.abs(equations.values_of(call, between) - between.weights @ at_nodes) > _SURPRISE * expected
+            if misses.any():
+                return float(shares[misses.any(axis=1).argmax()])
+        return None
 
     def _against_resonance(self, attempt: Attempt) -> float | None:
         """A periodic term that is too small to be seen may still drive a mode, so steps follow it."""

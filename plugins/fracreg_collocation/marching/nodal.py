@@ -16,7 +16,7 @@ from fracreg.model.checks import require_real
 from fracreg.numerics import legendre
 from fracreg.numerics.newton import Newton, Root, Solve, finite
 from fracreg_collocation.marching.formulas import Clock
-from fracreg_collocation.marching.system import Block, Element, Equations, System
+from fracreg_collocation.marching.system import Between, Block, Element, Equations, System
 
 _FIRST_ITERATIONS, _ITERATIONS = 60, 14
 """On a first element the guess is poor. On others, a shorter step is cheaper than many exact iterations."""
@@ -41,7 +41,7 @@ class NodalSystem(System):
         analysis = problem.analysis
         self.problem, self.blocks, self.clock = problem, blocks, Clock(problem)
         self.has_switches = bool(analysis.state_switches)
-        self.may_jump = self.has_switches or analysis.is_opaque
+        self.may_jump = self.has_switches or bool(analysis.python_calls)
         self.watched = self.clock.rewritten([*analysis.radicands, *analysis.state_switches])
         """What the equations evaluate besides their residuals."""
         self.radicand_rows = sum(each.size or 1 for each in analysis.radicands)
@@ -149,11 +149,12 @@ class NodalEquations(Equations):
         """At the nodes."""
         return self.watched[self.system.radicand_rows :]
 
-    def values_of(self, formula: Expr) -> Array:
-        """At the nodes."""
+    def values_of(self, formula: Expr, between: Between | None = None) -> Array:
+        """A column for each component."""
+        times, terms = (between.times, self.terms @ between.weights.T) if between else (self.element.times, self.terms)
         program = program_of(formula, tuple(self.system.problem.analysis.all_terms))
-        (values,) = program(program.bind({self.system.clock.name: self.element.times}), self.leaves(self.terms))
-        return np.broadcast_to(values, (formula.size or 1, len(self.element.times))).T
+        (values,) = program(program.bind({self.system.clock.name: times}), self.leaves(terms))
+        return np.broadcast_to(values, (formula.size or 1, len(times))).T
 
     def leaves(self, terms: Array) -> Sequence[Array] | Array:
         """The terms as a program takes them."""

@@ -57,11 +57,9 @@ class Rule(NamedTuple):
                 ready[recall.history] = history.ready_for(self.offsets[0], recall.matrix.shape[-1], last, data_of)
         return tuple(ready)
 
-    def known(self, ends: Array, histories: Sequence[History] | None) -> Array:
-        """Each operator at the nodes if the free values are 0. There are no histories at the very start."""
+    def known(self, ends: Array, histories: Sequence[History]) -> Array:
+        """Each operator at the nodes if the free values are 0."""
         known = self.taylor @ ends if self.taylor.ndim == 3 else np.einsum("ownl,lw->onw", self.taylor, ends)
-        if histories is None:
-            return np.asarray(known)
         for operator, index, matrix, kernel in self.recalls:
             history = histories[index]
             if isinstance(history, PointMasses):
@@ -130,7 +128,7 @@ class Rules:
         self._histories = list(owners.values())
         self._history_of = {key: list(owners).index(family) for key, family in families.items()}
         self._stacks: dict[Shape, Scalable] = {}
-        self._kept: dict[tuple[Shape, float], Rule] = {}
+        self._kept: dict[tuple[Shape, float, bool], Rule] = {}
 
     def lead(self, segment: Segment) -> int:
         """The highest derivative that the block's operators need in a segment."""
@@ -150,9 +148,17 @@ class Rules:
             for key in self._histories
         )
 
-    def on(self, shape: Shape, length: float, segment: Segment, times: Array, positions: Mapping[str, Array]) -> Rule:
+    def on(
+        self,
+        shape: Shape,
+        length: float,
+        segment: Segment,
+        times: Array,
+        positions: Mapping[str, Array],
+        has_past: bool,
+    ) -> Rule:
         """The rule for an element."""
-        if not self.varies and (rule := self._kept.get((shape, length))):
+        if not self.varies and (rule := self._kept.get((shape, length, has_past))):
             return rule
         offsets, recalls = length * shape.nodes, []
         matrices = self._power_laws(shape, segment).at(length)
@@ -168,9 +174,9 @@ class Rules:
             if not (isinstance(operator, Fractional) and operator.order.is_number):
                 own = Scalable.of(shape, shape.convolution(level, kernel, length), level).at(length)
                 matrices = _with_matrix(matrices, index, own)
-            recalls.append(
-                _Recall(index, self._history_of[operator, level], self._reading(spectrum, kernel, offsets), kernel)
-            )
+            if has_past:
+                reading = self._reading(spectrum, kernel, offsets)
+                recalls.append(_Recall(index, self._history_of[operator, level], reading, kernel))
 
         measures = _measures(shape).at(length)
         free, taylor = matrices[..., shape.held :], matrices[..., : shape.held]
@@ -185,7 +191,7 @@ class Rules:
         )
         if len(self._kept) >= _KEPT_RULES:
             del self._kept[next(iter(self._kept))]
-        self._kept[shape, length] = rule
+        self._kept[shape, length, has_past] = rule
         return rule
 
     def _power_laws(self, shape: Shape, segment: Segment) -> Scalable:

@@ -96,7 +96,7 @@ class Opening:
         self._autonomous = not any(self.name in node.names for node in nodes)
         orders = [problem.analysis.order(name, problem.time) for name in problem.unknowns]
         self._unusual = 0 in orders or problem.analysis.differentiates_jumps(problem.time)
-        self._unusual |= any(node.kind == "known" for node in nodes) or problem.analysis.is_opaque
+        self._unusual |= any(node.kind == "known" for node in nodes) or bool(problem.analysis.python_calls)
 
     def note_length(self, time: float, segment_length: float, length: float) -> None:
         """Remember how long the first element after a singular point was."""

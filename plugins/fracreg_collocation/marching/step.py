@@ -118,12 +118,12 @@ def take_step(
     times = segment.inside(high + offsets)
     rules, tracks, known, guess = [], [], [], []
     for index, (track, own, shape) in enumerate(zip(state.tracks, all_rules, shapes, strict=True)):
-        rule = own.on(shape, length, segment, times, system.positions(index))
+        rule = own.on(shape, length, segment, times, system.positions(index), has_past=track.last is not None)
         if track.last is not None:
             track = track._replace(histories=rule.ready(track.histories, track.last, partial(_data_on, system, index)))
         rules.append(rule)
         tracks.append(track)
-        known.append(rule.known(track.ends, track.histories if track.last else None))
+        known.append(rule.known(track.ends, track.histories))
         values = expected(index, times, track.ends[-own.lowest]) if expected else None
         guess.append(rule.guess(track.ends, opens) if values is None else rule.free_for(values - known[-1][0]))
 

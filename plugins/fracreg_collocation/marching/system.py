@@ -59,6 +59,13 @@ class Element(NamedTuple):
         return b"".join([matrices.tobytes() for matrices in self.matrices])
 
 
+class Between(NamedTuple):
+    """Some times on an element, and the matrix that interpolates from its nodes to them."""
+
+    times: Array
+    weights: Array
+
+
 class Growth(NamedTuple):
     """The fastest modes of the linearised equations that grow."""
 
@@ -95,8 +102,8 @@ class Equations(ABC):
         return None
 
     @abstractmethod
-    def values_of(self, formula: Expr) -> Array:
-        """A formula in the terms, with a row for each node and a column for each component or point in space."""
+    def values_of(self, formula: Expr, between: Between | None = None) -> Array:
+        """A formula in the terms, with a row for each node or other time, and a column for each component or point."""
 
     def switches(self) -> Array:
         """The switches in the unknowns at whose zeros the march must stop, with a column for each node."""

@@ -235,7 +235,7 @@ class VectorEquations(NodalEquations):
         slots = range(len(system.groups))
         found = Pencil([system.part(rows, [term for term in terms if system.slots[term] == slot]) for slot in slots])
         is_dense = found.form == "dense"
-        if not (coupled and system.size >= _LEAST_KEPT and (is_dense or system.problem.analysis.is_opaque)):
+        if not (coupled and system.size >= _LEAST_KEPT and (is_dense or system.problem.analysis.python_calls)):
             return found
         system.kept = ReducedPencil(found) if is_dense and len(slots) == 2 and len(system.blocks) == 1 else found
         return system.kept

@@ -6,6 +6,7 @@ solution singular, and is divided until its polynomials follow the initial value
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from fracreg.language.features import Audit, is_sharp
 from fracreg.numerics import legendre
 from fracreg.numerics.grading import graded
 from fracreg_collocation.space.layout import SHORTEST, Layout
-from fracreg_collocation.space.roughness import SINGULAR, tails
+from fracreg_collocation.space.roughness import SINGULAR, left_out, tails
 
 WALL_STRIP = 1e-4
 """The share of the width, next to a wall of the fractional Laplacian, that a mesh leaves for a finer one."""
@@ -23,6 +24,10 @@ _LEAST_COUNT, _MOST_COUNT = 7, 15
 """The degree is the tolerance's digits and a few more, within these."""
 _LOCAL_REACH = 1e3
 """Of the tails, in widths, if there are no jumps to reach them. They are extended if the solution gets there."""
+_TAIL_SIZE = 50.0
+"""Of a power-law tail's coefficients, at one half-width. Tuned: with less, most first meshes are divided again."""
+_LEAST_TAIL_DECAY = 1.5
+"""It limits the factor between edges, which keeps the mass far out within the tolerance."""
 _FAINT = 1e-12
 """Data down to this share of their peak must lie inside the mesh."""
 _ROUNDS = 40
@@ -37,22 +42,23 @@ _SHORTEST_FOLLOWED = 1e-12
 """The share of the width down to which a coefficient is followed."""
 
 
-def first_layout(problem: Problem, tolerance: float, origin: float = 0.0) -> Layout:
-    """A mesh to start from."""
+def first_layout(problem: Problem, tolerance: float, origin: float = 0.0, support: Array | None = None) -> Layout:
+    """A mesh to start from. `support` may give edges that are known to cover the solution."""
     analysis, space = problem.analysis, problem.domain.line
-    axis, bulk = problem.axes[space], analysis.extent()
+    axis, bulk = problem.axes[space], analysis.extent() if support is None else (support[0], support[-1])
     spare = _SPARE_POINTS["steady" if problem.time is None else "evolving"]
     count = int(np.clip(round(-math.log10(tolerance)) + spare, _LEAST_COUNT, _MOST_COUNT))
     fixed = np.union1d(axis.finite_ends, analysis.breakpoints[space]) - origin
-    edges = np.union1d(fixed, np.array(bulk) - origin)
+    edges = np.union1d(fixed, np.array(bulk if support is None else support) - origin)
     if len(edges) == 2:
         edges = np.linspace(edges[0], edges[1], 3)
     layout = Layout(axis, edges, count, fixed, bulk, origin)
-    if not axis.bounded:
-        faint = (
-            max(abs(end - sum(bulk) / 2) for end in analysis.extent(_FAINT)) if not analysis.laplacian_order() else 0
-        )
-        layout = layout.reaching(max(tail_reach(problem, layout, tolerance), 2 * faint))
+    reach = 0.0 if axis.bounded or support is not None else tail_reach(problem, layout, tolerance)
+    if reach and analysis.laplacian_order():
+        layout = layout.reaching(reach, partial(_power_tail_growth, analysis.tail_order(), count, tolerance))
+    elif reach:
+        faint = max(abs(end - sum(bulk) / 2) for end in analysis.extent(_FAINT))
+        layout = layout.reaching(max(reach, 2 * faint))
     marks = analysis.landmarks[space] - origin
     layout = layout.with_edges(marks[(marks > layout.edges[0]) & (marks < layout.edges[-1])]) or layout
     return _following_formulas(problem, graded_for_operators(problem, layout, tolerance), tolerance)
@@ -63,6 +69,15 @@ def tail_reach(problem: Problem, layout: Layout, tolerance: float) -> float:
     if problem.analysis.laplacian_order():
         return float(layout.width * tolerance ** (-1 / problem.analysis.tail_order()))
     return _LOCAL_REACH * layout.width
+
+
+def _power_tail_growth(alpha: float, count: int, tolerance: float, distance: float) -> float:
+    """The factor between edges with which polynomials follow the tail that jumps leave, distance^-(1 + alpha).
+
+    On an element that multiplies the distance by g, its coefficients fall by (√g + 1)/(√g - 1) each.
+    """
+    decay = max((_TAIL_SIZE * distance ** -(1 + alpha) / tolerance) ** (1 / count), _LEAST_TAIL_DECAY)
+    return float(((decay + 1) / (decay - 1)) ** 2)
 
 
 def graded_for_operators(problem: Problem, layout: Layout, tolerance: float) -> Layout:
@@ -120,7 +135,11 @@ def _interpolated(layout: Layout, formula: Expr, times: Mapping[str, Array]) -> 
     values = evaluate(formula, where).reshape(-1, len(layout), size)
     values = np.where(np.isfinite(values).all(axis=(0, 2), keepdims=True), values, 0)
     tail, variation = tails(values @ legendre.analysis(size).T)
-    return tail, tail > SINGULAR * variation, np.abs(values).max(axis=(0, 2)) + np.finfo(float).tiny
+    return (
+        left_out(tail, variation, size),
+        tail > SINGULAR * variation,
+        np.abs(values).max(axis=(0, 2)) + np.finfo(float).tiny,
+    )
 
 
 def _excess_of_start(layout: Layout, formula: Expr, tolerance: float) -> tuple[Array, Array]:

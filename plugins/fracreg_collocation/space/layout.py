@@ -1,7 +1,7 @@
 """The mesh along the axis of space, and the ways in which it is made finer."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -33,6 +33,10 @@ _EXTENSION = 1000
 """By which tails grow when the solution reaches their ends."""
 _FURTHEST_PLACE = 0.8
 """In [-1, 1], at which an element is cut, so that no sliver is left."""
+
+
+def _usual_growth(distance: float) -> float:
+    return next(factor for limit, factor in _TAIL_GROWTH if distance < limit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +137,16 @@ class Layout:
         places = np.clip([find.places[-1] for find in finds], -_FURTHEST_PLACE, _FURTHEST_PLACE)
         return self.with_edges(self.edges[elements] + self.lengths[elements] * (1 + places) / 2)
 
-    def reaching(self, distance: float) -> Self:
-        """With tails at its infinite ends, out to a distance from the middle of the bulk."""
+    def reaching(self, distance: float, growth: Callable[[float], float] = _usual_growth) -> Self:
+        """With tails at its infinite ends, out to a distance from the middle of the bulk.
+
+        `growth` gives the factor from one edge to the next, for a distance in half-widths.
+        """
         middle, edges = (self.bulk[0] + self.bulk[1]) / 2 - self.origin, [self.edges]
         for end, last in ((self.axis.start, self.edges[0]), (self.axis.stop, self.edges[-1])):
             reach = abs(last - middle)
             while math.isinf(end) and reach < min(distance, FARTHEST * self.width):
-                reach *= next(factor for limit, factor in _TAIL_GROWTH if 2 * reach / self.width < limit)
+                reach *= growth(2 * reach / self.width)
                 edges.append(np.array([middle + math.copysign(reach, end)]))
         return replace(self, edges=np.unique(np.concatenate(edges)))
 

@@ -17,8 +17,6 @@ import numpy as np
 from fracreg.api import Array, Expr, RunError, evaluate
 from fracreg.language.features import Side
 from fracreg.language.operators import Operator
-from fracreg.language.program import program_of
-from fracreg.language.tree import terms_of
 from fracreg.model.checks import require_real
 from fracreg.numerics import legendre
 from fracreg.numerics.factors import Pencil, ReducedPencil
@@ -26,7 +24,7 @@ from fracreg.numerics.newton import Newton, Solve
 from fracreg_collocation.marching import pencil
 from fracreg_collocation.marching.formulas import Clock
 from fracreg_collocation.marching.ordinary import blocks_of
-from fracreg_collocation.marching.system import NOTHING, Element, Equations, Growth, System
+from fracreg_collocation.marching.system import NOTHING, Between, Element, Equations, Growth, System
 from fracreg_collocation.space.layout import Layout
 from fracreg_collocation.space.roles import capacity_of
 from fracreg_collocation.space.roughness import Roughness
@@ -261,13 +259,12 @@ class LinesEquations(Equations):
         values = np.array([np.broadcast_to(each, shape) for each in self.evaluation.positives])
         return np.concatenate([values.min(axis=2), values.max(axis=2)])
 
-    def values_of(self, formula: Expr) -> Array:
-        """At the points in space."""
-        system, terms = self.system, terms_of([formula])
-        program, points = program_of(formula, tuple(terms)), system.discretisation.points
-        bound = program.bind({system.clock.name: self.element.times[:, None], system.layout.axis.name: points})
-        (values,) = program(bound, [self.evaluation.terms[system.formulation.terms.index(each)] for each in terms])
-        return np.broadcast_to(values, (len(self.element.times), len(points)))
+    def values_of(self, formula: Expr, between: Between | None = None) -> Array:
+        """A column for each point in space."""
+        times, terms = self.element.times, self.evaluation.terms
+        if between:
+            times, terms = between.times, [between.weights @ each for each in terms]
+        return self.rows.values_of(formula, terms, {self.system.clock.name: times[:, None]})
 
     def hidden_feature(self) -> float | System | None:
         """Each element in space makes a cell with this one in time. The coarser way to the feature is refined."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fracreg.api import Problem, RunError
+from fracreg.api import Array, Problem, RunError
 from fracreg.language.tree import substitute
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.marching.formulas import Clock
@@ -13,6 +13,7 @@ from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, edges_of, series_of, transfer
 from fracreg_collocation.passes import Focus, Marched, Passes
 from fracreg_collocation.solution import CollocationSolution, Strip, Zoom
+from fracreg_collocation.space.density import density_edges
 from fracreg_collocation.space.first_layout import (
     WALL_STRIP,
     first_layout,
@@ -39,6 +40,8 @@ class _Meshes:
     def __init__(self, problem: Problem, tolerance: float, focus: Focus, known: Layout | None) -> None:
         self.problem, self.tolerance, self.focus = problem, tolerance, focus
         self.last, self.known = known, known is not None
+        self.support: Array | None = None
+        """Edges that are known to cover the solution, so that it needs no tails."""
         analysis, space = problem.analysis, problem.domain.line
         nonlocal_ = analysis.laplacian_order() or analysis.has_memory(space)
         self.most_states = _MOST_STATES["dense" if nonlocal_ else "steady" if problem.time is None else "banded"]
@@ -51,10 +54,12 @@ class _Meshes:
         if self.last is None:
             # Measured from a wall, its elements can be far shorter than the spacing of floats there.
             shifts = self.focus.wall is not None and not problem.analysis.has_memory(problem.domain.line)
-            layout = first_layout(problem, tolerance, self.focus.wall or 0.0 if shifts else 0.0)
+            layout = first_layout(problem, tolerance, self.focus.wall or 0.0 if shifts else 0.0, self.support)
         else:
             layout = self.last.staggered(min(self.last.count + _MORE_POINTS, _MOST_POINTS))
-            layout = graded_for_operators(problem, layout.reaching(tail_reach(problem, layout, tolerance)), tolerance)
+            if self.support is None:
+                layout = layout.reaching(tail_reach(problem, layout, tolerance))
+            layout = graded_for_operators(problem, layout, tolerance)
         if self.focus.wall is not None and self.focus.wall_strip is not None:
             # The error at a distance d from a wall is about the first element's length times d^(alpha/2 - 1).
             depth = (self.focus.wall_strip / WALL_STRIP) ** (1 - problem.analysis.tail_order() / 2)
@@ -116,6 +121,7 @@ class SteadyPasses(Passes):
         super().__init__(problem, tolerance, focus, zoom)
         restated = _for_discretisation(problem)
         self.formulation, self.meshes = Formulation(restated, tolerance), _Meshes(restated, tolerance, focus, known)
+        self.meshes.support = density_edges(problem)
         self.before: Steady | None = None
 
     def solve(self, index: int) -> CollocationSolution:

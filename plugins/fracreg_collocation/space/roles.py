@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from fracreg.api import Derivative, Expr, Laplacian, Problem, Term, evaluate
 from fracreg.language.survey import highest_value
@@ -35,6 +34,8 @@ def _owners(problem: Problem) -> list[str] | None:
     """Pair equations with unknowns: by the highest derivative in time, then by that in space."""
     if len(problem.unknowns) == 1:
         return list(problem.unknowns)
+    from scipy.optimize import linear_sum_assignment  # Its import takes longer than a small problem does.
+
     merit = np.full((len(problem.unknowns),) * 2, -math.inf)
     for row, factors in enumerate(problem.partials):
         for term in factors:

@@ -10,8 +10,8 @@ from fracreg_collocation.space.layout import Layout
 
 SINGULAR = 1e-3
 """Last coefficients above this share of the first ones have barely fallen, as next to a singular point."""
-_USUAL_DECAY, _SLOWEST_DECAY = 0.4, 0.7
-"""From one coefficient to the next: where the solution is smooth, and at a corner inside an element."""
+_FASTEST_DECAY, _USUAL_DECAY, _SLOWEST_DECAY = 0.1, 0.4, 0.7
+"""From one coefficient to the next: the most that is counted on, where a solution is smooth, and at a corner."""
 _ARRIVED = 1e-3
 """A solution above this share of the allowed error next to the cut of an infinite end has reached it."""
 
@@ -20,6 +20,12 @@ def tails(series: Array) -> tuple[Array, Array]:
     """The size of the last coefficients and of the first varying ones, by element. Leading axes are maximised over."""
     sizes = np.abs(series).reshape(-1, *series.shape[-2:]).max(axis=0)
     return sizes[:, -1] + 0.5 * sizes[:, -2], sizes[:, 1:3].sum(axis=1)
+
+
+def left_out(tail: Array, variation: Array, terms: int) -> Array:
+    """The size of the coefficients that a series leaves out. Where they fall slowly, that is more than its last."""
+    decay = ((tail / (variation + np.finfo(float).tiny)) ** (1 / terms)).clip(_FASTEST_DECAY, _SLOWEST_DECAY)
+    return np.asarray(tail * (1 - _USUAL_DECAY) / (1 - decay) * np.minimum(decay / _USUAL_DECAY, 1))
 
 
 class Roughness(NamedTuple):
@@ -40,9 +46,7 @@ class Roughness(NamedTuple):
         ends = [index for index, end in ((0, layout.axis.start), (-1, layout.axis.stop)) if np.isinf(end)]
         for own, limit in zip(series, allowed, strict=True):
             tail, variation = tails(own)
-            # The coefficients that are left out add up to more than the last ones, if they fall slowly.
-            decay = np.minimum((tail / (variation + np.finfo(float).tiny)) ** (1 / own.shape[-1]), _SLOWEST_DECAY)
-            excess = np.maximum(excess, tail / limit * np.maximum(1, (1 - _USUAL_DECAY) / (1 - decay)))
+            excess = np.maximum(excess, left_out(tail, variation, own.shape[-1]) / limit)
             singular |= (tail > SINGULAR * variation) & (tail > limit)
             at_cut |= bool((variation[ends] > _ARRIVED * np.max(limit)).any())
         return cls(np.where(exempt, 0, excess), singular, at_cut)

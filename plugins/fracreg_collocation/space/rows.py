@@ -1,6 +1,6 @@
 """The equations at the points in space, and the conditions at the ends, as the rows of one system."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from fracreg.api import Array, Expr, Problem, Term
 from fracreg.language.calculus import expand
 from fracreg.language.features import Audit
 from fracreg.language.operators import IDENTITY
+from fracreg.language.program import program_of
 from fracreg.language.tree import rewrite, terms_of
 from fracreg.model.residuals import Residuals
 from fracreg.numerics.factors import Matrix
@@ -117,6 +118,12 @@ class Rows:
         for row, each in zip(discretisation.condition_rows, residuals[len(self._tests) :], strict=True):
             residual[row] = each[..., 0]
         return Evaluation(residual.T, terms, slopes, flux_slopes, positives)
+
+    def values_of(self, formula: Expr, terms: Sequence[Array], times: Mapping[str, Array]) -> Array:
+        """A formula at the points, from the terms' values there. Any times are a column, and give a row each."""
+        points, program = self.discretisation.points, program_of(formula, tuple(self.formulation.terms))
+        (values,) = program(program.bind({**times, self.layout.axis.name: points}), terms)
+        return np.broadcast_to(values, np.broadcast_shapes(points.shape, *(each.shape for each in times.values())))
 
     def _mean(self, slope: Any, count: int) -> Array:
         """A slope at each of some points, averaged over any times."""

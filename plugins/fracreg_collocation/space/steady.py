@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 from fracreg.api import Array, Expr, RunError
-from fracreg.language.program import program_of
 from fracreg.model.checks import require_real
 from fracreg.numerics.factors import Pencil
 from fracreg.numerics.newton import Newton, Root, Solve
@@ -33,6 +32,8 @@ _ROUNDING_SAMPLES = 2
 _SINGULAR = 1e-3
 """If rounding alone changes a solution by this share, the problem has no single one."""
 _NOISE_MARGIN = 10
+_WIDEST, _ESCAPING = 1e12, 0.1
+"""Beyond so many widths rounding takes over, so a density that still needs this much of a source there has escaped."""
 _ARCH_PEAK = 0.382
 
 
@@ -47,10 +48,16 @@ class Steady:
         self.rows, self.discretisation, self.problem = rows, rows.discretisation, rows.formulation.problem
         self.bound = rows.bind({})
         self.source = np.zeros((rows.shape[0], rows.shape[0] - rows.shape[1]))
-        if self.source.size:
+        if self.source.size and self._is_first_order():
+            self.source[-1, 0] = 1  # Only the row of its decay can give way.
+        elif self.source.size:
             (low, high), test = rows.layout.bulk, self.discretisation.tests[0]
             profile = np.exp(-(((2 * self.discretisation.points - low - high) / (high - low)) ** 2))
             self.source[:, 0] = np.bincount(test.rows, test.weights * profile, rows.shape[0])
+
+    def _is_first_order(self) -> bool:
+        name, *others = self.problem.unknowns
+        return not others and self.problem.analysis.level(name, 0) == 1 and not self.problem.axes[0].bounded
 
     def own(self, state: Array, unknown: str) -> Array:
         """One unknown's part of a state."""
@@ -134,6 +141,12 @@ class Steady:
         if roughness := Roughness.of(
             layout, [self.series(name) for name in names], allowed, self.discretisation.exempt
         ):
+            escapes = layout.reach > _WIDEST * layout.width and self.imbalance() > _ESCAPING
+            if roughness.at_cut and (escapes or layout.extended() is None):
+                raise RunError(
+                    f"the solution has not decayed by |{layout.axis.name}| = {layout.reach:.0e}, so the problem may "
+                    "have none that does. Check the equation, or use a finite domain."
+                )
             return roughness.finer(layout)
         formulation = self.rows.formulation
         if not formulation.audit:
@@ -168,10 +181,7 @@ class Steady:
 
     def _values_of(self, formula: Expr) -> Array:
         """As one column, with a row for each point."""
-        terms, points = self.rows.formulation.terms, self.discretisation.points
-        program = program_of(formula, tuple(terms))
-        (values,) = program(program.bind({self.problem.names[0]: points}), self.evaluation.terms[: len(terms)])
-        return np.broadcast_to(values, points.shape)[:, None]
+        return self.rows.values_of(formula, self.evaluation.terms, {})[:, None]
 
     def imbalance(self) -> float:
         """The source's strength, relative to the largest term."""
