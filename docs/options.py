@@ -3,7 +3,7 @@
 from fracreg.learning.settings import Loss, Operators, Points
 from fracreg.registry import registry
 from fracreg.study.schema import option_rows, summary
-from fracreg.study.settings import Data, Fitted, General, Range, TableOptions, Whole
+from fracreg.study.settings import Data, ExperimentOptions, Fitted, General, Range, TableOptions, Whole
 
 TABLES = {
     "Top level: the whole study": Whole,
@@ -15,6 +15,7 @@ TABLES = {
     "`[data]`": Data,
     "A table in `[equation.parameters]`": TableOptions,
     "`[fit]`, for one parameter": Fitted,
+    "`[experiments]`, for one": ExperimentOptions,
 }
 HEADINGS = {
     "equation": "`[equation]`",

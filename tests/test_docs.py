@@ -49,10 +49,10 @@ def slurm(monkeypatch):
 
 @pytest.mark.parametrize(("source", "language", "text"), BLOCKS)
 def test_examples(source, language, text, slurm):
+    shutil.copy(ROOT / "studies" / "fits" / "viscoelastic.csv", ".")
     if source:  # Other tests run the file that it is copied from.
         assert text == (ROOT / source).read_text("utf-8")
     elif language == "toml":
-        shutil.copy(ROOT / "studies" / "fits" / "viscoelastic.csv", ".")
         Path("study.toml").write_text(text, "utf-8")
         assert (fracreg.run("study.toml", workers=0)["status"] == "ok").all()
     elif language == "python":

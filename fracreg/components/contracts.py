@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 from pydantic import Field
@@ -12,6 +13,7 @@ from pydantic import Field
 from fracreg.arrays import Array
 from fracreg.components.options import Options, Parameter
 from fracreg.errors import StudyError
+from fracreg.language.fitted import FittedValue
 from fracreg.language.operators import Derivative, Fractional, Integral, Laplacian, Operator
 from fracreg.language.tree import terms_of
 from fracreg.model.output import Output
@@ -72,8 +74,8 @@ class Context:
     """Formulas in the unknowns, which the error estimate should cover too."""
     like: Solution | None = None
     """The solution of a nearly equal problem, whose mesh may be reused."""
-    same_mesh: bool = False
-    """Whether the two differ only by a step for a sensitivity, so that they should share every element."""
+    effort: float = math.inf
+    """While a fit searches, a solver may give up at this multiple of the work that `like` took."""
 
 
 class Equation(Component):
@@ -96,7 +98,7 @@ class Equation(Component):
         """A copy with new values for some of its keys or parameters, as a fit needs."""
         own = set(self.fittable()) - self.parameters.keys()
         keys = {name: value for name, value in values.items() if name in own}
-        named = {name: value for name, value in values.items() if name not in keys}
+        named = {name: FittedValue.of(value) for name, value in values.items() if name not in keys}
         return self.model_copy(update={**keys, "parameters": self.parameters | named})
 
     @classmethod
@@ -134,6 +136,13 @@ class Solver(Component):
     @abstractmethod
     def solve(self, problem: Problem, context: Context) -> Solution:
         """Solve, or raise RunError."""
+
+    def nearby(self, solution: Solution, problems: Sequence[Problem], context: Context) -> list[Solution]:
+        """The solutions of problems that each differ from that of `solution` by a tiny step in a fitted parameter.
+
+        A fit takes its sensitivities from them, so they need be right only to first order in the step.
+        """
+        return [self.solve(problem, replace(context, like=solution)) for problem in problems]
 
     def restore(self, problem: Problem, state: Mapping[str, Array]) -> Solution:
         """Rebuild a solution from its `state()`."""

@@ -6,17 +6,21 @@ Source: McCullagh and Nelder, Generalized Linear Models, Chapman and Hall, 1989,
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.model.measurements import Measurements
+from fracreg.model.measurements import Series
 
 Kind = Literal["absolute", "relative", "poisson"]
+NoiseModel = Literal["auto", Kind]
 _LEAST_RATIO = 1e-12
 """Below this ratio to the measured value the logarithm goes on as a line, so that a model may be 0 or negative."""
+_NEAR = 1e-3
+"""A deviance residual below this has lost digits to cancellation, and its slope is taken from its limit."""
 _TINY = np.finfo(float).tiny
 
 
@@ -38,9 +42,8 @@ class Noise:
     """The places of each series, in the order of its coordinates."""
 
     @classmethod
-    def of(cls, kind: Kind, measurements: Measurements) -> "Noise":
+    def of(cls, kind: Kind, series: Sequence[Series]) -> "Noise":
         """Uncertainties that the data states take the place of any model."""
-        series = list(measurements.values())
         firsts = np.cumsum([0, *(len(each.values) for each in series)])
         parts = [first + np.lexsort(each.points) for first, each in zip(firsts, series, strict=False)]
         measured = np.concatenate([each.values for each in series])
@@ -75,6 +78,22 @@ class Noise:
         from scipy.special import kl_div
 
         return np.asarray(np.sign(measured - model) * np.sqrt(2 * kl_div(measured, np.maximum(model, _TINY)).clip(0)))
+
+    def slopes(self, model: Array) -> Array:
+        """The derivative of each residual by the model's value."""
+        measured = self.measured
+        if self.kind == "absolute":
+            return -1 / self.spread
+        if self.kind == "relative":
+            units = self._units()
+            return np.asarray(
+                -1 / (units * np.where(measured == 0, 1, np.hypot(model / units, _LEAST_RATIO))) / self.spread
+            )
+        means, scaled = np.maximum(model, _TINY), self.scaled(model)
+        is_near = np.abs(scaled) < _NEAR
+        return np.where(is_near, -1 / np.sqrt(means), (1 - measured / means) / np.where(is_near, 1, scaled)) * (
+            model > 0
+        )
 
     def level(self) -> Array:
         """The model that is constant in each series."""

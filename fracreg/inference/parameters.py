@@ -26,7 +26,15 @@ class Parameter(NamedTuple):
     def between(self, share: float) -> float:
         """The value at a share of the way between finite bounds. Those of a scale count in the logarithm."""
         low, high = self.low, self.high
-        return float(low * (high / low) ** share) if high > _DECADES_FROM * low > 0 else low + (high - low) * share
+        return float(low * (high / low) ** share) if self._is_scale else low + (high - low) * share
+
+    @property
+    def _is_scale(self) -> bool:
+        return self.high > _DECADES_FROM * self.low > 0
+
+    def span_at(self, value: float) -> float:
+        """How fast `between` changes with the share, at some value."""
+        return value * math.log(self.high / self.low) if self._is_scale else self.high - self.low
 
     def size_at(self, value: float) -> float:
         """What counts as a large change. A value near 0 takes it from the start."""

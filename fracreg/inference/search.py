@@ -1,26 +1,67 @@
-"""Looks for a better minimum than the one that a fit has reached.
+"""Looks for other minima than the one that a fit has reached.
 
-Method: each parameter in turn is swept across its bounds, or decade by decade if it has none, with the others held. The
-lowest dips of those sweeps are then descended from. That is repeated from any better minimum.
-Cost: some thirty solves for each parameter, and a few short descents, in each round.
+Method: each parameter in turn is swept across its bounds, or decade by decade if it has none, with the others held. A
+sweep has a point for each change of the model by its own size. Two parameters may also trade values, as two rates can.
+The lowest dips are then descended from, and that is repeated from any better minimum.
+Cost: a handful of solves for each parameter if the fit looks sound, and otherwise some forty, and a few descents.
 """
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.inference.parameters import Parameter
 
-_SWEEP_POINTS, _DESCENTS, _ROUNDS = 40, 5, 4
+_ROUNDS = 4
+_WIDE = 100
+"""Bounds that span more than this many times a value, and are not those of a scale, are as good as none."""
+_MOST_TRADING = 6
+"""Parameters, among which every pair trades values."""
 _MOST_DECADES, _PATIENCE = 30, 2
 """A sweep by decades ends after so many that gain nothing, since a far value may be very slow to solve for."""
-_BETTER = 0.99
+BETTER = 0.99
 """The share of the cost below which another minimum counts as better, and not as the same one again."""
+
+_SAME_COST = 1e-6
+"""Of that of a constant model. Rough minima are known no better."""
+_CLOSE = 20
+"""Times the cost of one measurement: a rough minimum within this of the best is worth polishing."""
 
 Cost = Callable[[Array], float]
 """Infinite where there is no solution."""
+
+
+class Effort(NamedTuple):
+    """How hard to search."""
+
+    density: float
+    """Points of a sweep, for each change of the model by its own size."""
+    least_points: int
+    most_points: int
+    descents: int
+    highest_dip: float
+    """The cost above which a dip is ignored, as a share of that of a constant model."""
+    work: float
+    """The multiple of the first solve's work at which another is given up."""
+
+
+LIGHT, THOROUGH = Effort(1, 4, 60, 2, 0.5, 10), Effort(3, 40, 200, 5, math.inf, 300)
+
+
+class Landscape(NamedTuple):
+    """What a search needs of a fit."""
+
+    fit: Mapping[str, Parameter]
+    cost: Cost
+    descend: Callable[[Array], Array]
+    speeds: Array
+    """For each parameter, the norm of the residuals' derivative by it."""
+    scatter: float
+    """The norm of the residuals of a constant model."""
 
 
 def _by_decades(cost_at: Callable[[float], float], parameter: Parameter, start: float) -> Iterator[tuple[float, float]]:
@@ -31,39 +72,65 @@ def _by_decades(cost_at: Callable[[float], float], parameter: Parameter, start: 
             if idle == _PATIENCE or not parameter.low < value < parameter.high:
                 break
             yield value, (cost := cost_at(value))
-            least, idle = (cost, 0) if cost < _BETTER * least else (least, idle + 1)
+            least, idle = (cost, 0) if cost < BETTER * least else (least, idle + 1)
 
 
-def _dips(cost: Cost, values: Array, index: int, parameter: Parameter) -> list[tuple[float, Array]]:
-    """The local minima of a sweep along one parameter, apart from the present one."""
+def _sweep(land: Landscape, effort: Effort, values: Array, index: int) -> dict[float, float]:
+    """The cost at some values of one parameter."""
+    parameter, value = list(land.fit.values())[index], float(values[index])
 
-    def moved(value: float) -> Array:
-        return np.where(np.arange(len(values)) == index, value, values)
+    def cost_at(other: float) -> float:
+        return land.cost(np.where(np.arange(len(values)) == index, other, values))
 
-    costs = {float(values[index]): cost(values)}
-    if math.isfinite(parameter.high - parameter.low):
-        shares = (np.arange(_SWEEP_POINTS) + 0.5) / _SWEEP_POINTS
-        costs |= {value: cost(moved(value)) for value in map(parameter.between, shares.tolist())}
-    else:
-        for start in dict.fromkeys([float(values[index]), parameter.initial or 1.0]):
-            costs |= dict(_by_decades(lambda value: cost(moved(value)), parameter, start))
-    points = sorted(costs)
-    line = np.array([math.inf, *(costs[each] for each in points), math.inf])
-    is_dip = (line[1:-1] < line[:-2]) & (line[1:-1] <= line[2:])
-    return [
-        (costs[each], moved(each)) for each, dip in zip(points, is_dip, strict=True) if dip and each != values[index]
-    ]
+    span = parameter.span_at(value)
+    if not span < _WIDE * parameter.size_at(value):
+        starts = dict.fromkeys([value, parameter.initial or 1.0] if effort is THOROUGH else [value])
+        return {other: cost for start in starts for other, cost in _by_decades(cost_at, parameter, start)}
+    changes = span * land.speeds[index] / (land.scatter or math.inf)
+    count = int(np.clip(effort.density * changes, effort.least_points, effort.most_points))
+    return {other: cost_at(other) for other in map(parameter.between, ((np.arange(count) + 0.5) / count).tolist())}
 
 
-def search(fit: Mapping[str, Parameter], values: Array, cost: Cost, descend: Callable[[Array], Array]) -> Array | None:
-    """A minimum that is better than the one at `values`, if it finds any."""
-    best, least = values, cost(values)
+def _dips(land: Landscape, effort: Effort, values: Array, least: float) -> Iterator[tuple[float, Array]]:
+    """The local minima of each sweep, apart from the present one, and the trades."""
+    for index, value in enumerate(values.tolist()):
+        costs = _sweep(land, effort, values, index) | {value: least}
+        points = sorted(costs)
+        line = np.array([math.inf, *(costs[each] for each in points), math.inf])
+        for place in np.flatnonzero((line[1:-1] < line[:-2]) & (line[1:-1] <= line[2:])).tolist():
+            if points[place] != value:
+                yield costs[points[place]], np.where(np.arange(len(values)) == index, points[place], values)
+    for pair in combinations(range(len(values) if len(values) <= _MOST_TRADING else 0), 2):
+        traded = values.copy()
+        traded[list(pair)] = values[list(pair[::-1])]
+        is_allowed = all(each.low < value < each.high for each, value in zip(land.fit.values(), traded, strict=True))
+        if is_allowed and (cost := land.cost(traded)) < 2 * least + _SAME_COST * land.scatter**2:
+            yield cost, traded
+
+
+def search(land: Landscape, effort: Effort, values: Array) -> list[tuple[float, Array]]:
+    """The rough minima that it finds from that at `values`, each with its cost. That one comes first."""
+    found = [(land.cost(values), values)]
     for _ in range(_ROUNDS):
-        dips = [dip for index, parameter in enumerate(fit.values()) for dip in _dips(cost, best, index, parameter)]
-        starts = [start for _, start in sorted(dips, key=lambda dip: dip[0])[:_DESCENTS]]
-        found = [(cost(each), each) for each in map(descend, starts)]
-        lowest, minimum = min(found, key=lambda pair: pair[0], default=(math.inf, best))
-        if not lowest < _BETTER * least:
+        least, best = min(found, key=lambda pair: pair[0])
+        dips = sorted(_dips(land, effort, best, least), key=lambda dip: dip[0])[: effort.descents]
+        starts = [start for cost, start in dips if cost < max(effort.highest_dip * land.scatter**2, least)]
+        found += [(land.cost(each), each) for each in map(land.descend, starts)]
+        if not min(cost for cost, _ in found) < BETTER * least - _SAME_COST * land.scatter**2:
             break
-        best, least = minimum, lowest
-    return None if best is values else best
+    return found
+
+
+def contenders(land: Landscape, found: list[tuple[float, Array]], count: int) -> list[Array]:
+    """Those of some minima that may be the best or about as good, with the lowest first, for so many measurements.
+
+    Two count as one unless a ridge lies between them.
+    """
+    least, floor = min(cost for cost, _ in found), _SAME_COST * land.scatter**2
+    kept: list[tuple[float, Array]] = []
+    # Among equals the first stays, since it has been polished already.
+    for cost, values in sorted(found, key=lambda pair: max(pair[0], least / BETTER + floor)):
+        is_close = cost <= least * (1 + _CLOSE / count) / BETTER + floor
+        if is_close and all(land.cost((values + other) / 2) > cost / BETTER + floor for _, other in kept):
+            kept.append((cost, values))
+    return [values for _, values in kept]

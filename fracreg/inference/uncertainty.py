@@ -26,6 +26,8 @@ _INVOLVED = 0.01
 _LEAST_FREEDOM = 1e-3
 """One less the leverage of a point, at least, so that a point which fixes a parameter alone stays finite."""
 _ENOUGH_FOR_ROBUST = 30
+_VAGUE = 10
+"""A standard error of so many times a value leaves it no digit."""
 _AT_BOUND = 1e-4
 _MOST_RATIO, _RATIO_MARGIN = 2, 8
 """The reduced chi-square may be this, plus this over the root of the freedom: some six of its standard deviations."""
@@ -42,6 +44,8 @@ class Estimate(NamedTuple):
     note: str
     fault: str = ""
     """Why the values are known to be wrong, if so."""
+    freedom: float = math.inf
+    """Of the estimate of the noise's size, which is infinite if that is known."""
 
 
 def modelled(solution: Solution, measurements: Measurements) -> Array:
@@ -104,4 +108,19 @@ def assess(fit: Mapping[str, Parameter], values: Array, scaled: Array, jacobian:
             f"the residuals are {math.sqrt(ratio):.2g} times their uncertainties, so the model or those uncertainties "
             "are in doubt. The standard errors are widened by that factor."
         )
-    return Estimate(np.where(lost, np.inf, errors), correlation, doubt, " ".join(notes))
+    freedom = math.inf if stated else float(freedom)
+    return Estimate(np.where(lost, np.inf, errors), correlation, doubt, " ".join(notes), freedom=freedom)
+
+
+def with_vague_values(estimate: Estimate, fit: Mapping[str, Parameter], values: Array) -> Estimate:
+    """With a doubt for a value that could be anything, and a note for one that could well be 0."""
+    doubt, notes = estimate.doubt, [estimate.note]
+    for (name, parameter), value, error in zip(fit.items(), values, estimate.errors, strict=True):
+        stated = f"{name} = {value:.3g} ± {error:.2g}"
+        if math.isinf(error):
+            continue
+        if error > min(parameter.high - parameter.low, _VAGUE * max(abs(value), abs(parameter.initial)) or math.inf):
+            doubt = doubt or f"the data barely constrains {stated}. Fix it, or measure where it matters."
+        elif error > _VAGUE * abs(value):
+            notes.append(f"{stated} cannot be told from 0.")
+    return estimate._replace(doubt=doubt, note=" ".join(filter(None, notes)))

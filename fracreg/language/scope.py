@@ -13,6 +13,7 @@ from fracreg.errors import StudyError, blame, quote
 from fracreg.language.calculus import differentiate, expand
 from fracreg.language.callees import Callees
 from fracreg.language.domain import Axis
+from fracreg.language.fitted import FittedValue
 from fracreg.language.inputs import Input, PythonFunction, Table, Values
 from fracreg.language.named import NamedOperator
 from fracreg.language.operations import Helper, distribute, memory_of, term_at
@@ -66,6 +67,7 @@ class Scope(Pointwise):
         self.callees = Callees(self)
         self.observing = False
         """Whether its formulas are about a solution that is known, so that any operator can act on anything."""
+        self.is_fitted = any(isinstance(each, FittedValue) for each in (parameters or {}).values())
         self.coordinates = [axis.name for axis in axes]
         self.used: set[str] = set()
         """The user's names that some formula has mentioned."""

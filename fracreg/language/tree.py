@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from fracreg.errors import StudyError
+from fracreg.language.fitted import FreeValue
 from fracreg.language.functions import (
     ADD,
     CLIPPED_POWER,
@@ -167,21 +168,6 @@ class Expr:
 
     def __neg__(self) -> Expr:
         return apply(MULTIPLY, -1, self)
-
-
-class FreeValue(float):
-    """The value of a parameter that a fit varies. It becomes a leaf of its own, so that solvers can differentiate."""
-
-    name: str
-
-    def __new__(cls, value: float, name: str) -> FreeValue:
-        """A float that knows its name."""
-        free = super().__new__(cls, value)
-        free.name = name
-        return free
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return FreeValue, (float(self), self.name)
 
 
 def number(value: float) -> Expr:

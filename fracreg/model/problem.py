@@ -18,6 +18,12 @@ from fracreg.model.conditions import Condition, initial_values
 from fracreg.model.riemann_liouville import restate
 
 
+def _is_beyond(condition: Condition, levels: Mapping[tuple[str, int], int], time: int) -> bool:
+    """Whether a condition gives only derivatives that the equations do not need."""
+    orders = [(term.unknown, term.operators[time].local_order) for term in condition.factors]
+    return all(order is not None and order >= levels[unknown, time] for unknown, order in orders)
+
+
 class Problem:
     """The mathematics, and nothing else: what follows from it is in `analysis`.
 
@@ -46,6 +52,8 @@ class Problem:
         for condition in self.conditions:
             condition.check(self.names)
         self.domain = Domain(scope.axes, self._find_time())
+        self.lapsed: list[Condition] = []
+        """Initial slopes that a fitted order is too low to need, at its present value."""
         self.initial: Mapping[tuple[str, int], Expr] = {}
         """Each unknown's derivatives at the start of time, by its name and their order."""
         if self.time is not None:
@@ -155,6 +163,9 @@ class Problem:
     def _apply_initial_values(self, time: int) -> None:
         """Read the initial values, and put them in place of the terms that the equations take at the start."""
         levels = needed_levels(self.terms, self.axes)
+        if self.scope.is_fitted:
+            self.lapsed = [each for each in self.conditions_on(time) if _is_beyond(each, levels, time)]
+            self.conditions = [each for each in self.conditions if each not in self.lapsed]
         orders = tuple((self.term(name), levels[name, time]) for name in self.unknowns)
         self.initial = initial_values(tuple(self.conditions_on(time)), self.axes, time, orders)
         if any(term.operators[time].at is not None for term in self.terms):

@@ -63,6 +63,10 @@ class Solution(ABC):
         """For a random method, the standard error of each unknown at each point."""
         self.parameters: dict[str, float] = {}
         """Fitted values."""
+        self.experiments: dict[str, Solution] = {}
+        """After a fit over several experiments, the solution of each. This one is the first."""
+        self.margins: Callable[[str, Sequence[ArrayLike], float], Array] | None = None
+        """After a fit, gives the half-width of a formula's confidence band at some points and a level."""
         self.scalars: dict[str, float] = {}
         """Further figures for the result file, such as `loss` or `standard_error`."""
         self.resolved: dict[str, Any] = {}
@@ -108,6 +112,15 @@ class Solution(ABC):
             return values.reshape((*values.shape[:-1], *arrays[0].shape))[()]
 
         return function
+
+    def band(self, text: str, *coordinates: ArrayLike, level: float = 0.95) -> tuple[Array, Array]:
+        """After a fit, the lower and the upper confidence limits of an unknown or a formula at each point."""
+        if self.margins is None:
+            raise StudyError("only a fit that has standard errors has a band. Add [fit] and [data].")
+        if not 0 < level < 1:
+            raise StudyError(f"level = {level:g} must lie between 0 and 1, as 0.95 does.")
+        middle, margins = self[text](*coordinates), self.margins(text, coordinates, level)
+        return middle - margins, middle + margins
 
     def inside(self, axis: int, points: Array) -> Array:
         """Which points of an axis lie in the domain."""

@@ -17,6 +17,8 @@ from fracreg.numerics.grading import graded
 NODES = 26
 """More than any solver's elements have, so that those are followed exactly."""
 _RESOLVED = 1e-13
+_UNFELT = 1e-15
+"""An error that adds this share to the whole integral is let be. Next to a singular point it is only rounding."""
 _DEEPEST = 1e-150
 """The share of a cell down to which it is graded. The square of such a length is still a float."""
 _FEWEST_FLOATS = 1024
@@ -46,6 +48,7 @@ def approximate(function: Sampler, edges: Array, singular: Array) -> tuple[Array
         floats = lengths / np.spacing(np.maximum(np.abs(low), np.abs(high)))
         # Rounding the nodes moves each value by the slope times the spacing of floats.
         noise = NODES * np.abs(series[:, 1:]).sum(axis=1) / floats[:, None]
+        noise += _UNFELT * usual * ((edges[-1] - edges[0]) / lengths)[:, None]
         rough = (np.abs(series[:, -2:]).sum(axis=1) > _RESOLVED * np.maximum(sizes, usual) + noise).any(axis=1)
         at_singular = np.isin(low, singular)
         rough &= (floats > 2 * _FEWEST_FLOATS) & ~(at_singular & (round_ > 0))

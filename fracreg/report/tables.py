@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ import xarray as xr
 from fracreg.arrays import Array
 from fracreg.model.output import component_names, shown_components
 from fracreg.study.results.dataset import grid_dims, run_dims
+from fracreg.study.runs.judge import SEVERITY
 
-SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
 _FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "fit_rms", "fit_aic", "seconds")
 
 
@@ -38,12 +39,25 @@ def _by_component(dataset: xr.Dataset) -> tuple[xr.Dataset, dict[str, int]]:
     return dataset, numbers
 
 
+def _by_experiment(dataset: xr.Dataset, numbers: dict[str, int]) -> tuple[xr.Dataset, dict[str, int]]:
+    """With each experiment's unknowns as unknowns of their own, and their numbers."""
+    if "measured_experiment" not in dataset:
+        return dataset, numbers
+    labels, apart, renumbered = dataset["experiment"].to_numpy().tolist(), {}, {}
+    for (name, number), (index, label) in product(numbers.items(), enumerate(labels)):
+        renumbered[f"{name} ({label})"] = number * len(labels) + index
+        for end in [end for end in ("", "_reference") if name + end in dataset]:
+            apart[f"{name} ({label}){end}"] = dataset[name + end].isel(experiment=index, drop=True)
+    apart["measured_unknown"] = dataset["measured_unknown"] * len(labels) + dataset["measured_experiment"]
+    return dataset.isel(experiment=0, drop=True).assign(apart), renumbered
+
+
 class Runs:
     """One row of `frame` for each run, in the dataset's order."""
 
     def __init__(self, dataset: xr.Dataset) -> None:
         self.dims, self.coordinates = run_dims(dataset), grid_dims(dataset)
-        dataset, self.numbers = _by_component(dataset)
+        dataset, self.numbers = _by_experiment(*_by_component(dataset))
         self.dataset, self.unknowns = dataset, list(self.numbers)
         self.axes = [dim for dim in self.dims if dim != "seed"]
         self.fitted = [str(name) for name in dataset.data_vars if f"{name}_stderr" in dataset]

@@ -8,20 +8,20 @@ from fracreg.components.building import able_solver, build, built_in, default_na
 from fracreg.components.contracts import Component, Equation, Solver
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
+from fracreg.inference.experiments import Experiment
+from fracreg.inference.noise import NoiseModel
 from fracreg.inference.parameters import Parameter
-from fracreg.language.inputs import own_errors
 from fracreg.learning.settings import Loss, Operators, Points, Training
-from fracreg.model.checks import check_problem
 from fracreg.model.measurements import Measurements
 from fracreg.model.problem import Problem
 from fracreg.registry import canonical, registry
 from fracreg.study.expansion import TRAINING_TABLES, WHOLE_STUDY
-from fracreg.study.fit import read_fit
+from fracreg.study.experiments import ONLY, read_experiments, within
 from fracreg.study.inputs import Files
 from fracreg.study.reader import Table
-from fracreg.study.settings import Data, General, NoiseModel
+from fracreg.study.settings import Data, General
 
-TABLES = ("equation", "solver", "reference", "data", "fit", *TRAINING_TABLES)
+TABLES = ("equation", "solver", "reference", "data", "fit", "experiments", *TRAINING_TABLES)
 _FIT_WEIGHT = 100.0
 """In a fit the data must outweigh what the basis leaves of the residual, or that biases the parameters."""
 _WORKED_TO, _JUDGED_BY = 1e-8, 1e-2
@@ -41,18 +41,33 @@ class Yardstick(NamedTuple):
 class Run:
     """Everything that decides a result, apart from the seed."""
 
-    equation: Equation
+    experiments: Mapping[str, Experiment]
+    """By name. With no `[experiments]` there is one, called `ONLY`."""
     method: Solver | Training
     reference: Yardstick | None
     tolerance: float
     general: General
     fit: dict[str, Parameter]
-    measurements: Measurements | None
     work: int
     """Residuals times weights, if it trains a basis."""
     words: tuple[Any, ...]
     """The plugins' functions and operators that its formulas call."""
     noise: NoiseModel
+
+    @property
+    def equation(self) -> Equation:
+        """That of the first experiment."""
+        return next(iter(self.experiments.values())).equation
+
+    @property
+    def measurements(self) -> Measurements | None:
+        """Those of the first experiment, if it has any."""
+        return next(iter(self.experiments.values())).measurements or None
+
+    @property
+    def inputs(self) -> list[object]:
+        """The parameters of every experiment's equation."""
+        return [each for experiment in self.experiments.values() for each in experiment.equation.parameters.values()]
 
     @property
     def observed(self) -> Mapping[str, str]:
@@ -78,9 +93,11 @@ class Run:
 
     def settings(self) -> Table:
         """Its tables with every default filled in."""
-        table: Table = {
-            key: {"name": registry().spelling(type(part)), **_dumped(part)} for key, part in self.components.items()
-        }
+        table: Table = {key: _dumped(part) for key, part in self.components.items()}
+        if ONLY not in self.experiments:
+            table["experiments"] = {
+                name: {"equation": _dumped(each.equation), "fit": each.names} for name, each in self.experiments.items()
+            }
         if isinstance(self.method, Training):
             table |= {
                 key: getattr(self.method, key).model_dump(exclude_none=True) for key in ("points", "loss", "operators")
@@ -100,9 +117,10 @@ class Run:
 
 def _dumped(part: Component) -> Table:
     """An equation's arrays, tables and functions stay as they are."""
+    name = {"name": registry().spelling(type(part))}
     if isinstance(part, Equation):
-        return {"parameters": part.parameters, **part.model_dump(exclude_none=True, exclude={"parameters"})}
-    return part.model_dump(exclude_none=True)
+        return name | {"parameters": part.parameters, **part.model_dump(exclude_none=True, exclude={"parameters"})}
+    return name | part.model_dump(exclude_none=True)
 
 
 def _named(table: Mapping[str, Any], kind: str) -> Any:
@@ -183,29 +201,23 @@ def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
     )
 
 
-def read_run(table: Table, files: Files) -> tuple[Run, Problem]:
-    """Check a cell's settings whole."""
+def read_run(table: Table, files: Files) -> tuple[Run, list[Problem]]:
+    """Check a cell's settings whole. Also gives the problem of each experiment."""
     known = [*TABLES, *General.model_fields, *WHOLE_STUDY]
     if strange := [key for key in table if key not in known]:
         raise StudyError(f"{quote(strange[0])} is not a key of a study. {suggest(strange[0], known)}")
     if "equation" not in table:
         raise StudyError('[equation] is missing. Add it, or start from "fracreg examples".')
     general = validate(General, {key: value for key, value in table.items() if key not in TABLES})
-    equation: Equation = build("equation", files.resolved(_with_starts(table)))
-    fit = read_fit(table["fit"], equation, general.observe or {}) if "fit" in table else {}
-    equation = equation.with_parameters({name: each.initial for name, each in fit.items()}) if fit else equation
-    with own_errors(equation.parameters.values()):
-        problem = equation.problem()
-        check_problem(problem)
-
-    data = validate(Data, table.get("data", {}), "data")
-    measurements = files.measurements(problem.axes, _measurable(problem, general), data) if data.file else None
+    setups, fit = read_experiments(table, files, general.observe or {})
+    (_, measurements, _), problem, data, _ = next(iter(setups.values()))
     method, work = _method(table, problem, data), 0
     if fit and not (measurements or data.model_extra):
         raise StudyError('[fit] needs measurements. Add [data] with file = "measurements.csv".')
-    if fit and measurements and (count := sum(len(each.values) for each in measurements.values())) < len(fit):
+    count = sum(len(each.values) for setup in setups.values() for each in setup.experiment.measurements.values())
+    if 0 < count < len(fit):
         raise StudyError(f"data.file has {count} values, too few for the {len(fit)} parameters of [fit].")
-    if isinstance(method, Training) and (observed := (measurements or {}).keys() - set(problem.outputs)):
+    if isinstance(method, Training) and (observed := measurements.keys() - set(problem.outputs)):
         raise StudyError(
             f"a [basis] cannot be trained on the observed quantity {min(observed)}. Use the default solver."
         )
@@ -216,29 +228,17 @@ def read_run(table: Table, files: Files) -> tuple[Run, Problem]:
     if isinstance(method, Training):
         from fracreg.learning.checks import check_training
 
-        rows, weights = check_training(problem, method, measurements is not None)
+        rows, weights = check_training(problem, method, bool(measurements))
         work = method.trainer.step_rows(rows) * weights
     precise = isinstance(method, Solver) and (method.adaptive or method.closed_form)
     tolerance = general.tolerance or (_WORKED_TO if precise else _JUDGED_BY)
     reference = _reference(table, problem, method)
-    words = tuple(sorted(problem.scope.called, key=lambda word: word.name))
-    return Run(equation, method, reference, tolerance, general, fit, measurements, work, words, data.noise), problem
-
-
-def _measurable(problem: Problem, general: General) -> tuple[str, ...]:
-    """What a column may hold. A component of a long vector needs a name in `[observe]`."""
-    return (*(name for name in problem.outputs if not problem.term(name).size), *(general.observe or {}))
-
-
-def _with_starts(table: Table) -> Any:
-    """A key that is fitted need not be given twice."""
-    equation, fit = table["equation"], table.get("fit")
-    if not (isinstance(equation, dict) and isinstance(fit, dict)):
-        return equation
-    fields = registry().find("equation", equation.get("name"), "equation").component.model_fields
-    starts = {name: each.get("initial") if isinstance(each, dict) else each for name, each in fit.items()}
-    return {
-        name: value
-        for name, value in starts.items()
-        if name in fields and fields[name].is_required() and value is not None
-    } | equation
+    for name, setup in list(setups.items())[1:]:
+        with within(name):
+            _method(table, setup.problem, setup.data)
+            if _reference(table, setup.problem, method) != reference:
+                raise StudyError("its reference differs from that of the first experiment. Name one in [reference].")
+    problems = [setup.problem for setup in setups.values()]
+    words = tuple(sorted({word for each in problems for word in each.scope.called}, key=lambda word: word.name))
+    experiments = {name: setup.experiment for name, setup in setups.items()}
+    return Run(experiments, method, reference, tolerance, general, fit, work, words, data.noise), problems

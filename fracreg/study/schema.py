@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from fracreg.components.building import default_name
 from fracreg.learning.settings import Loss, Operators, Points
 from fracreg.registry import registry
-from fracreg.study.settings import Data, Fitted, General, Range, Whole
+from fracreg.study.settings import Data, ExperimentOptions, Fitted, General, Range, Whole
 
 Schema = dict[str, Any]
 
@@ -74,6 +74,7 @@ def study_schema() -> Schema:
         "reference": _choice("solver", definitions, None, tolerance=general["tolerance"]),
         **{key: _of(model, definitions) for key, model in tables.items()},
         "fit": {"type": "object", "additionalProperties": {"anyOf": [_of(Fitted, definitions), {"type": "number"}]}},
+        "experiments": {"type": "object", "additionalProperties": _of(ExperimentOptions, definitions)},
         "sweep": {"type": "object", "additionalProperties": {"type": ["array", "object"]}},
         "variants": {
             "type": "object",

@@ -11,13 +11,13 @@ from pydantic.json_schema import SkipJsonSchema
 from fracreg.arrays import Array
 from fracreg.components.options import Options, Texts
 from fracreg.errors import StudyError
+from fracreg.inference.noise import NoiseModel
 from fracreg.language.inputs import Interpolation
 
 DEVICE = r"^(auto|cpu|cuda(:[0-9]{1,4})?)$"
 Device = Annotated[str, Field(pattern=DEVICE)]
 Tolerance = Annotated[float, Field(gt=0, allow_inf_nan=True)]
 Seed = Annotated[int, Field(ge=0, strict=True)]
-NoiseModel = Literal["auto", "absolute", "relative", "poisson"]
 Position = Annotated[int, Field(ge=0, strict=True)]
 Span = Annotated[list[Annotated[float, Field(allow_inf_nan=True)]], Field(min_length=2, max_length=2)]
 
@@ -119,6 +119,14 @@ class TableOptions(FileOptions):
     values: Any = Field(None, description="Its values there, or in Python a Series over the coordinate.")
 
 
+class ExperimentOptions(Options):
+    """One of several experiments that a fit explains together. Each key adds to the study's own table."""
+
+    data: dict[str, Any] = Field({}, description="Keys of `[data]`, such as its `file`.")
+    parameters: dict[str, Any] = Field({}, description="Its own values of `equation.parameters`.")
+    equation: dict[str, Any] = Field({}, description="Any other keys of `[equation]`, such as `domain`.")
+
+
 class Fitted(Options):
     """One parameter to learn."""
 
@@ -126,6 +134,8 @@ class Fitted(Options):
     bounds: Span = Field(
         [-math.inf, math.inf], description="The range that it stays in. Other seeds start at random within it."
     )
+
+    each: bool = Field(False, description="Give each of the `[experiments]` its own value, saved as `NAME_EXPERIMENT`.")
 
     @model_validator(mode="after")
     def _ordered(self) -> "Fitted":

@@ -17,6 +17,7 @@ from fracreg.model.output import Output
 from fracreg.model.problem import Problem
 from fracreg.model.quantities import Quantity
 from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion
+from fracreg.study.experiments import ONLY
 from fracreg.study.inputs import Files
 from fracreg.study.output import output_grid
 from fracreg.study.reader import Table, plain, read_study
@@ -66,13 +67,19 @@ class Study:
         self.unknowns: dict[str, int] = {}
         """The largest size of each unknown and each observed quantity, which is 0 if it is no vector."""
         self._integrals: set[str] = set()
+        self._windows: list[Axis] = []
+        self._domains: list[Axis] = []
         self.files = Files(self.folder)
         for label, table in expansion.cells():
             try:
                 with np.errstate(all="ignore"):
-                    run, self.problem = read_run(table, self.files)
-                self._cover(self.problem, run.equation.output())
-                self._note_sizes(self.problem, run.observed)
+                    run, problems = read_run(table, self.files)
+                self.problem = problems[0]
+                for problem, experiment in zip(problems, run.experiments.values(), strict=True):
+                    self._cover(problem, experiment.equation.output())
+                    self._note_sizes(problem, run.observed)
+                if self.cells and list(run.experiments) != list(self.cells[0].run.experiments):
+                    raise StudyError("all the runs of a study must have the same [experiments]. Split the study.")
                 self._check_parameters(table["equation"])
             except StudyError as error:
                 raise StudyError(f"{error} (In the run with {label[:300]}.)" if label else str(error)) from None
@@ -93,7 +100,8 @@ class Study:
         table = self._expansion.table()
         if self.dimensions:
             return table
-        return self.cells[0].run.settings() | {key: table[key] for key in (*WHOLE_STUDY, "data") if key in table}
+        as_given = [*WHOLE_STUDY, "data", *(["equation", "fit", "experiments"] if "experiments" in table else [])]
+        return self.cells[0].run.settings() | {key: table[key] for key in as_given if key in table}
 
     def _check_parameters(self, equation: Table) -> None:
         """A swept or overridden parameter that no formula mentions is a slip, and would give identical runs."""
@@ -109,7 +117,7 @@ class Study:
     def _cover(self, problem: Problem, output: Output) -> None:
         """Widen the study's ranges to hold a run's."""
         windows = [Axis(name, *ends) for name, ends in zip(problem.names, output.ranges(problem.axes), strict=True)]
-        if not self.cells:
+        if not self._windows:
             self._windows, self._domains = windows, list(problem.axes)
         if problem.names != [axis.name for axis in self._windows]:
             raise StudyError("equation: all the runs of a study must have the same coordinates. Split the study.")
@@ -134,6 +142,7 @@ class Study:
         taken = {*RESERVED, *self._integrals, *(f"{name}_reference" for name in self.unknowns)}
         taken |= {f"{name}_component" for name, size in self.unknowns.items() if size}
         taken |= {f"fit_{name}{end}" for _, run in self.cells for name in run.fit for end in ("", "_stderr")}
+        taken |= set() if ONLY in self.cells[0].run.experiments else {"experiment"}
         taken |= {
             "fit_residuals",
             "fit_correlation",

@@ -4,7 +4,7 @@
 has an axis of space is discretised in `space`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from pydantic import Field
 
@@ -51,6 +51,16 @@ class Collocation(Solver):
         from fracreg_collocation.refinement import solve
 
         return solve(problem, context, self.chaotic)
+
+    def nearby(self, solution: Solution, problems: Sequence[Problem], context: Context) -> list[Solution]:
+        """In time alone, by linearising on the solution's own elements. Otherwise anew, on its mesh in space."""
+        from fracreg_collocation.sensitivity import on_same_elements
+        from fracreg_collocation.solution import CollocationSolution
+
+        if not (isinstance(solution, CollocationSolution) and solution.plan and solution.problem.space is None):
+            return super().nearby(solution, problems, context)
+        found = on_same_elements(solution, problems)
+        return [each or self.solve(problem, context) for each, problem in zip(found, problems, strict=True)]
 
     def restore(self, problem: Problem, state: Mapping[str, Array]) -> Solution:
         """Layout 1 was a plain series on each element."""

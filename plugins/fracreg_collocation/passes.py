@@ -14,7 +14,6 @@ from fracreg_collocation.marching.guide import Guide
 from fracreg_collocation.marching.march import March
 from fracreg_collocation.marching.ordinary import OrdinarySystem
 from fracreg_collocation.marching.position import Log
-from fracreg_collocation.marching.replay import replay
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, edges_of, series_of
 from fracreg_collocation.marching.system import System
@@ -61,16 +60,14 @@ class Passes(ABC):
         """Whether formulas of the solution are judged too. One such as log(y) needs the digits of a decay."""
         self.keeps_elements = False
         """Whether its solutions should carry what a replay needs."""
+        self.most_elements = math.inf
+        """In time, beyond which a pass gives up."""
         self.caveat = ""
         """Why a pass worked to less than it was asked."""
 
     @abstractmethod
     def solve(self, index: int) -> CollocationSolution:
         """The pass with this number."""
-
-    def replayed(self, like: CollocationSolution) -> CollocationSolution | None:
-        """The solution on the very elements of a nearly equal problem's, if they can serve."""
-        return None
 
     @property
     def magnifies(self) -> bool:
@@ -127,6 +124,7 @@ class Marched(Passes):
             guarded=self.needs_guards or index > 1,  # The second pass skips the guards if none fired in the first.
             nudges=self.magnifies,
             follows_decay=self.may_regrow,
+            most_elements=self.most_elements,
         )
         march = March(system, opening, accuracy, self.stop, self.guide)
         self.log = march.log
@@ -155,7 +153,8 @@ class Marched(Passes):
         return solution
 
 
-def _system(problem: Problem, tolerance: float) -> System:
+def system_of(problem: Problem, tolerance: float) -> System:
+    """For a problem in time alone."""
     if not problem.scope.whole:
         return OrdinarySystem(problem, tolerance)
     from fracreg_collocation.marching.vectors import VectorSystem
@@ -175,40 +174,37 @@ class Ordinary(Marched):
     def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom) -> None:
         super().__init__(problem, tolerance, focus, zoom)
         restated = integrated(problem, self.time)
-        self.system, self.opening = _system(restated, tolerance), Opening(restated)
+        self.system, self.opening = system_of(restated, tolerance), Opening(restated)
         self.count = min(max(round(self._SPARE_NODES - math.log10(tolerance)), self._LEAST_NODES), self._MOST_NODES)
 
     def solve(self, index: int) -> CollocationSolution:
         """With more nodes and a lower tolerance each time."""
         count, tolerance = self.count + self._MORE_NODES[index], self.tolerance * self.shares[index]
         state = self.march(self.system, self.opening, index, count, tolerance)
-        solution = self._solution(state)
+        solution = self.solution([edges_of(state)], *series_by_unknown(state, self.problem), self.system.resolution)
         assert self.log is not None
-        solution.plan = (
-            None if self.log.flips or self.log.strips else self.log.accepted
-        )  # A flip moves with the parameters.
+        if self.log.accepted and not (self.log.flips or self.log.strips):  # A flip moves with the parameters.
+            solution.plan = self.system, self.log.accepted
         return solution
 
-    def replayed(self, like: CollocationSolution) -> CollocationSolution | None:
-        """By `replay`."""
-        self.log = Log()
-        state = replay(self.system, like.plan) if like.plan else None
-        return state and self._solution(state)
 
-    def _solution(self, state: State) -> CollocationSolution:
-        series: dict[str, Array] = {}
-        forms: dict[str, Array] = {}
-        for number, block in enumerate(self.system.blocks):
-            first = block.unknowns[0]
-            if first in series or not any(name in self.problem.outputs for name in block.unknowns):
-                continue
-            if self.problem.term(first).size:
-                series[first], forms[first] = _vector_series(state, first)
-            else:
-                own, form = series_of(state, number)
-                series |= {name: own[..., column] for column, name in enumerate(block.unknowns)}
-                forms |= dict.fromkeys(block.unknowns, form)
-        return self.solution([edges_of(state)], series, forms, self.system.resolution)
+def series_by_unknown(state: State, problem: Problem) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The coefficients and the forms of a problem in time alone. Copies of a block's columns go on a last axis."""
+    series: dict[str, Array] = {}
+    forms: dict[str, Array] = {}
+    for number, block in enumerate(state.system.blocks):
+        first = block.unknowns[0]
+        if first in series or not any(name in problem.outputs for name in block.unknowns):
+            continue
+        if problem.term(first).size:
+            series[first], forms[first] = _vector_series(state, first)
+            continue
+        own, form = series_of(state, number)
+        count = len(block.unknowns)
+        for column, name in enumerate(block.unknowns):
+            series[name] = own[..., column] if block.width == count else own[..., column::count]
+            forms[name] = form
+    return series, forms
 
 
 def _vector_series(state: State, unknown: str) -> tuple[Array, Array]:

@@ -19,6 +19,8 @@ _SETBACKS = 2
 """So many passes that fail to halve a small estimate mean that rounding has been reached."""
 _HOPELESS, _FAIR_TRIES = 1e-2, 4
 """An estimate above this after so many passes is no matter of resolution."""
+_OVERHEAD = 5
+"""The work of a solve besides its elements, counted in elements."""
 _CHAOTIC_PASS = 1
 """The pass that gives the one trajectory of a chaotic run."""
 
@@ -108,8 +110,9 @@ def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolut
         return _refine(passes, tolerance, context.observed)
     else:
         passes.keeps_elements = True
-        like = context.like if context.same_mesh and isinstance(context.like, CollocationSolution) else None
-        solution = (like and passes.replayed(like)) or _first(passes)[0]
+        if isinstance(context.like, CollocationSolution) and problem.time is not None:
+            passes.most_elements = context.effort * (len(context.like.edges[problem.time]) + _OVERHEAD)
+        solution = _first(passes)[0]
     solution.tolerance = tolerance
     return solution
 

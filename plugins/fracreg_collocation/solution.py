@@ -74,7 +74,7 @@ class CollocationSolution(PiecewiseSolution):
         self.origin = 0.0
         """What the edges in space are measured from."""
         self.plan: Any = None
-        """The mesh in space, or the elements in time, for the solution of a nearly equal problem to reuse."""
+        """The mesh in space, or else the system and its elements, for a nearly equal problem to reuse."""
         self._zoomed: dict[tuple[Strip, int], Solution | str] = {}
 
     def state(self) -> dict[str, Array]:

@@ -8,11 +8,14 @@ from pymittagleffler import mittag_leffler
 import fracreg
 from fracreg.api import Context
 from fracreg.components.building import build
+from fracreg.inference.experiments import Experiment, Predictor
+from fracreg.inference.parameters import Parameter
 from fracreg.study.study import Study
 from support import RELAXATION, ROOT, custom, shipped
 
 T = np.linspace(0.05, 2, 40)
 Y = mittag_leffler((-1.3 * T**0.6).astype(complex), 0.6, 1.0).real
+TRUE = {"a": 0.6, "k": 1.3}
 FIT = {"a": {"initial": 0.8, "bounds": [0.1, 1]}, "k": {"initial": 1, "bounds": [0.01, 10]}}
 
 
@@ -37,6 +40,20 @@ def test_the_gallery_recovers_its_parameters(name, truth):
     ).parameters == pytest.approx(truth, abs=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("name", "truth"),
+    [
+        ("rheometer", {"alpha": 0.55, "tau": 0.8, "E": 200, "eta": 900}),
+        ("weekly-cases", {"alpha": 0.9, "beta": 0.42, "I0": 20}),
+    ],
+)
+def test_the_gallery_recovers_its_parameters_from_noisy_data(name, truth):
+    found = fracreg.solve(ROOT / "studies" / "fits" / f"{name}.toml")
+    assert found.status == "ok"
+    for key, true in truth.items():
+        assert abs(found.parameters[key] - true) < 2 * found.scalars[f"fit_{key}_stderr"] < 0.07 * true
+
+
 def test_the_order_of_a_fractional_laplacian():
     x = np.linspace(-0.95, 0.95, 20)
     equation = custom({"x": [-1, 1]}, "fractional_laplacian(u, a) = gamma(3.8)*x", ["u(-1) = 0", "u(1) = 0"], "u")
@@ -44,22 +61,33 @@ def test_the_order_of_a_fractional_laplacian():
     assert solution.parameters["a"] == pytest.approx(1.8, abs=1e-7)
 
 
-@pytest.mark.parametrize("noise", ["relative", "stated"])
-def test_intervals_cover_the_truth(noise):
-    covered = []
+@pytest.mark.parametrize("noise", ["absolute", "relative", "poisson"])
+def test_intervals_and_bands_cover_the_truth(noise):
+    equation, truth = custom({"t": [0, 2]}, "caputo(y, a) = -k*y", "y(0) = 400"), 400 * Y
+    spread, covered = {"absolute": 2, "relative": 0.02 * truth}.get(noise), []
     for seed in range(200):
-        spread = 0.01 * Y if noise == "relative" else np.linspace(0.002, 0.01, len(T))
-        columns = {"t": T, "y": Y + spread * np.random.default_rng(seed).standard_normal(len(T))}
-        found = fracreg.solve(
-            study(**columns, **({"y_sigma": spread} if noise == "stated" else {})) | {"tolerance": 1e-5}
-        )
-        covered.append(
-            [
-                abs(found.parameters[name] - true) < 1.96 * found.scalars[f"fit_{name}_stderr"]
-                for name, true in (("a", 0.6), ("k", 1.3))
-            ]
-        )
+        random = np.random.default_rng(seed)
+        y = random.poisson(truth) if spread is None else truth + spread * random.standard_normal(len(T))
+        data = {"file": pd.DataFrame({"t": T, "y": y}), "noise": "poisson" if spread is None else "auto"}
+        found = fracreg.solve({"equation": equation, "data": data, "fit": FIT, "tolerance": 1e-5})
+        errors = [(found.parameters[name] - true) / found.scalars[f"fit_{name}_stderr"] for name, true in TRUE.items()]
+        low, high = found.band("y", T[::13])
+        covered.append([*(np.abs(errors) < 1.96), *((low < truth[::13]) & (truth[::13] < high))])
     assert all(0.9 <= share <= 0.99 for share in np.mean(covered, axis=0))
+
+
+def test_errors_and_bands_are_those_of_linear_regression():
+    y, design = 1 + 2 * T + 0.1 * np.random.default_rng(0).standard_normal(len(T)), np.column_stack([T**0, T])
+    settings = study(custom({"t": [0, 3]}, "y' = v", "y(0) = c"), {"c": 3, "v": 1}, t=T, y=y, sigma=0.1 + 0 * T)
+    covariance = 0.01 * np.linalg.inv(design.T @ design)
+    fracreg.run(settings, "out.nc")
+    for found in (fracreg.solve(settings), fracreg.load("out.nc")):
+        assert found.scalars["fit_v_stderr"] == pytest.approx(covariance[1, 1] ** 0.5, rel=1e-6)
+        low, high = found.band("y", 3.0, level=0.6826895)
+        assert (high - low) / 2 == pytest.approx(np.sqrt([1, 3] @ covariance @ [1, 3]), rel=1e-5)
+        assert np.ptp(found.band("y'", 1.0, level=0.6826895)) / 2 == pytest.approx(covariance[1, 1] ** 0.5, rel=1e-5)
+    with pytest.raises(fracreg.StudyError, match="only a fit"):
+        fracreg.solve({"equation": RELAXATION}).band("y", T)
 
 
 def test_the_result_holds_values_errors_correlations_and_residuals():
@@ -144,17 +172,35 @@ def test_a_fit_to_an_observed_quantity_with_a_factor_of_its_own():
     assert fracreg.solve(settings).parameters == pytest.approx({"a": 0.6, "k": 1.3, "gain": 4}, abs=1e-6)
 
 
-def test_sensitivities_share_the_accepted_elements():
-    def solve(rate, **context):
-        equation = build("equation", RELAXATION).with_parameters({"a": 1 - 1e-13, "k": rate})
-        return build("solver", {"name": "collocation"}).solve(
-            equation.problem(), Context(1e-4, verify=False, **context)
+@pytest.mark.parametrize(
+    "equation",
+    [
+        custom({"t": [0, 2]}, "caputo(y, a) = -k*y", "y(0) = k"),
+        custom({"t": [0, 2]}, "caputo(y, a - 0.1*t) = -k*y^2 + (t > 1)", "y(0) = 1"),
+        custom(
+            {"t": [0, 2]},
+            ["caputo(y, 1 + a) = -sin(z)", "caputo(z, a) = k*y - z"],
+            ["y(0) = 1", "y'(0) = k", "z(0) = 0"],
+            ["y", "z"],
+        ),
+        custom({"t": [0, 2]}, "y + caputo(y, a) = k*caputo(g, a)", "y(0) = 0", parameters={"g": "min(t, 0.5)"}),
+        custom({"t": [0, 2]}, ["caputo(v, a) = -k*v", "y = sum(v)"], "v(0) = 1", ["v[30]", "y"]),
+        custom({"t": [0, 2]}, "caputo(y, a) = (t > k)", "y(0) = 1"),
+    ],
+)
+def test_sensitivities_are_those_of_the_true_solution(equation):
+    fit = {"a": Parameter(0.6, 0, 1), "k": Parameter(1.3, 0, 5)}
+    experiment = Experiment(build("equation", equation), {}, {"a": "a", "k": "k"})
+    solver, values = build("solver", {"name": "collocation"}), np.array([0.6, 1.33])
+    slopes = Predictor(experiment, solver, fit, {}, Context(1e-8)).slopes(values, 1e-6, lambda each: each["y"](T))
+
+    def accurate(values):
+        return solver.solve(experiment.equation_at(dict(zip(fit, values, strict=True))).problem(), Context(1e-12))["y"](
+            T
         )
 
-    first = solve(30.0)
-    second = solve(30.00001, like=first, same_mesh=True)
-    np.testing.assert_array_equal(first.edges[0], second.edges[0])
-    np.testing.assert_allclose((second["y"](T) - first["y"](T)) / 1e-5, -T * np.exp(-30 * T), atol=1e-6)
+    true = np.column_stack([(accurate(values + step) - accurate(values - step)) / 2e-5 for step in 1e-5 * np.eye(2)])
+    np.testing.assert_allclose(slopes, true, atol=1e-4 * np.abs(true).max())
 
 
 @pytest.mark.parametrize("start", [0.6, 2, 4.7])
@@ -185,3 +231,36 @@ def test_a_wrong_model_is_never_ok_and_loses_by_its_criterion():
     assert dataset["status"].to_numpy().tolist() == ["ok", "unverified"]
     assert "pattern" in dataset["message"][1].item()
     assert dataset["fit_aic"][0] < dataset["fit_aic"][1] - 100
+
+
+@pytest.mark.parametrize(("order", "start", "slope"), [(1.4, 0.6, 0), (0.7, 1.8, 0), (1.3, 1, 0.5), (0.8, 1, 0.5)])
+def test_bounds_may_straddle_an_integer(order, start, slope):
+    z = (-(T**order)).astype(complex)
+    y = mittag_leffler(z, order, 1.0).real + (order > 1) * slope * T * mittag_leffler(z, order, 2.0).real
+    equation = custom({"t": [0, 2]}, "caputo(y, a) = -y", ["y(0) = 1", f"y'(0) = {slope}"])
+    fracreg.run(study(equation, {"a": {"initial": start, "bounds": [0.4, 1.9]}}, t=T, y=y), "out.nc")
+    found = fracreg.load("out.nc")
+    assert (found.status, found.parameters["a"]) == ("ok", pytest.approx(order, abs=1e-7))
+    with pytest.raises(fracreg.StudyError, match="surplus for every order"):
+        Study(study(equation, {"a": {"initial": 0.6, "bounds": [0.4, 1]}}))
+
+
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_rival_minima_are_reported(noise):
+    t, scatter = np.arange(21.0), noise * np.random.default_rng(0).standard_normal(21)
+    wave = custom({"t": [0, 20]}, "y'' = -w^2*y", ["y(0) = 1", "y'(0) = 0"])
+    aliased = fracreg.solve(study(wave, {"w": {"initial": 2, "bounds": [0.5, 5]}}, t=t, y=np.cos(2 * t) + scatter))
+    assert (aliased.status, "as well: w = 4.28" in aliased.message) == ("unverified", True)
+
+    chain = custom({"t": [0, 20]}, "y'' + (p + q)*y' + p*q*y = 0", ["y(0) = 0", "y'(0) = 9"])
+    traded = fracreg.solve(
+        study(chain, {"p": 0.1, "q": 2}, t=t, y=15 * (np.exp(-0.2 * t) - np.exp(-0.8 * t)) + scatter)
+    )
+    assert (traded.status, "as well: p = 0." in traded.message) == ("unverified", True)
+
+
+def test_a_value_that_could_be_anything_is_never_plain_ok():
+    y = Y + 0.003 * np.random.default_rng(0).standard_normal(len(T))
+    equation = custom({"t": [0, 2]}, "caputo(y, a) = -k*y + 1e-4*b*t", "y(0) = 1")
+    found = fracreg.solve(study(equation, FIT | {"b": {"initial": 1, "bounds": [0, 5]}}, t=T, y=y))
+    assert (found.status, "barely constrains b" in found.message) == ("unverified", True)

@@ -49,7 +49,7 @@ def _series(columns: Columns, name: str, axes: Sequence[Axis], wanted: Wanted) -
             "data.window."
         )
         own = _taken(columns, axis, used, np.isfinite(values[axis]) & _within(values[axis], start, stop), remedy)
-        points.append(own.clip(start, stop, out=own))
+        points.append(own if own.min() >= start and own.max() <= stop else own.clip(start, stop))
     taken = {*wanted.measured, *wanted.coordinates}
     spread = next((each for each in uncertainty_names(name) if each in values and each not in taken), None)
     errors = None

@@ -126,6 +126,7 @@ def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
     variables["settings"] = dims[:-1], np.array(plan.settings, dtype=object).reshape(shape[:-1])
     variables["run_key"] = dims, np.array(keys, dtype=object).reshape(shape)
     names = dict.fromkeys(["parameter", "other_parameter"], plan.parameters) if "fit_correlation" in variables else {}
+    names |= {"experiment": plan.experiments} if plan.experiments else {}
     variables |= {f"{INPUT}{key}": (f"{INPUT}{key}.entry", stored_numbers(text)) for key, text in plan.inputs.items()}
     dataset = xr.Dataset(variables, {**plan.axes, **plan.grid, **names}, plan.attributes)
     return dataset.assign_coords(

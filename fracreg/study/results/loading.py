@@ -11,12 +11,17 @@ import xarray as xr
 
 from fracreg.components.building import build
 from fracreg.errors import RunError, StudyError, quote, suggest
+from fracreg.inference.bands import Margins
+from fracreg.inference.experiments import Experiment
+from fracreg.inference.parameters import Parameter
 from fracreg.model.solution import Solution
+from fracreg.study.experiments import ONLY
 from fracreg.study.inputs import restored
 from fracreg.study.results.dataset import INPUT, assemble, records_of, run_dims
 from fracreg.study.results.files import open_result
 from fracreg.study.results.journal import Journal
-from fracreg.study.runs.records import restore_solution
+from fracreg.study.runs.experiments import first_of, restore_solutions, split
+from fracreg.study.runs.records import Record
 
 
 def read_result(path: Path) -> xr.Dataset:
@@ -59,16 +64,40 @@ def load(source: str | os.PathLike[str] | xr.Dataset, /, **selection: Any) -> So
         with read_result(Path(source)) as dataset:
             return load(dataset, **selection)
     dims = run_dims(source)
-    if strange := sorted(selection.keys() - set(dims)):
-        raise StudyError(f"{strange[0]} is not an axis of the file. {suggest(strange[0], dims)}")
+    known = [*dims, "experiment"] if "experiment" in source.coords else dims
+    if strange := sorted(selection.keys() - set(known)):
+        raise StudyError(f"{strange[0]} is not an axis of the file. {suggest(strange[0], known)}")
     run = source.isel({dim: _position(source, dim, selection) for dim in dims})
     if not run["layout"].item():
         raise RunError(f"this run has no solution: {run['message'].item()}", run["status"].item())
     (record,) = records_of(run, {run["run_key"].item()}).values()
     settings = json.loads(run["settings"].item())
     kind = "basis" if "basis" in settings else "solver"
-    calls = json.loads(record["layout"]).get("calls", {})
-    equation = restored(settings["equation"], lambda key: source[f"{INPUT}{key}"].to_numpy(), calls)
-    solution = restore_solution(record, build("equation", equation), build(kind, settings[kind]))
-    solution.observed = settings.get("observe", {})
-    return solution
+    experiments = _experiments(settings, record, source)
+    solutions = restore_solutions(record, experiments, build(kind, settings[kind]))
+    for name, solution in solutions.items():
+        solution.observed = settings.get("observe", {})
+        solution.margins = _margins(solution, experiments[name], settings, record)
+    if "experiment" in selection and "experiment" not in dims:
+        return list(solutions.values())[_position(source, "experiment", selection)]
+    return first_of(solutions)
+
+
+def _experiments(settings: dict[str, Any], record: Record, source: xr.Dataset) -> dict[str, Experiment]:
+    only = {"equation": settings["equation"], "fit": {name: name for name in settings.get("fit", {})}}
+    experiments, records = {}, split(record)
+    for name, own in settings.get("experiments", {ONLY: only}).items():
+        calls = json.loads(records[name]["layout"]).get("calls", {})
+        equation = restored(own["equation"], lambda key: source[f"{INPUT}{key}"].to_numpy(), calls)
+        experiments[name] = Experiment(build("equation", equation), {}, own["fit"])
+    return experiments
+
+
+def _margins(solution: Solution, experiment: Experiment, settings: dict[str, Any], record: Record) -> Margins | None:
+    if "fit_correlation" not in record:
+        return None
+    fit = {name: Parameter(each["initial"], *each["bounds"]) for name, each in settings["fit"].items()}
+    errors = np.array([record.get(f"fit_{name}_stderr", np.nan) for name in fit])
+    is_known = "measured_uncertainty" in record or record.get("fit_noise") == "poisson"
+    freedom = np.inf if is_known else len(record["measured"].values) - len(fit)
+    return Margins(solution, experiment, fit, errors, record["fit_correlation"].values, freedom)

@@ -9,6 +9,7 @@ from typing import Any
 
 from fracreg.model.measurements import Measurements
 from fracreg.registry import OWN, WORDS, registry
+from fracreg.study.experiments import ONLY
 from fracreg.study.inputs import Archive
 from fracreg.study.results.fingerprint import fingerprint
 from fracreg.study.run import Run
@@ -51,6 +52,7 @@ class Plan:
     """Of those unknowns that are vectors."""
     inputs: dict[str, str] = field(default_factory=dict)
     """The numbers of the tables and the large arrays, as an `Archive` holds them."""
+    experiments: list[str] = field(default_factory=list)
 
     @property
     def keys(self) -> list[str]:
@@ -75,15 +77,16 @@ def code_of(study: Study) -> list[Any]:
 
 def make_plan(study: Study) -> Plan:
     """A run's key covers its settings, its data, the range that judges it, and the code that it runs."""
-    code, data_digests = {each: fingerprint(each) for each in code_of(study)}, {id(None): ""}
+    code = {each: fingerprint(each) for each in code_of(study)}
+    data_digests: dict[int, str] = {}
     keys, settings, references, data = [], [], [], []
     archive = Archive()
     for _, run in study.cells:
         settings.append(archive.dumps(run.settings()))
         table = json.loads(settings[-1])
-        if id(run.measurements) not in data_digests:
-            data_digests[id(run.measurements)] = _data_digest(run.measurements or {})
-        data.append(data_digests[id(run.measurements)])
+        measured = [each.measurements for each in run.experiments.values() if each.measurements]
+        data_digests |= {id(each): _data_digest(each) for each in measured if id(each) not in data_digests}
+        data.append("".join(data_digests[id(each)] for each in measured))
         used = [code[each] for each in _code_of(run)]
         devices = study.devices if run.trains else None
         keys.append(digest([table | {"timeout": None}, data[-1], study.ranges, used, devices]))
@@ -112,4 +115,18 @@ def make_plan(study: Study) -> Plan:
     parameters = list({name: None for _, run in study.cells for name in run.fit})
     sizes = {name: size for name, size in study.unknowns.items() if size}
     unknowns = list(study.unknowns)
-    return Plan(axes, grid, unknowns, parameters, keys, settings, references, data, attributes, sizes, archive.numbers)
+    experiments = [name for name in study.cells[0].run.experiments if name != ONLY]
+    return Plan(
+        axes,
+        grid,
+        unknowns,
+        parameters,
+        keys,
+        settings,
+        references,
+        data,
+        attributes,
+        sizes,
+        archive.numbers,
+        experiments,
+    )

@@ -19,6 +19,8 @@ from fracreg.model.solution import Solution
 from fracreg.study.run import Yardstick
 from fracreg.study.runs.sealed import Sealed
 
+SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
+"""The statuses, from the worst."""
 _EVEN_POINTS = {"alone": 2000, "space": 201, "time": 101}
 _MOST_TELLING = {"alone": 2000, "space": 100, "time": 60}
 """Of each further kind of point. Where there are more, the first and last few and an even share of the rest serve."""

@@ -2,66 +2,39 @@
 
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fracreg.components.building import default_solver
 from fracreg.components.contracts import Context, Solver
-from fracreg.errors import RunError, StudyError
+from fracreg.errors import RunError
+from fracreg.inference.uncertainty import Estimate
 from fracreg.language.inputs import own_errors, raise_own_error
 from fracreg.learning.settings import Training
-from fracreg.model.measurements import Measurements
-from fracreg.model.output import component_names
 from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
+from fracreg.study.experiments import ONLY
 from fracreg.study.run import Run
-from fracreg.study.runs.judge import Grids, Reference, judge, solve_reference
-from fracreg.study.runs.records import Field, Record, record_solution, restore_solution
-
-if TYPE_CHECKING:
-    from fracreg.inference.uncertainty import Estimate
+from fracreg.study.runs.experiments import first_of, joined, restore_solutions
+from fracreg.study.runs.fitting import add_uncertainty, fit, measured_variables
+from fracreg.study.runs.judge import SEVERITY, Grids, Reference, judge, solve_reference
+from fracreg.study.runs.records import Record, record_solution
 
 
 class Outcome(NamedTuple):
-    """A solution, with its uncertainty if it was fitted."""
+    """The solution of each experiment, with their uncertainty if they were fitted."""
 
-    solution: Solution
-    estimate: "Estimate | None" = None
+    solutions: Mapping[str, Solution]
+    estimate: Estimate | None = None
     unaudited: str = ""
     """Why a fit has no uncertainty, if it has none."""
 
-
-def _fit(run: Run, context: Context) -> Outcome:
-    from fracreg.inference.over_solver import SolverModel, fit_over_solver, sample_formulas
-
-    if isinstance(run.method, Solver):
-        measurements = run.measurements or {}
-        outcome = Outcome(
-            *fit_over_solver(
-                SolverModel(run.equation, run.method, run.fit, measurements, context, run.observed, run.noise), context
-            )
-        )
-        if run.method.adaptive or run.method.closed_form:
-            return outcome
-    else:
-        from fracreg.inference.joint import JointObjective, train_jointly
-
-        outcome = Outcome(train_jointly(JointObjective(run.equation, run.method, run.fit, run.measurements, context)))
-        outcome.solution.output = run.equation.output()
-        measurements = run.measurements or sample_formulas(outcome.solution, run.method.targets)
-    # How the measured values respond to the parameters belongs to the equation, so the accurate solver tells it.
-    if (accurate := default_solver(outcome.solution.problem)) is None:
-        return Outcome(outcome.solution, unaudited="the default solver cannot solve this problem.")
-    try:
-        estimate = SolverModel(run.equation, accurate, run.fit, measurements, context, run.observed, run.noise).audit(
-            outcome.solution, run.tolerance
-        )
-    except (RunError, StudyError) as error:
-        return Outcome(outcome.solution, unaudited=f"{accurate.name} failed at the fitted values: {error}")
-    return Outcome(outcome.solution, estimate)
+    @property
+    def solution(self) -> Solution:
+        """The first."""
+        return first_of(self.solutions)
 
 
 def solve_run(
@@ -73,60 +46,43 @@ def solve_run(
     context = replace(context, observed=tuple(run.observed.values()))
     try:
         if run.fit:
-            return [_fit(run, context)]
+            return [Outcome(*fit(run, context))]
         problem = problem or run.equation.problem()
         if isinstance(run.method, Solver):
-            return [Outcome(run.method.solve(problem, context))]
+            return [Outcome({ONLY: run.method.solve(problem, context)})]
         from fracreg.learning.train import train
 
         found = train(problem, run.method, run.measurements, seeds, context)
-        return [each if isinstance(each, RunError) else Outcome(each) for each in found]
+        return [each if isinstance(each, RunError) else Outcome({ONLY: each}) for each in found]
     except RunError as error:
         return [error] * len(seeds)
 
 
-def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids) -> Reference | None:
-    """Give a solution its status. Returns the reference, which is solved here if none came."""
-    solution, estimate, unaudited = outcome
-    solution.output, solution.observed = run.equation.output(), run.observed
-    if reference is None and run.reference is not None:
-        reference = solve_reference(solution.problem, run.reference)
-    solution.status, solution.message = judge(solution, reference, run.tolerance, grids)
-    if estimate is not None:
-        solution.scalars |= {f"fit_{name}_stderr": error for name, error in zip(run.fit, estimate.errors, strict=True)}
-        if estimate.fault and solution.status in ("ok", "unverified"):
-            solution.status = "inaccurate"
-        elif estimate.doubt and solution.status == "ok":
-            solution.status = "unverified"
-        solution.message = " ".join(filter(None, [solution.message, estimate.fault, estimate.doubt, estimate.note]))
-    if unaudited:
-        solution.status = "unverified" if solution.status == "ok" else solution.status
-        solution.message = (
-            f"{solution.message} The fit was not checked, and has no standard errors: {unaudited}".strip()
-        )
-    return reference
-
-
-def _fit_variables(run: Run, measurements: Measurements, outcome: Outcome, grids: Grids) -> Record:
-    series, along = measurements.values(), ("measurement",)
-    saved = [*outcome.solution.problem.scope.declared, *run.observed]
-    names = [each for name in saved for each in component_names(name, outcome.solution.size_of(name))]
-    fitted = np.concatenate([outcome.solution[name](*each.points) for name, each in measurements.items()])
-    columns = {
-        "measured": [each.values for each in series],
-        "measured_unknown": [
-            np.full(len(each.values), float(names.index(name))) for name, each in measurements.items()
-        ],
-        **{f"measured_{name}": [each.points[axis] for each in series] for axis, name in enumerate(grids.output)},
-        "measured_uncertainty": [each.uncertainties for each in series if each.uncertainties is not None],
+def _references(run: Run, solutions: Mapping[str, Solution], given: Reference | None) -> dict[str, Reference | None]:
+    """For each experiment. They are solved here if none came."""
+    return {
+        name: given or (run.reference and solve_reference(solution.problem, run.reference))
+        for name, solution in solutions.items()
     }
-    record: Record = {name: Field(along, np.concatenate(parts)) for name, parts in columns.items() if parts}
-    record["fit_residuals"] = Field(along, record["measured"].values - fitted)
-    if "noise" in outcome.solution.resolved:
-        record["fit_noise"] = "stated" if "measured_uncertainty" in record else outcome.solution.resolved["noise"]
-    if outcome.estimate is not None:
-        record["fit_correlation"] = Field(("parameter", "other_parameter"), outcome.estimate.correlation)
-    return record
+
+
+def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids) -> dict[str, Reference | None]:
+    """Give the solutions their status, which is that of the worst. Returns the reference of each."""
+    solutions, estimate, unaudited = outcome
+    references, verdicts = _references(run, solutions, reference), []
+    for name, solution in solutions.items():
+        solution.output, solution.observed = run.experiments[name].equation.output(), run.observed
+        status, message = judge(solution, references[name], run.tolerance, grids)
+        verdicts.append((status, f"in {name}, {message}" if message and name != ONLY else message))
+    for name, solution in solutions.items():
+        solution.status, solution.message = min(verdicts, key=lambda verdict: SEVERITY.index(verdict[0]))
+        if estimate is not None:
+            add_uncertainty(solution, run.experiments[name], run, estimate)
+        if unaudited:
+            solution.status = "unverified" if solution.status == "ok" else solution.status
+            complaint = f"The fit was not checked, and has no standard errors: {unaudited}"
+            solution.message = f"{solution.message} {complaint}".strip()
+    return references
 
 
 class Job(NamedTuple):
@@ -149,26 +105,33 @@ def perform(
     """A record for each seed."""
     run = job.run
     method = run.method.basis if isinstance(run.method, Training) else run.method
+
+    def recorded(solutions: Mapping[str, Solution], references: Mapping[str, Reference | None]) -> Record:
+        return joined(
+            {name: record_solution(each, method, references[name], grids) for name, each in solutions.items()}
+        )
+
     if job.earlier is not None:
         try:
-            solution = restore_solution(job.earlier, run.equation, method)
+            solutions = restore_solutions(job.earlier, run.experiments, method)
         except Exception as error:
             warnings.warn(f"{method.name} cannot restore a saved run, so it is done again: {error!r}", stacklevel=1)
         else:
-            solution.observed = run.observed
-            reference = reference or (run.reference and solve_reference(solution.problem, run.reference))
-            return [job.earlier | record_solution(solution, method, reference, grids)]
+            for solution in solutions.values():
+                solution.observed = run.observed
+            return [job.earlier | recorded(solutions, _references(run, solutions, reference))]
     start = time.perf_counter()
-    with own_errors(run.equation.parameters.values()):
+    with own_errors(run.inputs):
         outcomes = solve_run(run, job.seeds, Context(device=device, progress=progress))
     shared, records = {"seconds": (time.perf_counter() - start) / len(outcomes), "device_used": device}, []
     for outcome in outcomes:
         if isinstance(outcome, RunError):
-            raise_own_error(run.equation.parameters.values(), outcome)
+            raise_own_error(run.inputs, outcome)
             records.append(shared | {"status": outcome.status, "message": str(outcome)})
             continue
-        reference = settle(run, outcome, reference, grids)
-        record = shared | record_solution(outcome.solution, method, reference, grids)
-        record |= _fit_variables(run, run.measurements, outcome, grids) if run.measurements else {}
+        references = settle(run, outcome, reference, grids)
+        reference = references.get(ONLY)  # It serves the other seeds of a stack.
+        record = shared | recorded(outcome.solutions, references)
+        record |= measured_variables(run, outcome.solutions, outcome.estimate) if run.measurements else {}
         records.append(record | {"status": outcome.solution.status, "message": outcome.solution.message})
     return records

@@ -9,8 +9,9 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.components.bases import Basis
-from fracreg.components.contracts import Equation, Solver
+from fracreg.components.contracts import Solver
 from fracreg.errors import StudyError
+from fracreg.inference.experiments import Experiment
 from fracreg.language.program import evaluate
 from fracreg.learning.solution import TrainedSolution
 from fracreg.model.solution import Solution
@@ -89,7 +90,7 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
     return record | {"layout": json.dumps(layout)}
 
 
-def restore_solution(record: Mapping[str, Any], equation: Equation, method: Basis | Solver) -> Solution:
+def restore_solution(record: Mapping[str, Any], experiment: Experiment, method: Basis | Solver) -> Solution:
     """The solution that a record holds."""
     layout = json.loads(record["layout"])
     if layout["version"] not in (method.layout_version, *method.older_layouts):
@@ -97,14 +98,14 @@ def restore_solution(record: Mapping[str, Any], equation: Equation, method: Basi
             f"this run was saved in layout {layout['version']} of {method.name}, and the installed plugin reads "
             f"layout {method.layout_version}. Install the version that the file names, or run the study again."
         )
-    problem = equation.with_parameters(layout["parameters"]).problem()
+    problem = experiment.equation_at(layout["parameters"]).problem()
     state = unpack(record["weights"].values, layout["shapes"]) if layout["shapes"] else {}
     solution: Solution
     if isinstance(method, Solver):
         solution = method.restore(problem, state)
     else:
         solution = TrainedSolution.restore(problem, method, layout["resolved"], state)
-    solution.output, solution.trusted_until = equation.output(), record.get("trusted_until")
+    solution.output, solution.trusted_until = experiment.equation.output(), record.get("trusted_until")
     solution.resolved, solution.parameters = layout["resolved"], layout["parameters"]
     solution.error_estimate, solution.relative_estimate = record.get("error_estimate"), layout["relative_estimate"]
     solution.status, solution.message = record["status"], record.get("message", "")

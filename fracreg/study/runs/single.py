@@ -27,7 +27,7 @@ def solve(study: Source) -> Solution:
         )
     run = checked.cells[0].run
     context = Context(device=allowed_devices(run, checked.devices, local_gpus)[0])
-    with one_thread(run.trains), np.errstate(all="ignore"), own_errors(run.equation.parameters.values()):
+    with one_thread(run.trains), np.errstate(all="ignore"), own_errors(run.inputs):
         (outcome,) = solve_run(run, checked.seeds, context, checked.problem)
         if isinstance(outcome, RunError):
             raise outcome

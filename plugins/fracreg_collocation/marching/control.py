@@ -61,6 +61,7 @@ class Accuracy(NamedTuple):
     """Whether to move the solution by a few roundings at each step, so that a comparison shows if that matters."""
     follows_decay: bool = False
     """Whether, with no `floor`, to measure errors against each unknown's present size as a whole."""
+    most_elements: float = math.inf
 
 
 class Scale(NamedTuple):
@@ -157,7 +158,7 @@ class ErrorControl:
                 highest = share * highest
             local = system.local_sizes(block, highest)
             overall = system.overall_size(block, local)
-            if self._guessing[block]:
+            if self._guessing[block] and (overall > _SURGE * scale.largest).any():
                 self._expect(block, system.overall_size(block, error) / nodes, overall, scale.largest)
             largest = np.maximum(scale.largest, overall)
             if (

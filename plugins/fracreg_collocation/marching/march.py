@@ -29,7 +29,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fracreg.api import Array
+from fracreg.api import Array, RunError
 from fracreg_collocation.marching import failures
 from fracreg_collocation.marching.control import Accuracy, ErrorControl
 from fracreg_collocation.marching.guards import Guards
@@ -264,13 +264,13 @@ class March:
         for block, scale in enumerate(scales):
             if scale.largest.max() > failures.HUGE:
                 raise failures.overflow(state, block)
+        if state.elements > self.accuracy.most_elements:
+            raise RunError("it takes far more steps than a nearly equal problem did.")
         if end.high > self._milestone + _HEADWAY * leg.length:
             self._attempts_left, self._milestone = _PATIENCE, end.high
 
         if self.log.accepted is not None:
-            shapes, flags = [rule.shape for rule in step.rules], (step.element.opens, step.element.delicate)
-            free = [data[shape.held :] for data, shape in zip(step.data, shapes, strict=True)]
-            self.log.accepted.append(Accepted(leg.segment, shapes, length, end, step.weights, *flags, free))
+            self.log.accepted.append(Accepted.of(step, leg.segment, end))
         del self.log.demands[position.state.elements :]  # The march may have gone back, for a finer mesh in space.
         self.log.demands.append(1 / self.sizes.factor(attempt.ratio))
         if attempt.flips:

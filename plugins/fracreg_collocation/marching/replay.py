@@ -1,7 +1,7 @@
-"""A nearly equal problem, solved on the elements that a march has accepted.
+"""Other equations, solved on the elements that a march has accepted.
 
-A fit takes its sensitivities from this. With the same elements, the two solutions differ smoothly with the parameters,
-and the errors of the mesh cancel. No length is tried in vain, and Newton's method starts at the other's solution.
+A fit takes its sensitivities from this. On the same elements, two solutions differ smoothly with the parameters, and
+the errors of the mesh cancel. No length is tried in vain, and Newton's method starts at the first solution.
 """
 
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from fracreg.api import Array
 from fracreg_collocation.marching.rules import Rules
 from fracreg_collocation.marching.segments import Segment, segments_of
 from fracreg_collocation.marching.shapes import Shape
-from fracreg_collocation.marching.step import State, Time, advance, initial_state, take_step
-from fracreg_collocation.marching.system import System
+from fracreg_collocation.marching.step import State, Step, Time, advance, initial_state, take_step
+from fracreg_collocation.marching.system import Element, Equations, System
 
 
 class Accepted(NamedTuple):
@@ -22,38 +22,45 @@ class Accepted(NamedTuple):
 
     segment: Segment
     shapes: Sequence[Shape]
-    length: float
+    element: Element
     end: Time
     weights: Sequence[Array]
     """For Newton's method."""
-    opens: bool
-    delicate: bool
+    equations: Equations
     free: Sequence[Array]
+
+    @classmethod
+    def of(cls, step: Step, segment: Segment, end: Time) -> "Accepted":
+        """What a replay needs of a step."""
+        shapes = [rule.shape for rule in step.rules]
+        free = [data[shape.held :] for data, shape in zip(step.data, shapes, strict=True)]
+        return cls(segment, shapes, step.element, end, step.weights, step.equations, free)
 
 
 def _outline(segments: Sequence[Segment]) -> list[tuple[float, ...]]:
-    return [(each.start, each.stop, *each.levels.values()) for each in segments]
+    return list(dict.fromkeys((each.start, each.stop, *each.levels.values()) for each in segments))
+
+
+def suits(system: System, accepted: Sequence[Accepted]) -> bool:
+    """False if the parameters have moved a breakpoint, or carried an order across an integer."""
+    assert system.problem.time is not None
+    segments = segments_of(system, system.problem.axes[system.problem.time].stop)
+    same_widths = [each.shape[1] for each in accepted[0].free] == [each.width for each in system.blocks]
+    return same_widths and _outline(segments) == _outline([each.segment for each in accepted])
 
 
 def replay(system: System, accepted: Sequence[Accepted]) -> State | None:
-    """The state at the end. None if the parameters have moved a breakpoint or changed a level, or if Newton fails."""
-    problem = system.problem
-    assert problem.time is not None
-    name, start, stop = problem.axes[problem.time]
+    """The state at the end, or None if Newton's method fails."""
+    assert system.problem.time is not None
+    name, start, stop = system.problem.axes[system.problem.time]
     segments = {each.start: each for each in segments_of(system, stop)}
-    earlier = {each.segment.start: each.segment for each in accepted}
-    widths = [each.shape[1] for each in accepted[0].free]
-    if _outline([*segments.values()]) != _outline([*earlier.values()]) or widths != [
-        each.width for each in system.blocks
-    ]:
-        return None
     rules = [Rules(block, [*segments.values()], accepted[0].shapes[0].count, name) for block in system.blocks]
     state = initial_state(system, rules, start)
     with np.errstate(all="ignore"):
         for each in accepted:
-            segment, flags = segments[each.segment.start], (each.opens, each.delicate)
+            segment, flags = segments[each.segment.start], (each.element.opens, each.element.delicate)
             step = take_step(
-                state, segment, rules, each.shapes, each.length, each.weights, *flags, first_guess=each.free
+                state, segment, rules, each.shapes, each.element.length, each.weights, *flags, first_guess=each.free
             )
             if step is None:
                 return None

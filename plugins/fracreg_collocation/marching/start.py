@@ -203,8 +203,17 @@ class Opening:
 
         key = tuple(sorted({round(gap, _DIGITS) for gap in gaps if gap > 10**-_DIGITS}))
         stretch, shift = _best_stretch(tuple(sorted(set(leading))), key, rules[0].count, tolerance)
+        if any(operator.order.parameters for operator in segment.orders):
+            # The derivative by a fitted order holds the logarithm of the time. Times r², polynomials follow that too.
+            lowest = min(power - lead + 1 if lead > 0 else 1 for power, lead in leading)
+            finer = stretch / math.ceil((_SHIFTS[-1] + 1) * stretch / max(lowest, ROUNDING))
+            stretch, shift = max(finer, _least_stretch(rules[0].count)), _SHIFTS[-1]
         exponents = [_lowered(power, lead, stretch, shift) for power, lead in leading]
         return [own.shape(segment, exponent, stretch) for own, exponent in zip(rules, exponents, strict=True)]
+
+
+def _least_stretch(count: int) -> float:
+    return math.log(radau_nodes(count)[0], _NEAREST_NODE)
 
 
 def _lowered(power: float, lead: int, stretch: float, shift: int) -> float:
@@ -223,8 +232,7 @@ def _best_stretch(
     sums = np.zeros(1)
     for _ in range(_SUMMANDS):
         sums = np.unique(np.append(sums, np.add.outer(sums, gaps)).round(_DIGITS))[:_MOST_POWERS]
-    least = math.log(radau_nodes(count)[0], _NEAREST_NODE)
-    stretches = np.unique(np.divide.outer(gaps or (1.0,), _DIVISORS).clip(least, 1))
+    stretches = np.unique(np.divide.outer(gaps or (1.0,), _DIVISORS).clip(_least_stretch(count), 1))
 
     choices = [(stretch, shift) for shift in _SHIFTS for stretch in stretches.tolist()]
     log_longest = np.zeros(len(choices))  # The logarithm of the longest element with each choice, at most 0.

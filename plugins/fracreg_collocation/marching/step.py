@@ -124,6 +124,8 @@ def take_step(
         rules.append(rule)
         tracks.append(track)
         known.append(rule.known(track.ends, track.histories))
+        if first_guess:
+            continue
         values = expected(index, times, track.ends[-own.lowest]) if expected else None
         guess.append(rule.guess(track.ends, opens) if values is None else rule.free_for(values - known[-1][0]))
 

@@ -85,25 +85,25 @@ class Equations(ABC):
         The methods below speak of those values.
         """
 
-    @abstractmethod
     def positives(self) -> Array:
         """What must not be negative, such as the base of a root, with a column for each node."""
+        return NOTHING
 
-    @abstractmethod
     def hidden_feature(self) -> float | System | None:
         """If a formula does something that the nodes miss: the share of the element before it, or a finer mesh."""
+        return None
 
-    @abstractmethod
     def growth(self, orders: Mapping[Operator, float], horizon: float) -> Growth:
-        """The modes that grow by more than a factor e within a time."""
+        """The modes that grow by more than a factor e within a time. Equations that are only replayed need not say."""
+        raise NotImplementedError
 
     def assume(self, guess: Sequence[Array]) -> Sequence[Array] | None:
         """Take a guess for the solution, if there are switches to carry across."""
         return None
 
-    @abstractmethod
     def values_of(self, formula: Expr, between: Between | None = None) -> Array:
         """A formula in the terms, with a row for each node or other time, and a column for each component or point."""
+        raise NotImplementedError
 
     def switches(self) -> Array:
         """The switches in the unknowns at whose zeros the march must stop, with a column for each node."""
@@ -147,9 +147,9 @@ class System(ABC):
     def on(self, element: Element) -> Equations:
         """The equations on an element."""
 
-    @abstractmethod
     def require_positive(self, values: Array, times: Array, tolerance: float) -> None:
         """Fail if any of its equations' `positives` were negative, by more than the tolerance explains."""
+        raise NotImplementedError
 
     def lead(self, keys: Sequence[tuple[int, int]]) -> tuple[int, int]:
         """Among some blocks' operators, the one of the highest order."""
