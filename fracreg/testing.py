@@ -20,7 +20,7 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import partial
 from fracreg.language.functions import Abbreviation, Function
 from fracreg.language.intervals import enclose
-from fracreg.language.named import NamedOperator
+from fracreg.language.named import OperandOperator
 from fracreg.language.operators import Memory
 from fracreg.language.precision import precise_value
 from fracreg.language.program import evaluate
@@ -203,7 +203,7 @@ def check_function(function: Function | Abbreviation, *arguments: float) -> None
             assert math.isclose(precise, values[real][-1], rel_tol=1e-10), "its precise form has other values"
 
 
-def check_operator(definition: type[NamedOperator], *arguments: float) -> None:
+def check_operator(definition: type[OperandOperator], *arguments: float) -> None:
     """Its exponentials add up to its kernel, and the default solver and basis agree with a quadrature of that."""
     from scipy.integrate import quad
 

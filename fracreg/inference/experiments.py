@@ -1,5 +1,6 @@
 """One test of a fit, and what its equation predicts as the parameters vary."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,6 +23,11 @@ _SKETCH_ROWS, _SKETCH_ERROR = 64, 0.1
 _CLOSE_SKETCH = 0.03
 """Fewer rows serve if they come this close. Further ones would mostly follow noise."""
 _LONG = 3 * _SKETCH_ROWS
+_CUTS, _TOO_LARGE = 6, 100
+"""A step is cut, up to so many times, if it changes the model by so many times the share that was meant."""
+_JUMP = 0.05
+"""A tiny step that changes the model by this share of its size may have crossed a jump."""
+_ROUNDING = 1e-14
 
 
 def _sketch(table: Table) -> Table:
@@ -52,9 +58,12 @@ class Experiment(NamedTuple):
         """One that is quicker to solve, and has its minima in about the same places. It may be this one."""
         tables = {name: each for name, each in self.equation.parameters.items() if isinstance(each, Table)}
         short = {name: _sketch(table) for name, table in tables.items() if len(table.points) > _LONG}
-        if all(table is tables[name] for name, table in short.items()):
-            return self
-        return self._replace(equation=self.equation.model_copy(update={"parameters": self.equation.parameters | short}))
+        return self.with_tables({name: table for name, table in short.items() if table is not tables[name]})
+
+    def with_tables(self, tables: Mapping[str, Table]) -> "Experiment":
+        """With some of its tables replaced. With none, it is this one."""
+        parameters = {**self.equation.parameters, **tables}
+        return self._replace(equation=self.equation.model_copy(update={"parameters": parameters})) if tables else self
 
 
 class Predictor:
@@ -70,6 +79,8 @@ class Predictor:
     ) -> None:
         self.experiment, self.solver, self.fit, self.observed = experiment, solver, fit, observed
         self.context = replace(context, verify=False, like=None)
+        self._effective = np.full(len(fit), math.inf)
+        """For each parameter, the change that would last have changed the model by its own size."""
         self._last: tuple[list[float], Solution] | None = None
 
     def _problem(self, values: Array) -> Problem:
@@ -94,29 +105,61 @@ class Predictor:
         return dict(zip(steps, map(read, solutions), strict=True))
 
     def slopes(self, values: Array, share: float, read: Callable[[Solution], Array]) -> Array:
-        """The derivatives of what is `read` from the solution, along a last axis. Each step is a share of its value."""
+        """The derivatives of what is `read` from the solution, along a last axis.
+
+        Each step is a share of its parameter's size, and is cut until it changes that by no more than about the share.
+        """
         middle = read(self.at(values))
-        steps = {
-            index: difference_step(parameter, values[index], share)
-            for index, (name, parameter) in enumerate(self.fit.items())
-            if name in self.experiment.names
-        }
+        size = _change(middle, np.zeros_like(middle))
+        slopes, parameters = np.zeros((*middle.shape, len(values))), list(self.fit.values())
+        pending = [index for index, name in enumerate(self.fit) if name in self.experiment.names]
+        for _ in range(_CUTS):
+            wanted = {
+                index: share * parameters[index].size_at(values[index], self._effective[index]) for index in pending
+            }
+            steps = {index: difference_step(parameters[index], values[index], each) for index, each in wanted.items()}
+            pending = []
+            for index, (step, moved) in self._both_ways(values, steps, read, middle).items():
+                change = _change(middle, moved)
+                slopes[..., index] = (moved - middle) / step if change > _ROUNDING * size else 0
+                self._effective[index] = abs(step) * size / change if change > _ROUNDING * size else math.inf
+                if change > _TOO_LARGE * share * size > 0 and abs(step) <= 2 * wanted[index]:
+                    pending.append(index)
+            if not pending:
+                break
+        return slopes
+
+    def _both_ways(
+        self, values: Array, steps: Mapping[int, float], read: Callable[[Solution], Array], middle: Array
+    ) -> dict[int, tuple[float, Array]]:
+        """What each step gives. It is reversed if it has no solution, or if it crosses a jump."""
         try:
             moved = self._moved(values, steps, read)
         except (RunError, StudyError):  # One of the steps has no solution, so each is tried on its own.
             moved = {}
-        slopes = np.zeros((*middle.shape, len(values)))
+        found = {}
         for index, step in steps.items():
-            if index not in moved or (np.isfinite(middle) & ~np.isfinite(moved[index])).any():
-                step, moved[index] = self._either_way(values, index, step, read)
-            slopes[..., index] = (moved[index] - middle) / step
-        return slopes
+            own = moved.get(index)
+            if own is not None and _change(middle, own) < _JUMP * _change(middle, np.zeros_like(middle)):
+                found[index] = step, own
+            else:
+                found[index] = self._either_way(values, index, step, read, middle)
+        return found
 
     def _either_way(
-        self, values: Array, index: int, step: float, read: Callable[[Solution], Array]
+        self, values: Array, index: int, step: float, read: Callable[[Solution], Array], middle: Array
     ) -> tuple[float, Array]:
-        try:
-            moved = self._moved(values, {index: step}, read)[index]
-        except (RunError, StudyError):
-            moved = np.array(np.nan)
-        return (step, moved) if np.isfinite(moved).all() else (-step, self._moved(values, {index: -step}, read)[index])
+        tried, failure = [], None
+        for each in (step, -step):
+            try:
+                tried.append((each, self._moved(values, {index: each}, read)[index]))
+            except (RunError, StudyError) as error:
+                failure = error
+        if failure and not tried:
+            raise failure
+        return min(tried, key=lambda pair: _change(middle, pair[1]))
+
+
+def _change(middle: Array, moved: Array) -> float:
+    """The largest, where there were finite values before. It is infinite if one is finite no more."""
+    return float(np.nan_to_num(np.abs(moved - middle)[np.isfinite(middle)], nan=np.inf, posinf=np.inf).max(initial=0))

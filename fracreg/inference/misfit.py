@@ -30,6 +30,9 @@ _ROUGH_STEP, STEP = 1e-4, 3e-6
 _OFF_BOUNDS = 1e-9
 """The share by which trials stay off the bounds, where a problem may change its form."""
 MOST_STEPS = 200
+_RESTARTS, _SHRUNK = 8, 0.01
+_OWN_SCATTER_FROM, _SAME_WEIGHTS = 12, 1.1
+"""So many points give any series a scatter of its own. Weights within this factor of the last ones have settled."""
 _HALF_THE_VARIANCE = 0.7
 """As a share of the scatter."""
 _PATTERN, _LEAST_PATTERN = 3.5, 0.3
@@ -56,7 +59,7 @@ class Misfit:
     ) -> None:
         self.experiments, self.solver, self.fit = experiments, solver, fit
         self.context, self.observed = context, observed
-        self.series = [series for each in experiments for series in each.measurements.values()]
+        self.series = [pair for each in experiments for pair in each.measurements.items()]
         self.noise = Noise.of("absolute" if noise == "auto" else noise, self.series)
         self.may_choose = noise == "auto" and self.noise.could_be_relative
         self.aim(context.tolerance)
@@ -66,10 +69,10 @@ class Misfit:
         """The experiments in their quick form."""
         return [each.sketched() for each in self.experiments]
 
-    def aim(self, tolerance: float, sketched: bool = False, effort: float = math.inf) -> None:
-        """Set how the solves to come are done."""
+    def aim(self, tolerance: float, experiments: Sequence[Experiment] = (), effort: float = math.inf) -> None:
+        """Set how the solves to come are done. They may be of other `experiments`, with the same measurements."""
         context = replace(self.context, tolerance=tolerance, effort=effort)
-        experiments = self.sketches if sketched else self.experiments
+        experiments = experiments or self.experiments
         self._predictors = [Predictor(each, self.solver, self.fit, self.observed, context) for each in experiments]
         self._last: tuple[Array, Array] | None = None
 
@@ -107,16 +110,46 @@ class Misfit:
         ]
         return np.asarray(self.noise.slopes(self.model(values))[:, None] * np.concatenate(slopes))
 
+    def sizes(self, values: Array, jacobian: Array) -> Array:
+        """For each parameter, what counts as a large change."""
+        effective = np.linalg.norm(self.noise.slopes(self.model(values)) * self.noise.measured) / np.linalg.norm(
+            jacobian, axis=0
+        )
+        return np.array([each.size_at(*pair) for each, *pair in zip(self.fit.values(), values, effective, strict=True)])
+
     def minimise(self, start: Array, precision: float = _PRECISION, share: float = STEP) -> tuple[Array, Array, bool]:
-        """The minimum, the Jacobian there, and whether it converged."""
-        bounds = np.array(
-            [[each.inside(end, _OFF_BOUNDS) for end in (each.low, each.high)] for each in self.fit.values()]
-        ).T
+        """The minimum, the Jacobian there, and whether it converged.
+
+        It works in units of each parameter's size, and starts anew if one of those has shrunk by decades on the way.
+        """
+        if math.isinf(self.cost(start)):
+            raise RunError("the model is not finite at some measured points. Try other initial values.")
+        values, jacobian = start, self.jacobian(start, share)
+        for _ in range(_RESTARTS):
+            sizes = self.sizes(values, jacobian)
+            values, jacobian, converged = self._in_units(values, jacobian, sizes, precision, share)
+            if (self.sizes(values, jacobian) > _SHRUNK * sizes).all():
+                break
+        return values, jacobian, converged
+
+    def _in_units(
+        self, start: Array, jacobian: Array, sizes: Array, precision: float, share: float
+    ) -> tuple[Array, Array, bool]:
+        """SciPy's variables are 1 at the start. Its trials stay a little off the bounds."""
+
+        def values_of(variables: Array) -> Array:
+            return np.asarray(start + sizes * (variables - 1))
+
+        def slopes(variables: Array) -> Array:
+            return (jacobian if (variables == 1).all() else self.jacobian(values_of(variables), share)) * sizes
+
+        low, high = (np.array([[each.low, each.high] for each in self.fit.values()]).T - start) / sizes + 1
+        bounds = np.minimum(low + _OFF_BOUNDS, 1), np.maximum(high - _OFF_BOUNDS, 1)
         found = least_squares(
-            self._or_infinite, start, lambda values: self.jacobian(values, share), bounds, x_scale="jac",
-            xtol=precision, ftol=precision, gtol=None, max_nfev=MOST_STEPS,
+            lambda variables: self._or_infinite(values_of(variables)), np.ones(len(start)), slopes, bounds,
+            x_scale="jac", xtol=precision, ftol=precision, gtol=None, max_nfev=MOST_STEPS,
         )  # fmt: skip
-        return found.x, found.jac, found.status > 0
+        return values_of(found.x), found.jac / sizes, found.status > 0
 
     def descend(self, start: Array) -> Array:
         """A rough minimum near a start, or the start itself if the way there has no solutions."""
@@ -141,7 +174,7 @@ class Misfit:
 
     def estimate(self, values: Array, scaled: Array, jacobian: Array) -> Estimate:
         """The uncertainty of some values."""
-        estimate = assess(self.fit, values, scaled, jacobian, self.noise.is_known)
+        estimate = assess(self.fit, values, self.sizes(values, jacobian), scaled, jacobian, self.noise.is_known)
         correlation = self.noise.correlation(scaled)
         if correlation > max(_PATTERN / math.sqrt(len(scaled)), _LEAST_PATTERN) and not self.is_exact(scaled):
             widening = math.sqrt((1 + correlation) / (1 - correlation))
@@ -192,14 +225,17 @@ class Misfit:
         self.noise = first
         return None
 
-    def rescale(self, values: Array) -> None:
-        """Weight each unknown by its own scatter, if several are measured with no uncertainties."""
-        noise = self.noise
-        if noise.is_known or len(noise.parts) == 1 or min(map(len, noise.parts)) < _LEAST_POINTS_EACH * len(values):
-            return
-        scaled = self.scaled(values)
-        if min(np.sqrt(np.mean(scaled[part] ** 2)) for part in noise.parts) > _LEAST_SCATTER:
-            self.noise = noise.by_own_scatter(scaled)
+    def rescale(self, values: Array) -> bool:
+        """Weight each series by its own scatter, if there are several with no uncertainties. Says if that mattered."""
+        noise, least = self.noise, min(_LEAST_POINTS_EACH * len(values), _OWN_SCATTER_FROM)
+        if noise.is_known or len(noise.parts) == 1 or min(map(len, noise.parts)) < least:
+            return False
+        scaled, exact = self.scaled(values), noise.scaled(noise.measured * (1 + _LEAST_SCATTER))
+        if any(np.linalg.norm(scaled[part]) <= np.linalg.norm(exact[part]) for part in noise.parts):
+            return False
+        self.noise = noise.by_own_scatter(scaled)
+        changes = self.noise.spread / noise.spread
+        return bool(changes.max() > _SAME_WEIGHTS * changes.min())
 
 
 def _sentence(clause: str) -> str:

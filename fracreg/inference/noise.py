@@ -42,14 +42,18 @@ class Noise:
     """The places of each series, in the order of its coordinates."""
 
     @classmethod
-    def of(cls, kind: Kind, series: Sequence[Series]) -> "Noise":
-        """Uncertainties that the data states take the place of any model."""
+    def of(cls, kind: Kind, named: Sequence[tuple[str, Series]]) -> "Noise":
+        """For series with the names of what they measure. Stated uncertainties take the place of any model."""
+        series = [each for _, each in named]
         firsts = np.cumsum([0, *(len(each.values) for each in series)])
         parts = [first + np.lexsort(each.points) for first, each in zip(firsts, series, strict=False)]
         measured = np.concatenate([each.values for each in series])
         if stated := [each.uncertainties for each in series if each.uncertainties is not None]:
             return cls("absolute", measured, np.concatenate(stated), True, parts)
-        sizes = [(_rms(each.values) or 1.0) if kind == "absolute" else 1.0 for each in series]
+        pooled = {
+            name: _rms(np.concatenate([each.values for other, each in named if other == name])) for name in dict(named)
+        }
+        sizes = [(pooled[name] or 1.0) if kind == "absolute" else 1.0 for name, _ in named]
         return cls(kind, measured, np.repeat(sizes, np.diff(firsts)), kind == "poisson", parts)
 
     @property
@@ -77,7 +81,13 @@ class Noise:
             return np.asarray(np.where(measured == 0, -ratios, logarithms) / self.spread)
         from scipy.special import kl_div
 
-        return np.asarray(np.sign(measured - model) * np.sqrt(2 * kl_div(measured, np.maximum(model, _TINY)).clip(0)))
+        means = self._means(model)
+        deviances = np.sign(measured - means) * np.sqrt(2 * kl_div(measured, means).clip(0))
+        return np.asarray(deviances + np.where(measured > 0, (means - model) / np.sqrt(np.maximum(measured, _TINY)), 0))
+
+    def _means(self, model: Array) -> Array:
+        """Far below a count the residual goes on as a line, so that even a negative model is led back."""
+        return np.maximum(model, np.maximum(_LEAST_RATIO * self.measured, _TINY))
 
     def slopes(self, model: Array) -> Array:
         """The derivative of each residual by the model's value."""
@@ -89,11 +99,11 @@ class Noise:
             return np.asarray(
                 -1 / (units * np.where(measured == 0, 1, np.hypot(model / units, _LEAST_RATIO))) / self.spread
             )
-        means, scaled = np.maximum(model, _TINY), self.scaled(model)
+        means = self._means(model)
+        scaled = self.scaled(means)
         is_near = np.abs(scaled) < _NEAR
-        return np.where(is_near, -1 / np.sqrt(means), (1 - measured / means) / np.where(is_near, 1, scaled)) * (
-            model > 0
-        )
+        slopes = np.where(is_near, -1 / np.sqrt(means), (1 - measured / means) / np.where(is_near, 1, scaled))
+        return np.where(model >= means, slopes, np.where(measured > 0, -1 / np.sqrt(np.maximum(measured, _TINY)), 0))
 
     def level(self) -> Array:
         """The model that is constant in each series."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import RunError, StudyError
+from fracreg.inference.input_noise import with_input_noise
 from fracreg.inference.misfit import MOST_STEPS, STEP, Misfit
 from fracreg.inference.search import LIGHT, THOROUGH, Landscape, contenders, search
 from fracreg.inference.starts import starting_point
@@ -29,7 +30,7 @@ _BESIDE = 1e-4
 """The share of a value within which a change of the problem's form counts as having stopped the fit."""
 _AS_LIKELY = 3.0
 """A minimum whose log-likelihood is within this of the best has odds of at least 1 in 20."""
-_MOST_RIVALS = 3
+_MOST_RIVALS, _REWEIGHTINGS = 3, 4
 _FORMULA_POINTS = {1: 40, 2: 10}
 """Along each axis, by the number of axes."""
 
@@ -45,21 +46,31 @@ def _spelt(misfit: Misfit, values: Array) -> str:
     return ", ".join(f"{name} = {value:.4g}" for name, value in zip(misfit.fit, values, strict=True))
 
 
+def _reweighted(misfit: Misfit, values: Array) -> tuple[Array, Array, bool]:
+    """A minimum at which each series is weighted by its own scatter."""
+    for _ in range(_REWEIGHTINGS):
+        found, noise = misfit.minimise(values), misfit.noise
+        values = found[0]
+        if not misfit.rescale(values):
+            misfit.noise = noise
+            return found
+    return misfit.minimise(values)
+
+
 def _polish(misfit: Misfit, values: Array) -> _Minimum:
     """From a rough minimum to the exact one, under the likelier noise."""
     misfit.aim(min(misfit.context.tolerance, _POLISHING))
-    misfit.rescale(values)
-    values, jacobian, converged = misfit.minimise(values)
+    values, jacobian, converged = _reweighted(misfit, values)
     if (other := misfit.choose_noise(values, jacobian)) is not None:
-        misfit.rescale(other)
-        values, jacobian, converged = misfit.minimise(other)
+        values, jacobian, converged = _reweighted(misfit, other)
     return _Minimum(values, jacobian, misfit.estimate(values, misfit.scaled(values), jacobian), converged)
 
 
 def _best_of_all(misfit: Misfit, first: _Minimum) -> _Minimum:
     """The best minimum that a search finds, with a doubt if others are about as good."""
-    effort = THOROUGH if first.estimate.doubt or first.estimate.note or not first.converged else LIGHT
-    misfit.aim(max(_EXPLORING, misfit.context.tolerance), sketched=True, effort=effort.work)
+    is_loose = (first.estimate.errors > np.abs(first.values)).any()  # So it is on a plateau, far from the minimum.
+    effort = THOROUGH if first.estimate.doubt or first.estimate.note or is_loose or not first.converged else LIGHT
+    misfit.aim(max(_EXPLORING, misfit.context.tolerance), misfit.sketches, effort=effort.work)
     land = Landscape(misfit.fit, misfit.cost, misfit.descend, np.linalg.norm(first.jacobian, axis=0), misfit.scatter)
     is_sketch = any(each is not own for each, own in zip(misfit.sketches, misfit.experiments, strict=True))
     start = misfit.descend(first.values) if is_sketch else first.values
@@ -109,10 +120,11 @@ def _note_figures(misfit: Misfit, solutions: Sequence[Solution]) -> None:
 def fit_over_solver(misfit: Misfit) -> tuple[list[Solution], Estimate]:
     """The solution of each experiment at the best minimum, and the uncertainty of that."""
     context, solver = misfit.context, misfit.solver
-    misfit.aim(max(_EXPLORING, context.tolerance), sketched=True)
+    misfit.aim(max(_EXPLORING, context.tolerance), misfit.sketches)
     best = _polish(misfit, misfit.descend(starting_point(misfit.fit, context.seed, misfit.scaled)))
     if solver.adaptive or solver.closed_form:  # A rough solver's own error is a pattern too, and it is slow.
         best = _best_of_all(misfit, best)
+        best = best._replace(estimate=with_input_noise(misfit, best.values, best.jacobian, best.estimate))
 
     named = dict(zip(misfit.fit, best.values.tolist(), strict=True))
     solutions = [solver.solve(each.equation_at(named).problem(), context) for each in misfit.experiments]

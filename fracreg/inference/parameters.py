@@ -36,6 +36,10 @@ class Parameter(NamedTuple):
         """How fast `between` changes with the share, at some value."""
         return value * math.log(self.high / self.low) if self._is_scale else self.high - self.low
 
-    def size_at(self, value: float) -> float:
-        """What counts as a large change. A value near 0 takes it from the start."""
-        return max(abs(value), _LEAST_SHARE * (abs(self.initial) or 1))
+    def size_at(self, value: float, effective: float = math.inf) -> float:
+        """What counts as a large change. `effective` is one that would change the model by its own size.
+
+        A value near 0 takes it from the start.
+        """
+        usual = min(max(abs(value), _LEAST_SHARE * (abs(self.initial) or 1)), self.high - self.low)
+        return min(usual, effective) if effective > 0 else usual

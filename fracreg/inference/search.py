@@ -21,8 +21,8 @@ _WIDE = 100
 """Bounds that span more than this many times a value, and are not those of a scale, are as good as none."""
 _MOST_TRADING = 6
 """Parameters, among which every pair trades values."""
-_MOST_DECADES, _PATIENCE = 30, 2
-"""A sweep by decades ends after so many that gain nothing, since a far value may be very slow to solve for."""
+_MOST_DECADES, _PATIENCE = 24, 2
+"""A sweep by decades ends after so many that gain nothing. A thorough one goes on where the cost stays level."""
 BETTER = 0.99
 """The share of the cost below which another minimum counts as better, and not as the same one again."""
 
@@ -64,15 +64,20 @@ class Landscape(NamedTuple):
     """The norm of the residuals of a constant model."""
 
 
-def _by_decades(cost_at: Callable[[float], float], parameter: Parameter, start: float) -> Iterator[tuple[float, float]]:
+def _by_decades(
+    cost_at: Callable[[float], float], parameter: Parameter, start: float, crosses_plateaus: bool
+) -> Iterator[tuple[float, float]]:
     for factor in (10.0, 0.1):
-        value, least, idle = start, cost_at(start), 0
+        value, idle = start, 0
+        least = last = cost_at(start)
         for _ in range(_MOST_DECADES):
             value *= factor
             if idle == _PATIENCE or not parameter.low < value < parameter.high:
                 break
             yield value, (cost := cost_at(value))
-            least, idle = (cost, 0) if cost < BETTER * least else (least, idle + 1)
+            is_level = crosses_plateaus and BETTER * last <= cost <= last / BETTER < math.inf
+            least, idle = (cost, 0) if cost < BETTER * least else (least, idle + (not is_level))
+            last = cost
 
 
 def _sweep(land: Landscape, effort: Effort, values: Array, index: int) -> dict[float, float]:
@@ -83,12 +88,21 @@ def _sweep(land: Landscape, effort: Effort, values: Array, index: int) -> dict[f
         return land.cost(np.where(np.arange(len(values)) == index, other, values))
 
     span = parameter.span_at(value)
-    if not span < _WIDE * parameter.size_at(value):
+    costs = {}
+    if not span < _WIDE * abs(value) or (effort is THOROUGH and parameter.low <= 0 <= parameter.high):
         starts = dict.fromkeys([value, parameter.initial or 1.0] if effort is THOROUGH else [value])
-        return {other: cost for start in starts for other, cost in _by_decades(cost_at, parameter, start)}
+        costs = {
+            other: cost
+            for start in starts
+            for other, cost in _by_decades(cost_at, parameter, start, effort is THOROUGH)
+        }
+    if not span < _WIDE * max(abs(value), abs(parameter.initial)):
+        return costs
     changes = span * land.speeds[index] / (land.scatter or math.inf)
     count = int(np.clip(effort.density * changes, effort.least_points, effort.most_points))
-    return {other: cost_at(other) for other in map(parameter.between, ((np.arange(count) + 0.5) / count).tolist())}
+    return costs | {
+        other: cost_at(other) for other in map(parameter.between, ((np.arange(count) + 0.5) / count).tolist())
+    }
 
 
 def _dips(land: Landscape, effort: Effort, values: Array, least: float) -> Iterator[tuple[float, Array]]:
@@ -100,12 +114,21 @@ def _dips(land: Landscape, effort: Effort, values: Array, least: float) -> Itera
         for place in np.flatnonzero((line[1:-1] < line[:-2]) & (line[1:-1] <= line[2:])).tolist():
             if points[place] != value:
                 yield costs[points[place]], np.where(np.arange(len(values)) == index, points[place], values)
-    for pair in combinations(range(len(values) if len(values) <= _MOST_TRADING else 0), 2):
-        traded = values.copy()
-        traded[list(pair)] = values[list(pair[::-1])]
+    for traded in _trades(land.fit, values):
         is_allowed = all(each.low < value < each.high for each, value in zip(land.fit.values(), traded, strict=True))
         if is_allowed and (cost := land.cost(traded)) < 2 * least + _SAME_COST * land.scatter**2:
             yield cost, traded
+
+
+def _trades(fit: Mapping[str, Parameter], values: Array) -> Iterator[Array]:
+    """The values with two exchanged, or with one negated if its bounds were set to allow that."""
+    for pair in combinations(range(len(values) if len(values) <= _MOST_TRADING else 0), 2):
+        traded = values.copy()
+        traded[list(pair)] = values[list(pair[::-1])]
+        yield traded
+    for index, parameter in enumerate(fit.values()):
+        if math.isfinite(parameter.high - parameter.low):
+            yield np.where(np.arange(len(values)) == index, -values, values)
 
 
 def search(land: Landscape, effort: Effort, values: Array) -> list[tuple[float, Array]]:

@@ -13,6 +13,8 @@ _DRAWS, _RETREAT = 30, 0.85
 """After each draw that has no solution, the next lies this much nearer to the initial values."""
 _LOG_SPREAD = 0.5
 """Of the draws around an initial value that has no bounds."""
+_FEWEST_FLOATS = 100
+"""In a step for a difference."""
 _MARGIN = 0.05
 """Draws stay this share of the range off the bounds."""
 
@@ -42,7 +44,7 @@ def _draw(parameter: Parameter, random: np.random.Generator) -> float:
     return parameter.between(random.uniform(_MARGIN, 1 - _MARGIN))
 
 
-def difference_step(parameter: Parameter, value: float, share: float) -> float:
-    """A step for a finite difference that stays within the bounds."""
-    step = min(share * parameter.size_at(value), (parameter.high - parameter.low) / 4)
-    return step if value + step < parameter.high else -step
+def difference_step(parameter: Parameter, value: float, wanted: float) -> float:
+    """A step of about some size, that stays within the bounds and is exact in floats."""
+    step = min(max(wanted, _FEWEST_FLOATS * math.ulp(value)), (parameter.high - parameter.low) / 4)
+    return (value + (step if value + step < parameter.high else -step)) - value

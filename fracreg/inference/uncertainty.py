@@ -28,6 +28,7 @@ _LEAST_FREEDOM = 1e-3
 _ENOUGH_FOR_ROBUST = 30
 _VAGUE = 10
 """A standard error of so many times a value leaves it no digit."""
+_ONCE_IN_500 = 2.88
 _AT_BOUND = 1e-4
 _MOST_RATIO, _RATIO_MARGIN = 2, 8
 """The reduced chi-square may be this, plus this over the root of the freedom: some six of its standard deviations."""
@@ -46,6 +47,8 @@ class Estimate(NamedTuple):
     """Why the values are known to be wrong, if so."""
     freedom: float = math.inf
     """Of the estimate of the noise's size, which is infinite if that is known."""
+    residuals: Array = np.empty(0)
+    """The scaled ones that it rests on."""
 
 
 def modelled(solution: Solution, measurements: Measurements) -> Array:
@@ -73,11 +76,22 @@ def _covariance(inverse: Array, basis: Array, scaled: Array, stated: bool) -> Ar
     )
 
 
-def assess(fit: Mapping[str, Parameter], values: Array, scaled: Array, jacobian: Array, stated: bool) -> Estimate:
-    """From the scaled residuals and their Jacobian. If `stated`, they were scaled by true standard deviations."""
+def _likely_ratio(freedom: int) -> float:
+    """The reduced chi-square that chance exceeds once in 500, by Wilson and Hilferty's approximation."""
+    variance = 2 / (9 * freedom)
+    return float((1 - variance + _ONCE_IN_500 * math.sqrt(variance)) ** 3)
+
+
+def assess(
+    fit: Mapping[str, Parameter], values: Array, sizes: Array, scaled: Array, jacobian: Array, stated: bool
+) -> Estimate:
+    """From the scaled residuals and their Jacobian. If `stated`, they were scaled by true standard deviations.
+
+    `sizes` says what counts as a large change of each parameter.
+    """
     names = list(fit)
     norms = np.linalg.norm(jacobian, axis=0)
-    effect = norms * [each.size_at(value) for each, value in zip(fit.values(), values, strict=True)]
+    effect = norms * sizes
     live = effect > _NO_EFFECT * max(effect.max(), 0 if stated else math.sqrt(len(scaled)))
     basis, singular, directions = np.linalg.svd(jacobian * live / np.where(live, norms, 1), full_matrices=False)
     kept = singular > _SEPARABLE
@@ -94,22 +108,24 @@ def assess(fit: Mapping[str, Parameter], values: Array, scaled: Array, jacobian:
             f"the data cannot {'separate' if lost.sum() > 1 else 'determine'} {which}: other values fit as well. "
             "Fix one of them, or measure more."
         )
-    for (name, parameter), value in zip(fit.items(), values, strict=True):
-        if parameter.inside(value, _AT_BOUND) != value:
+    for (name, parameter), value, size in zip(fit.items(), values, sizes, strict=True):
+        if min(value - parameter.low, parameter.high - value) < _AT_BOUND * size:
             notes.append(f"{name} = {value:.6g} is at a bound, where its standard error does not hold.")
     freedom = len(scaled) - kept.sum()
-    if (
-        stated
-        and freedom > 0
-        and (ratio := scaled @ scaled / freedom) > _MOST_RATIO + _RATIO_MARGIN / math.sqrt(freedom)
-    ):
+    if not (freedom or stated):
+        doubt = doubt or "there are no more values than parameters, so nothing tells the noise. Measure more."
+    ratio = scaled @ scaled / freedom if stated and freedom else 0.0
+    if ratio > _likely_ratio(freedom or 1):
         errors = errors * math.sqrt(ratio)
-        doubt = doubt or (
-            f"the residuals are {math.sqrt(ratio):.2g} times their uncertainties, so the model or those uncertainties "
-            "are in doubt. The standard errors are widened by that factor."
-        )
+        remark = f"the residuals are {math.sqrt(ratio):.2g} times their uncertainties"
+        if ratio > _MOST_RATIO + _RATIO_MARGIN / math.sqrt(freedom):
+            doubt = doubt or f"{remark}, so the model or those are in doubt. The standard errors are widened to match."
+        else:
+            notes.append(f"{remark}, and the standard errors are widened to match.")
     freedom = math.inf if stated else float(freedom)
-    return Estimate(np.where(lost, np.inf, errors), correlation, doubt, " ".join(notes), freedom=freedom)
+    return Estimate(
+        np.where(lost, np.inf, errors), correlation, doubt, " ".join(notes), freedom=freedom, residuals=scaled
+    )
 
 
 def with_vague_values(estimate: Estimate, fit: Mapping[str, Parameter], values: Array) -> Estimate:

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from fracreg.errors import StudyError
 from fracreg.language.functions import ADD, COMPARISONS, DIVIDE, POWERS, SUBTRACT, UNKNOWN_SLOPE, WHERE
-from fracreg.language.operators import MAX_ORDER, Derivative
+from fracreg.language.operators import MAX_ORDER, Delayed, Derivative
 from fracreg.language.tree import ONE, ZERO, Expr, Term, apply, rewrite, terms_of, walk
 from fracreg.language.vocabulary import fill_in
 
@@ -78,6 +78,8 @@ def _raise_order(term: Term, coordinate: str, axis: int) -> Expr:
     operator = term.operators[axis]
     if operator.removes_coordinate:
         return ZERO
+    if isinstance(operator, Delayed):
+        raise StudyError(f"to delay a derivative, take it first, as in y'({coordinate} - 1).")
     if operator.local_order is None or any(coordinate in other.order.names for other in term.operators):
         raise StudyError(
             f"a fractional operator cannot be differentiated along {coordinate}. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,12 @@ class Callees:
         self.tables: dict[str, Table] = {}
         self.functions: dict[str, Calls] = {}
         self._starts: dict[str, Expr] = {}
+
+    def like(self, scope: Scope) -> Callees:
+        """The same ones, for a scope with other ranges."""
+        other = copy.copy(self)
+        other.scope = scope
+        return other
 
     def __contains__(self, word: str) -> bool:
         return word in self.tables or word in self.functions

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, partials
+from fracreg.language.from_end import FromEnd
 from fracreg.language.known import PANELS, Known, panels_for
 from fracreg.language.landmarks import landmarks
 from fracreg.language.operators import (
@@ -101,7 +102,7 @@ def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Ex
         inner = term.operators[axis]
         if inner == IDENTITY:
             moved[term.expr] = term.along(axis, operator).expr
-        elif isinstance(operator, Memory) and inner.local_order and inner.at is None:
+        elif isinstance(operator, Memory | FromEnd) and inner.local_order and inner.at is None:
             moved[term.expr] = term.along(axis, operator.after(inner.local_order)).expr
         else:
             linear = False
@@ -116,7 +117,7 @@ def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Ex
 
 
 def memory_of(
-    scope: Scope, operator: Memory | Derivative, operand: Expr, axis: int, start: float | None = None
+    scope: Scope, operator: Memory | Derivative | FromEnd, operand: Expr, axis: int, start: float | None = None
 ) -> Expr:
     """A memory operator on any expression. On a formula it may run from a `start` other than the domain's."""
     if isinstance(operator, Derivative):
@@ -153,7 +154,7 @@ def _linear_part(operand: Expr, rest: Expr) -> Expr:
     return sum((factor * term.expr for term, factor in partials(expand(operand)).items()), ZERO)
 
 
-def _on_formula(scope: Scope, operator: Memory, formula: Expr, axis: int, start: float | None) -> Expr:
+def _on_formula(scope: Scope, operator: Memory | FromEnd, formula: Expr, axis: int, start: float | None) -> Expr:
     if scope.observing and formula.is_opaque and operator.highest_level(scope.axes) > 0:
         raise StudyError(f"here {operator.word} cannot act on a Python function. Make it an unknown of the equations.")
     if isinstance(operator, RiemannLiouville):

@@ -3,6 +3,7 @@
 A method names the classes that it knows. Any other operator is refused before the method sees it.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from fracreg.numerics.kernels import Kernel, PowerLaw
 from fracreg.numerics.laplacian import laplacian_matrix
 from fracreg.numerics.mesh import Mesh
 from fracreg.numerics.orders import ceiling, ceilings
+from fracreg.numerics.smoothness import Longest, divided
 
 MAX_ORDER = 12
 Points = Mapping[str, Array]
@@ -157,7 +159,7 @@ class Laplacian(Operator):
 
 @dataclass(frozen=True)
 class Delayed(Operator):
-    """Another operator, taken where a formula in the coordinate says, as in y(t - 7). It serves in observations."""
+    """Another operator, taken where a formula in the coordinate says, as in y(t - 7)."""
 
     inner: Operator
     argument: Expr
@@ -179,12 +181,22 @@ class Delayed(Operator):
 
     def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]:
         (name,) = self.argument.names
-        return self.inner.matrices(mesh, {**where, name: evaluate(self.argument, where)}, name)
+        moved = evaluate(self.argument, where).clip(mesh.edges[0], mesh.edges[-1])
+        return self.inner.matrices(mesh, {**where, name: moved}, name)
 
 
 @dataclass(frozen=True)
 class Memory(Operator):
     """A kernel convolved, from the start of the axis, with an ordinary derivative: its level."""
+
+    @property
+    def is_stationary(self) -> bool:
+        """Whether its kernel is the same at every point."""
+        return self.order.is_number
+
+    def longest(self, span: float) -> Longest:
+        """The limit on elements that the quadrature of its kernel sets, on an axis of some length."""
+        return lambda _: math.inf
 
     @abstractmethod
     def levels(self, where: Points) -> Array:
@@ -200,11 +212,11 @@ class Memory(Operator):
 
     def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]:
         levels = np.broadcast_to(self.levels(where).clip(0), points.shape)
-        matrices = {}
+        matrices, finer = {}, divided(mesh.edges, self.longest(float(np.ptp(mesh.edges))))
         for level in np.unique(levels).tolist():
             rows = np.flatnonzero(levels == level)
             matrices[level] = np.zeros((len(points), len(mesh) * mesh.count))
-            matrices[level][rows] = mesh.convolution(points[rows], self.kernel(level, where).select(rows))
+            matrices[level][rows] = mesh.convolution(points[rows], self.kernel(level, where).select(rows), finer)
         return matrices
 
 

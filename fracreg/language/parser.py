@@ -17,6 +17,8 @@ from fracreg.language.vectors import component, matmul
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 60
+MAX_DUMMIES = 2
+_DUMMY_COMMAS = 3
 _CANCELLED = 1e-4
 """A sum of constants this much smaller than its first part has lost digits that a tolerance may need."""
 
@@ -40,6 +42,12 @@ class Vocabulary(Protocol):
 
     def call(self, word: str, arguments: list[Expr]) -> Expr:
         """A name before brackets."""
+
+    def takes_dummy(self, word: str) -> bool:
+        """Whether a name may be called as `word(body, dummy, low, high)`."""
+
+    def over(self, word: str, body: Callable[[Expr], Expr], dummy: str, ends: Sequence[Expr]) -> Expr:
+        """Such a call. `body` reads the first argument with a value for the dummy."""
 
     def prime(self, operand: Expr) -> Expr:
         """The derivative that a prime stands for."""
@@ -76,6 +84,7 @@ class _Parser:
     def __init__(self, tokens: Sequence[_Token], vocabulary: Vocabulary) -> None:
         self.tokens, self.vocabulary = tokens, vocabulary
         self.position = self.depth = 0
+        self.dummies: dict[str, Expr] = {}
         self.constants: dict[str, tuple[float, ...]] | None = None
         """If set, each constant is read as a symbol, so that nothing folds, and its value is kept here."""
 
@@ -90,7 +99,7 @@ class _Parser:
         if self.constants is not None or folded.names or folded.has_terms or folded.parameters or folded.size:
             return folded
         again = _Parser([*self.tokens[first : self.position], self.tokens[-1]], self.vocabulary)
-        again.constants = {}
+        again.constants, again.dummies = {}, self.dummies
         try:
             tree = again.sum()
         except StudyError:  # Something in it needs a plain number.
@@ -188,6 +197,36 @@ class _Parser:
             raise StudyError("where(condition, a, b) starts with a comparison, such as t < 1.")
         return [found[0], *(_value(node) for node in found[1:])]
 
+    def commas(self) -> list[int]:
+        """The places of those that part the arguments ahead."""
+        found, depth = [], 0
+        for place in range(self.position, len(self.tokens)):
+            text = self.tokens[place].text
+            depth += (text == "(") - (text == ")")
+            if depth < 0:
+                break
+            if text == "," and not depth:
+                found.append(place)
+        return found
+
+    def call_with_dummy(self, word: str, comma: int) -> Expr:
+        """The body comes before the name that it mentions, so it is read last."""
+        tokens, (kind, dummy) = [*self.tokens[self.position : comma], self.tokens[-1]], self.tokens[comma + 1]
+        self.position = comma + 2
+        if kind != "name" or not self.take(","):
+            raise StudyError(f"{word} is called as {word}(f, a, 0, 1), with a name in second place.")
+        if len(self.dummies) == MAX_DUMMIES:
+            raise StudyError(f"integrals may nest {MAX_DUMMIES} deep.")
+
+        def body(value: Expr) -> Expr:
+            inner = _Parser(tokens, self.vocabulary)
+            inner.depth, inner.dummies = self.depth, self.dummies | {dummy: value}
+            node = _value(inner.nested(inner.comparison))
+            inner.finish()
+            return node
+
+        return self.vocabulary.over(word, body, dummy, self.arguments())
+
     def atom(self) -> Expr:
         kind, text = self.tokens[self.position]
         if self.take("("):
@@ -199,9 +238,11 @@ class _Parser:
             raise self.unexpected("a number, a name or a bracket")
         self.position += 1
         if kind == "name":
-            if self.take("("):
-                return self.vocabulary.call(text, self.arguments(condition_first=text == WHERE.name))
-            return self.leaf(self.vocabulary.name(text))
+            if not self.take("("):
+                return self.leaf(self.dummies.get(text) or self.vocabulary.name(text))
+            if self.vocabulary.takes_dummy(text) and len(commas := self.commas()) == _DUMMY_COMMAS:
+                return self.call_with_dummy(text, commas[0])
+            return self.vocabulary.call(text, self.arguments(condition_first=text == WHERE.name))
         if not math.isfinite(float(text)):
             raise StudyError(f"{quote(text)} is too large a number.")
         return self.leaf(number(float(text)))

@@ -3,25 +3,24 @@
 import copy
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from fracreg.errors import StudyError, blame, quote
 from fracreg.language.calculus import differentiate, expand
 from fracreg.language.callees import Callees
+from fracreg.language.delays import delayed
 from fracreg.language.domain import Axis
 from fracreg.language.fitted import FittedValue
+from fracreg.language.from_end import FromEnd
 from fracreg.language.inputs import Input, PythonFunction, Table, Values
-from fracreg.language.named import NamedOperator
+from fracreg.language.named import DummyOperator, NamedOperator, arguments_of
 from fracreg.language.operations import Helper, distribute, memory_of, term_at
 from fracreg.language.operators import (
     IDENTITY,
     MAX_ORDER,
-    Componentwise,
-    Delayed,
     Derivative,
     Integral,
     Laplacian,
@@ -34,6 +33,7 @@ from fracreg.language.tree import ZERO, Expr, Term, components, number, rewrite,
 from fracreg.language.vectors import WrongForm, by_component, constant, total
 from fracreg.language.vocabulary import Pointwise
 from fracreg.numerics.orders import ROUNDING
+from fracreg.registry import registry
 
 Formula = str | float
 Parameter = Formula | Input
@@ -42,8 +42,6 @@ MAX_COMPONENTS, MAX_WRITTEN_OUT = 1_000_000, 1000
 _DECLARATION = re.compile(r"(.*?)\s*\[(.*)\]\s*")
 _ON_VECTORS = ("sum", "norm")
 _MENTION = re.compile(NAME + r"\b(?!\s*\()")
-_IN_SPACE = ("fractional_laplacian", "integral")
-"""The grammar's operators that act in space unless told otherwise. Those of plugins act in time."""
 
 
 class Scope(Pointwise):
@@ -71,6 +69,8 @@ class Scope(Pointwise):
         self.coordinates = [axis.name for axis in axes]
         self.used: set[str] = set()
         """The user's names that some formula has mentioned."""
+        self.history: dict[str, Formula] = {}
+        """For some of the user's unknowns, their values before the start."""
         self.helpers: dict[str, Helper] = {}
         self.doubtful_starts: set[int] = set()
         """The axes along which a formula such as t >= 0 is differentiated, which may mean a step or a constant."""
@@ -171,7 +171,7 @@ class Scope(Pointwise):
     def within(self, key: str, text: Formula, low: float, high: float = math.inf) -> Expr:
         """Read a formula whose values must stay in [low, high] on the domain."""
         node = self.formula(key, text)
-        self._require_range(node, low, high, f"{key} must stay within [{low:g}, {high:g}], but {quote(text)} is")
+        self.require_range(node, low, high, f"{key} must stay within [{low:g}, {high:g}], but {quote(text)} is")
         return node
 
     def equation(self, key: str, text: str) -> Expr:
@@ -183,7 +183,8 @@ class Scope(Pointwise):
         self.callees.note_start(node)
         return node
 
-    def _require_range(self, node: Expr, low: float, high: float, complaint: str) -> None:
+    def require_range(self, node: Expr, low: float, high: float, complaint: str) -> None:
+        """Refuse a formula that leaves a range anywhere on the domain."""
         if node.is_number and low <= node.value <= high:
             return
         found = survey(node, self.axes, narrow=True)
@@ -198,7 +199,7 @@ class Scope(Pointwise):
 
     def callable_names(self) -> list[str]:
         """Every name that may be called."""
-        return [*super().callable_names(), "diff", *_IN_SPACE, *_ON_VECTORS]
+        return [*super().callable_names(), "diff", "fractional_laplacian", *_ON_VECTORS]
 
     def prime(self, operand: Expr) -> Expr:
         """The derivative along the only coordinate."""
@@ -208,9 +209,15 @@ class Scope(Pointwise):
         """An ordinary derivative of any expression, written out. It holds away from any jumps."""
         return differentiate(operand, self.coordinates[axis], self.coordinates, times)
 
-    def apply(self, operator: Memory | Derivative, operand: Expr, axis: int, start: float | None = None) -> Expr:
+    def apply(
+        self, operator: Memory | Derivative | FromEnd, operand: Expr, axis: int, start: float | None = None
+    ) -> Expr:
         """A derivative or a memory operator on any expression, as a formula would apply it."""
         return by_component(lambda part: memory_of(self, operator, part, axis, start), operand)
+
+    def integral(self, operand: Expr, axis: int) -> Expr:
+        """Over a whole axis."""
+        return distribute(self, Integral(), expand(operand), axis)
 
     def call(self, word: str, arguments: list[Expr]) -> Expr:
         """A name before brackets."""
@@ -225,20 +232,34 @@ class Scope(Pointwise):
             raise StudyError(f"{word} cannot take a matrix.")
         return by_component(lambda *parts: self._call(word, list(parts)), *arguments)
 
+    def over(self, word: str, body: Callable[[Expr], Expr], dummy: str, ends: Sequence[Expr]) -> Expr:
+        """A call whose first argument mentions a dummy name. `body` reads that argument with a value for the name."""
+        definition = self.lookup(word)
+        if dummy in self.coordinates or dummy in self.declared:
+            raise StudyError(f"{word} needs a new name to run over, and {dummy} is taken.")
+        if not (ends[0].is_number and ends[1].is_number and ends[0].value < ends[1].value):
+            raise StudyError(
+                f"the limits of {word} must be finite constants, the lower first. For the past, use convolution."
+            )
+        return definition().over(self, body, Axis(dummy, ends[0].value, ends[1].value))  # type: ignore[no-any-return]
+
+    def takes_dummy(self, word: str) -> bool:
+        """Whether a name may be called with a dummy."""
+        entry = registry().word(word)
+        return entry is not None and entry.kind == "operator" and issubclass(entry.component, DummyOperator)
+
     def _call(self, word: str, arguments: list[Expr]) -> Expr:
         operand, *rest = arguments
         if word == "diff":
             times = rest.pop().value if rest and rest[-1].is_number else 1
             if times not in range(MAX_ORDER + 1):
                 raise StudyError(f"diff takes a whole order up to {MAX_ORDER}. Use caputo for other orders.")
-            return self.apply(Derivative(int(times)), operand, self._axis(word, rest))
-        if word == "integral":
-            return distribute(self, Integral(), expand(operand), self._axis(word, rest))
+            return self.apply(Derivative(int(times)), operand, self.axis_named(word, rest))
         if word == "fractional_laplacian":
             return self._laplacian(word, operand, rest)
         found = self.lookup(word)
         if isinstance(found, type) and issubclass(found, NamedOperator):
-            return self._named_operator(found, operand, rest)
+            return found().call(self, arguments)
         if found is None and self._is_written_out(word, arguments):
             return self.name(word)
         return super().call(word, arguments)
@@ -248,7 +269,7 @@ class Scope(Pointwise):
         varies = word in self.names and word not in self.coordinates and bool(self.names[word].names)
         return varies and all(node.kind == "symbol" for node in arguments)
 
-    def _axis(self, word: str, arguments: list[Expr]) -> int:
+    def axis_named(self, word: str, arguments: Sequence[Expr], in_space: bool = False) -> int:
         """The axis that an operator's last arguments name, or else its usual one."""
         if len(arguments) == 1 and arguments[0].kind == "symbol":
             return self.coordinates.index(arguments[0].content)
@@ -256,50 +277,15 @@ class Scope(Pointwise):
             return 0
         if not arguments and "t" in self.coordinates and word != "diff":
             time = self.coordinates.index("t")
-            return 1 - time if word in _IN_SPACE else time
+            return 1 - time if in_space else time
         raise StudyError(f"{word} needs one coordinate to act along: {' or '.join(self.coordinates)}.")
 
-    def _arguments(self, word: str, limits: Mapping[str, Any], given: list[Expr]) -> list[Expr]:
-        arguments = given[: len(limits)]
-        if len(arguments) < len(limits) or any(each.has_flux or terms_of([each]) for each in arguments):
-            raise StudyError(
-                f"{word} is called as {word}({', '.join(['y', *limits])}), and only y may mention the unknowns."
-            )
-        return arguments
-
-    def _named_operator(self, definition: type[NamedOperator], operand: Expr, rest: list[Expr]) -> Expr:
-        word = definition.name
-        arguments = self._arguments(word, definition.limits, rest)
-        axis = self._axis(word, rest[len(arguments) :])
-        if not any(each.has_terms for each in arguments):
-            return self.apply(self._operator(definition, arguments), operand, axis)
-        if any(each.names or each.size not in (0, operand.size) for each in arguments):
-            raise WrongForm(f"here {word} takes a vector of constants, one for each component that it acts on.")
-        rows = list(
-            zip(*(np.broadcast_to(evaluate(each, {}), operand.size).tolist() for each in arguments), strict=True)
-        )
-        distinct = {row: self._operator(definition, list(map(number, row))) for row in dict.fromkeys(rows)}
-        operator = Componentwise(tuple(map(distinct.__getitem__, rows))) if len(distinct) > 1 else distinct[rows[0]]
-        return self.apply(operator, operand, axis)
-
-    def _operator(self, definition: type[NamedOperator], arguments: list[Expr]) -> Memory | Derivative:
-        word = definition.name
-        if any(each.is_opaque for each in arguments):
-            raise StudyError(f"the order of {word} may be a formula or a table, but not a Python function.")
-        for (name, (low, high)), argument in zip(definition.limits.items(), arguments, strict=True):
-            if not (argument.is_number or definition.varying):
-                raise StudyError(f"{word} needs a constant {name}.")
-            self._require_range(
-                argument, low, high, f"the {name} of {word} must stay within [{low:g}, {high:g}], but is"
-            )
-        return definition().operator(*arguments)
-
     def _laplacian(self, word: str, operand: Expr, rest: list[Expr]) -> Expr:
-        (order,) = self._arguments(word, {"order": None}, rest)
+        (order,) = arguments_of(word, ["order"], rest)
         if not (order.is_number and 0 < order.value <= 2):
             given = f"{order.value:g}" if order.is_number else "a formula"
             raise StudyError(f"{word} needs a constant order in (0, 2], not {given}.")
-        return distribute(self, Laplacian(order), expand(operand), self._axis(word, rest[1:]))
+        return distribute(self, Laplacian(order), expand(operand), self.axis_named(word, rest[1:], in_space=True))
 
     def at(self, operand: Expr, point: list[Expr]) -> Expr:
         """An expression at a point, as in y'(0) or u(x, 0)."""
@@ -309,22 +295,11 @@ class Scope(Pointwise):
         if len(point) != len(self.axes):
             raise StudyError(f"a point has the form {form}. To multiply, write *.")
         for index, (axis, position) in enumerate(zip(self.axes, point, strict=True)):
-            if position.is_number:
-                operand = self.fix(operand, index, position.value)
-            elif self.observing and position.names == {axis.name} and not position.has_terms:
-                operand = by_component(partial(self._delayed, index, position), operand)
-            elif position is not symbol(axis.name):
-                raise StudyError(
-                    f"argument {index + 1} must be {axis.name} or a number, since a point has the form {form} and "
-                    "equations take no delays. To multiply, write *."
-                )
+            if not (position.is_number or position is symbol(axis.name)):
+                operand = by_component(partial(delayed, self, index, position), operand)
+        for index, position in enumerate(point):
+            operand = self.fix(operand, index, position.value) if position.is_number else operand
         return operand
-
-    def _delayed(self, axis: int, position: Expr, operand: Expr) -> Expr:
-        if position.kind == "symbol":
-            return operand
-        term = operand.content if operand.kind == "term" else self.helper(Helper(operand, axis)).content
-        return term.along(axis, Delayed(term.operators[axis], position)).expr  # type: ignore[no-any-return]
 
     def fix(self, operand: Expr, axis: int, position: float) -> Expr:
         """An expression with one coordinate held at `position`."""

@@ -114,6 +114,15 @@ def _zeros(switch: Expr, axis: Axis, known: Array) -> Array:
     return _bisect(switch, axis.name, _separating_points(switch, _slope(switch, axis.name), axis, edges))
 
 
+def reaching(formula: Expr, values: Array, axis: Axis) -> Array:
+    """The points at which a formula passes any of some values. Those of a straight line may lie off the axis."""
+    if (line := linear_zero(formula, axis.name)) is not None:
+        return np.asarray(line[0] + values / line[1])
+    least, most = extremes(formula, [axis])
+    passed = values[(values > least) & (values < most)].tolist()
+    return np.concatenate([[], *(_zeros(formula - value, axis, np.empty(0)) for value in passed)])
+
+
 def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Array:
     """The inner points of an axis where a switch among `nodes` flips, or an order crosses an integer."""
     switches = [switch for node in nodes if (switch := switch_of(node))]
@@ -121,8 +130,8 @@ def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Ar
         if order.names == {axis.name}:
             least, most = extremes(order, [axis])
             switches += [order - whole for whole in range(math.ceil(least), math.floor(most) + 1)]
-    tables = [node.content.knots for node in nodes if node.function and node.names == {axis.name}]
-    found = np.unique(np.concatenate([[], *(knots for knots in tables if knots is not None)]))
+    tables = [node for node in nodes if node.function and node.names == {axis.name} and node.content.knots is not None]
+    found = np.unique(np.concatenate([[], *(reaching(each.args[0], each.content.knots, axis) for each in tables)]))
     found = found[(found > axis.start) & (found < axis.stop)]
     most = len(found) + MAX_BREAKPOINTS
     for switch in dict.fromkeys(switches):

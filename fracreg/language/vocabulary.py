@@ -1,7 +1,7 @@
 """The names of pointwise formulas: constants, the plugins' functions, and the user's own."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import Any
 
@@ -58,6 +58,14 @@ class Pointwise:
             return _call(function, arguments)
         hint = f"Write {word}*(...) to multiply." if word in self.names else suggest(word, self.callable_names())
         raise StudyError(f"{word} is not a function. {hint}{registry().broken()}")
+
+    def takes_dummy(self, word: str) -> bool:
+        """Whether a name may be called with a dummy."""
+        return False
+
+    def over(self, word: str, body: Callable[[Expr], Expr], dummy: str, ends: Sequence[Expr]) -> Expr:
+        """Such a call."""
+        raise StudyError(f"here {word} takes no dummy name.")
 
     def prime(self, operand: Expr) -> Expr:
         """The derivative that a prime stands for."""

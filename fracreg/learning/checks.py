@@ -6,7 +6,8 @@ from fracreg.components.building import other_method
 from fracreg.components.contracts import require_known
 from fracreg.errors import StudyError, blame, quote, suggest
 from fracreg.language.domain import Axis
-from fracreg.language.operators import Derivative, Integral, Laplacian, Memory
+from fracreg.language.from_end import FromEnd
+from fracreg.language.operators import Delayed, Derivative, Integral, Laplacian, Memory
 from fracreg.language.survey import survey
 from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.points import point_count
@@ -19,7 +20,7 @@ MAX_TABLE = 1_600_000_000
 """Entries in the matrices of all the terms along one axis."""
 _WIDEST_TABLE = 5000
 """A basis with more weights than this is a network, whose terms are never held as matrices."""
-OPERATORS = (Derivative, Memory, Laplacian, Integral)
+OPERATORS = (Derivative, Memory, Laplacian, Integral, Delayed, FromEnd)
 """Training samples an operator through its matrices on a mesh, so it knows every one that has them."""
 
 

@@ -10,14 +10,17 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.domain import Axis
+from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import CLIPPED_POWER
 from fracreg.language.landmarks import landmarks
 from fracreg.language.operators import Laplacian, Memory, Operator
 from fracreg.language.sampling import Pieces, pieces_along
+from fracreg.language.survey import highest_value
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of, walk, without_terms
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.conditions import Condition
+from fracreg.model.delays import delayed_terms, with_images
 from fracreg.model.extent import extent_of
 
 if TYPE_CHECKING:
@@ -71,8 +74,31 @@ class Analysis:
         return list(dict.fromkeys(term.operators[axis] for term in self.problem.terms))
 
     def has_memory(self, axis: int) -> bool:
-        """Whether a memory operator acts along an axis."""
-        return any(isinstance(operator, Memory) for operator in self.operators(axis))
+        """Whether a memory operator acts along an axis, from either end."""
+        return any(isinstance(operator, Memory | FromEnd) for operator in self.operators(axis))
+
+    def looks_ahead(self, axis: int) -> bool:
+        """Whether one acts from its far end."""
+        return any(isinstance(operator, FromEnd) for operator in self.operators(axis))
+
+    @cached_property
+    def has_delays(self) -> bool:
+        """Whether an equation or a condition holds an unknown at an earlier time."""
+        return self.problem.time is not None and bool(delayed_terms(self.all_terms, self.problem.time))
+
+    @cached_property
+    def wall_power(self) -> float | None:
+        """The lowest power of the distance with which a solution may leave an end of space, if that is a root.
+
+        So it is under a fractional Laplacian, a right-sided operator, or Riemann and Liouville's derivative.
+        """
+        space, operators = self.problem.domain.line, self.operators(self.problem.domain.line)
+        if self.looks_ahead(space) or (self.has_memory(space) and any(each.at is not None for each in operators)):
+            orders = [
+                highest_value(each.order, self.problem.axes) for each in operators if isinstance(each, Memory | FromEnd)
+            ]
+            return min(abs(max(orders)) % 1 or 1.0, self.tail_order() / 2)
+        return self.tail_order() / 2 if self.laplacian_order() else None
 
     def laplacian_order(self, unknown: str | None = None) -> float | None:
         """The lowest order below 2 of a fractional Laplacian, on one unknown or on any."""
@@ -142,10 +168,14 @@ class Analysis:
 
     @cached_property
     def breakpoints(self) -> list[Array]:
-        """For each axis, the inner points where a formula jumps or has a corner, or an order crosses an integer."""
+        """For each axis, the inner points where a formula jumps or has a corner, or an order crosses an integer.
+
+        Along time, also those at which a delay meets such a point.
+        """
         orders = {operator.order for term in self.problem.terms for operator in term.operators}
         found = [breakpoints(self.nodes, orders, axis) for axis in self.problem.axes]
-        return [_merged(own, pieces.singular) for own, pieces in zip(found, self.sampled, strict=True)]
+        found = [_merged(own, pieces.singular) for own, pieces in zip(found, self.sampled, strict=True)]
+        return [with_images(self.problem, axis, own) for axis, own in enumerate(found)]
 
     @cached_property
     def python_calls(self) -> list[Expr]:

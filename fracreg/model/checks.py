@@ -8,12 +8,15 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.errors import RunError, StudyError, quote
 from fracreg.language.domain import Axis
+from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import ROUNDED_BASE, WHERE
-from fracreg.language.operators import Laplacian
+from fracreg.language.operators import Delayed, Laplacian, Memory
 from fracreg.language.program import evaluate
 from fracreg.language.survey import highest_value, survey
-from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, walk
+from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, walk, without_terms
+from fracreg.model.bounded_kernels import check_bounded_kernels
 from fracreg.model.conditions import point_term
+from fracreg.model.delays import check_delays
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
 from fracreg.numerics.orders import ceiling
@@ -26,11 +29,15 @@ def check_problem(problem: Problem) -> None:
     """Raise StudyError at the first fault."""
     _check_formulas_are_real(problem)
     _check_steps_at_start(problem)
+    check_delays(problem)
+    if problem.time is not None:
+        check_bounded_kernels(problem, problem.time)
     if problem.space is None:
         _check_start_is_regular(problem)
         return
     _check_boundary_count(problem, problem.space)
     _check_zero_outside(problem, problem.space)
+    _check_inlets(problem, problem.space)
     if problem.time is not None:
         _check_diffusion(problem, problem.space, problem.time)
         for value in problem.initial.values():
@@ -101,6 +108,9 @@ def _check_start_is_regular(problem: Problem) -> None:
             continue
         if not all(problem.analysis.order(term.unknown, 0) for term in factors):
             continue  # An unknown with no initial value may be unbounded, and take up the singular term.
+        factors = {
+            term: each for term, each in factors.items() if not isinstance(term.operators[0], Delayed)
+        } or factors
         orders = {term: float(evaluate(term.operators[0].order, {name: start + offsets[0]})) for term in factors}
         lead = max(orders, key=orders.__getitem__)
         if orders[lead] <= 0 or not factors[lead].is_number:
@@ -151,33 +161,84 @@ def _check_zero_outside(problem: Problem, space: int) -> None:
                 )
 
 
-def _damping_sign(problem: Problem, term: Term, space: int) -> int:
-    """The sign of the factor with which a term smooths, on the same side as the time derivative. 0 if it does not."""
+_NEAR_END = np.array([1e-6, 1e-9])
+"""Shares of the range, at which a residual's growth toward an end of space is measured."""
+_UNBALANCED, _SAME_ORDER = 0.9, 1e-3
+
+
+def _check_inlets(problem: Problem, space: int) -> None:
+    """Riemann and Liouville's derivative of a value other than 0 is infinite at its own end. A source must match it."""
+    name, start, stop = problem.axes[space]
+    given = {
+        next(iter(each.factors)): each
+        for each in problem.conditions_on(space)
+        if len(each.factors) == 1 and each.is_linear
+    }
+    for residual, factors in zip(problem.residuals, problem.partials, strict=True):
+        for term, factor in factors.items():
+            end = term.operators[space].at
+            if (
+                term not in given
+                or term.operators[space].local_order != 0
+                or end not in (start, stop)
+                or factor.has_terms
+            ):
+                continue
+            value = given[term].value / given[term].factors[term]
+            source = without_terms(residual)
+            if value.has_terms or source.has_terms:
+                continue
+            where = {axis.name: axis.scan(7)[1:, None] for axis in problem.axes}
+            where[name] = end + (start + stop - 2 * end) * _NEAR_END
+            own, total = (
+                np.abs(np.atleast_2d(evaluate(each, where))).max(axis=0)
+                for each in (factor * value, factor * value + source)
+            )
+            order = np.log(own[1] / own[0]) / np.log(_NEAR_END[0] / _NEAR_END[1]) if own[0] > 0 else 0
+            is_highest = (
+                order > max(highest_value(each.operators[space].order, problem.axes) for each in factors) - _SAME_ORDER
+            )
+            if order > 0 and is_highest and total[1] > _UNBALANCED * own[1]:
+                raise StudyError(
+                    f"equation.conditions {quote(given[term].text)} leaves no solution: Riemann and Liouville's "
+                    f"derivative of a value other than 0 is infinite at {name} = {end:g}, and nothing balances that. "
+                    "For an inlet value, use caputo or caputo_right."
+                )
+
+
+def _damping(problem: Problem, term: Term, space: int) -> tuple[float, float]:
+    """A term's order in space, and the real part of what it does to a short wave, over the wavenumber to that order.
+
+    That part is 0 for a term that does not smooth.
+    """
     operator = term.operators[space]
     order = highest_value(operator.order, problem.axes)
     if problem.analysis.order(term.unknown, space) == 4:
-        return 1 if order == 4 else 0
+        return order, 1 if order == 4 else 0
     if isinstance(operator, Laplacian):
-        return 1
-    return -1 if order > 1 else 0
+        return order, 1
+    is_one_sided = isinstance(operator, Memory | FromEnd) and operator.order.is_number
+    return order, 0 if order <= 1 else math.cos(math.pi * order / 2) if is_one_sided else -1
 
 
 _ROUNDED_RATE = 1e-12
 
 
 def _check_diffusion(problem: Problem, space: int, time: int) -> None:
+    """Terms of one order count together, since a skewed dispersion may be written with one of them negative."""
     for factors in problem.partials:
         lead = _lead_term(problem, factors, space, time)
         if lead is None or problem.analysis.order(lead.unknown, space) not in (2, 4):
             continue
+        rates: dict[float, Expr] = {}
         for term, factor in factors.items():
-            rate = _damping_sign(problem, term, space) * factor * factors[lead]
-            if term.unknown != lead.unknown or rate.has_terms:
-                continue
-            found = survey(rate, problem.axes)
-            if (backward := found.values < -_ROUNDED_RATE).any():
+            order, damping = _damping(problem, term, space)
+            if term.unknown == lead.unknown and not isinstance(term.operators[time], Delayed):
+                rates[order] = rates.get(order, ZERO) + damping * factor * factors[lead]
+        for rate in rates.values():
+            if not rate.has_terms and (backward := (found := survey(rate, problem.axes)).values < -_ROUNDED_RATE).any():
                 raise StudyError(
-                    f"equation.equations gives {term.unknown} negative diffusion{found.place(backward.argmax())}, "
+                    f"equation.equations gives {lead.unknown} negative diffusion{found.place(backward.argmax())}, "
                     "which has no stable solution. Check the signs: diff(u, t) = diff(u, x, 2) - "
                     "fractional_laplacian(u, a) diffuses."
                 )

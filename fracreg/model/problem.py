@@ -9,12 +9,13 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, partials
 from fracreg.language.domain import Axis, Domain
 from fracreg.language.operations import value_at_start
-from fracreg.language.operators import Derivative, Memory
+from fracreg.language.operators import Delayed, Derivative, Memory
 from fracreg.language.scope import Scope
 from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of
 from fracreg.language.vectors import WrongForm
 from fracreg.model.analysis import Analysis, needed_levels
 from fracreg.model.conditions import Condition, initial_values
+from fracreg.model.delays import conditions_from_history
 from fracreg.model.riemann_liouville import restate
 
 
@@ -48,7 +49,10 @@ class Problem:
         if absent := set(self.unknowns) - {term.unknown for term in self.terms}:
             raise StudyError(f"equation.unknowns has {min(absent)}, which no equation mentions. Remove it.")
 
-        self.conditions = [*conditions, *self._helper_conditions()]
+        from_history = (
+            conditions_from_history(scope, needed_levels(self.terms, self.axes), conditions) if scope.history else []
+        )
+        self.conditions = [*conditions, *from_history, *self._helper_conditions()]
         for condition in self.conditions:
             condition.check(self.names)
         self.domain = Domain(scope.axes, self._find_time())
@@ -145,7 +149,9 @@ class Problem:
     def _evolves(self, index: int) -> bool:
         """Whether the solution along an axis follows from its start alone."""
         axis, operators = self.axes[index], [term.operators[index] for term in self.terms]
-        causal = all(isinstance(each, Derivative | Memory) and each.at in (None, axis.start) for each in operators)
+        causal = all(
+            isinstance(each, Derivative | Memory | Delayed) and each.at in (None, axis.start) for each in operators
+        )
         return axis.bounded and causal and all(each.positions == {axis.start} for each in self.conditions_on(index))
 
     def _find_time(self) -> int | None:
@@ -156,7 +162,7 @@ class Problem:
         if time is None:
             raise StudyError(
                 "equation.domain: one of two coordinates must be time, with a finite range, conditions only at its "
-                "start, and no fractional Laplacian. Two space dimensions are not supported."
+                "start, and no fractional Laplacian or right-sided operator. Two space dimensions are not supported."
             )
         return time
 

@@ -12,6 +12,7 @@ from fracreg.language.program import Program
 from fracreg.language.scope import Scope
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import Expr, Term, components, rewrite, terms_of, walk
+from fracreg.model.crossings import with_crossings
 from fracreg.model.riemann_liouville import as_caputo
 from fracreg.model.solution import Solution
 from fracreg.numerics.mesh import Mesh
@@ -96,6 +97,16 @@ class _Helper(Solution):
         mesh = self.solution.quadrature(axis)
         narrow = landmarks([self.meaning], self.problem.axes)[axis]
         return Mesh(np.unique(np.concatenate([mesh.edges, self._own_breakpoints(axis), narrow])), mesh.count)
+
+    def cells(self, axis: int, points: Sequence[Array]) -> tuple[Array, Array]:
+        def sample(formula: Expr, along: Array) -> Array:
+            values = self.owner.on_grid(self.solution, [*points[:axis], along, *points[axis + 1 :]], formula)
+            return np.moveaxis(values, axis - len(points), 0).reshape(len(along), -1)
+
+        return with_crossings(self.meaning, self.problem.names[axis], sample, *super().cells(axis, points))
+
+    def note_lost(self, share: float) -> None:
+        self.solution.note_lost(share)
 
     def singular_points(self, axis: int) -> Array:
         return np.union1d(self.solution.singular_points(axis), self._own_breakpoints(axis))

@@ -72,6 +72,7 @@ class Solution(ABC):
         self.resolved: dict[str, Any] = {}
         """What each `auto` came to, as JSON values."""
         self.loss_history: Array = np.empty(0)
+        self.lost_share = 0.0
         self.advice = ""
         """What to try if the solution proves inaccurate."""
         self.unjudged = ""
@@ -164,6 +165,14 @@ class Solution(ABC):
     def singular_points(self, axis: int) -> Array:
         """Those after which it may behave as a fractional power."""
         return np.append(self.problem.axes[axis].start, self.problem.analysis.breakpoints[axis])
+
+    def cells(self, axis: int, points: Sequence[Array]) -> tuple[Array, Array]:
+        """Edges along an axis that hide no feature on the lines through some points, and the singular points."""
+        return self.quadrature(axis).edges, self.singular_points(axis)
+
+    def note_lost(self, share: float) -> None:
+        """Note that an integral of a formula has left out some share, which lay between neighbouring floats."""
+        self.lost_share = max(self.lost_share, share)
 
     def starts_from_zero(self, unknown: str) -> bool:
         """Whether an unknown counts as 0 before the start, so that its first value is a jump."""

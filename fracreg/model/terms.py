@@ -15,10 +15,11 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
-from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivative, Memory, Operator
+from fracreg.language.from_end import FromEnd
+from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivative, Integral, Memory, Operator
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Term
-from fracreg.numerics.approximation import Sampler, approximate, series_on
+from fracreg.numerics.approximation import Sampler, approximate, series_on, unresolved_share
 from fracreg.numerics.convolution import Curve, convolve
 
 if TYPE_CHECKING:
@@ -131,6 +132,12 @@ class Terms:
         """With a row for each point along the axis."""
         names, along = self.problem.names, points[axis]
         where = {name: along if index == axis else points[index][:1] for index, name in enumerate(names)}
+        if isinstance(operator, Integral):
+            curve = self._curve(term, axis, 0, points)
+            return np.tile(np.diff(curve.edges) @ curve.series[:, 0], (len(along), 1))
+        if isinstance(operator, FromEnd):
+            mirrored = self._curve(term, axis, operator.level, points).mirrored()
+            return convolve(mirrored, operator.kernel, -along[::-1])[::-1]
         if not isinstance(operator, Memory):
             return self._by_matrices(term, axis, operator, points)
 
@@ -139,13 +146,13 @@ class Terms:
         for level in np.unique(levels).tolist():
             chosen = np.flatnonzero(levels == level)
             curve, kernel = self._curve(term, axis, level, points), operator.kernel(level, where).select(chosen)
-            parts[level] = convolve(curve, kernel, along[chosen])
+            parts[level] = convolve(curve, kernel, along[chosen], operator.longest(float(np.ptp(curve.edges))))
         return np.concatenate(list(parts.values()))[np.argsort(np.argsort(levels, kind="stable"), kind="stable")]
 
     def _by_matrices(self, term: Term, axis: int, operator: Operator, points: Sequence[Array]) -> Array:
         """Its matrices do not hold at the mesh's edges, so there the values on both sides are joined by a line."""
         mesh, name, along = self.solution.quadrature(axis), self.problem.names[axis], points[axis]
-        if not operator.removes_coordinate and len(mesh) * len(along) > _MOST_PAIRS:
+        if len(mesh) * len(along) > _MOST_PAIRS:
             raise StudyError(f"{operator.word} takes at most {_MOST_PAIRS:,} points times elements. Use fewer.")
         samples = cache(lambda level: self._sampler(term, axis, level, points)(mesh.nodes))
 
@@ -171,7 +178,10 @@ class Terms:
     def _curve(self, term: Term, axis: int, level: int, points: Sequence[Array]) -> Curve:
         solution, sample = self.solution, self._sampler(term, axis, level, points)
         if (mesh := solution.smooth_pieces(axis)) is None:
-            edges, series = approximate(sample, solution.quadrature(axis).edges, solution.singular_points(axis))
+            edges, singular = solution.cells(axis, points)
+            edges, series = approximate(sample, edges, singular)
+            if not level:
+                solution.note_lost(unresolved_share(edges, series))
         elif level < mesh.count:
             edges, series = mesh.edges, series_on(sample, mesh.edges[:-1], mesh.edges[1:], mesh.count - level)
         else:

@@ -7,8 +7,10 @@ Source: Pachón, Platte and Trefethen, IMA J. Numer. Anal. 30, 2010.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.legendre import legval
 
 from fracreg.arrays import Array
 from fracreg.numerics import legendre
@@ -16,9 +18,15 @@ from fracreg.numerics.grading import graded
 
 NODES = 26
 """More than any solver's elements have, so that those are followed exactly."""
+JUST_INSIDE = 1 - 1e-12
+"""A place in [-1, 1] that stands for the end."""
+_END_MARGIN = 100
+"""At its ends a series errs by up to this times its last coefficients."""
 _RESOLVED = 1e-13
 _UNFELT = 1e-15
 """An error that adds this share to the whole integral is let be. Next to a singular point it is only rounding."""
+_ROUGH = 1e-3
+"""Last coefficients above this share of a cell's size leave its integral with hardly a digit."""
 _DEEPEST = 1e-150
 """The share of a cell down to which it is graded. The square of such a length is still a float."""
 _FEWEST_FLOATS = 1024
@@ -35,6 +43,16 @@ def series_on(function: Sampler, low: Array, high: Array, count: int) -> Array:
     return np.asarray(legendre.analysis(count) @ function(nodes.ravel()).reshape(*nodes.shape, -1))
 
 
+def _with_ends(function: Sampler, low: Array, high: Array) -> tuple[Array, Array]:
+    """The coefficients, and by how much they miss the function at the ends, where a jump or a flank may hide."""
+    places = np.append(legendre.gauss(NODES)[0], [-JUST_INSIDE, JUST_INSIDE])
+    nodes = low[:, None] + (high - low)[:, None] * (1 + places) / 2
+    nodes = nodes.clip(np.nextafter(low, high)[:, None], np.nextafter(high, low)[:, None])
+    values = function(nodes.ravel()).reshape(*nodes.shape, -1)
+    series = legendre.analysis(NODES) @ values[:, :NODES]
+    return series, np.abs(legendre.vandermonde(places[NODES:], NODES) @ series - values[:, NODES:]).max(axis=1)
+
+
 def approximate(function: Sampler, edges: Array, singular: Array) -> tuple[Array, Array]:
     """A refinement of some edges, and the coefficients on it."""
     low, high = edges[:-1], edges[1:]
@@ -42,15 +60,16 @@ def approximate(function: Sampler, edges: Array, singular: Array) -> tuple[Array
     found: list[Array] = []
     usual = None
     for round_ in range(_MOST_ROUNDS):
-        series = series_on(function, low, high, NODES)
+        series, at_ends = _with_ends(function, low, high)
         lengths, sizes = high - low, np.abs(series).sum(axis=1)
         usual = np.nansum(lengths[:, None] * sizes, axis=0) / lengths.sum() if usual is None else usual
         floats = lengths / np.spacing(np.maximum(np.abs(low), np.abs(high)))
         # Rounding the nodes moves each value by the slope times the spacing of floats.
         noise = NODES * np.abs(series[:, 1:]).sum(axis=1) / floats[:, None]
         noise += _UNFELT * usual * ((edges[-1] - edges[0]) / lengths)[:, None]
-        rough = (np.abs(series[:, -2:]).sum(axis=1) > _RESOLVED * np.maximum(sizes, usual) + noise).any(axis=1)
         at_singular = np.isin(low, singular)
+        errors = np.fmax(np.abs(series[:, -2:]).sum(axis=1), at_ends / _END_MARGIN)
+        rough = (errors > _RESOLVED * np.maximum(sizes, usual) + noise).any(axis=1)
         rough &= (floats > 2 * _FEWEST_FLOATS) & ~(at_singular & (round_ > 0))
         rough &= round_ + 1 < _MOST_ROUNDS and sum(each.size for each in found) + series.size < _MOST_VALUES
         lows.append(low[~rough])
@@ -62,6 +81,35 @@ def approximate(function: Sampler, edges: Array, singular: Array) -> tuple[Array
     starts = np.concatenate(lows)
     order = np.argsort(starts)
     return np.append(starts[order], edges[-1]), np.concatenate(found)[order]
+
+
+def unresolved_share(edges: Array, series: Array) -> float:
+    """The share of the integral that lies in cells which stayed rough, as floats make one at an unbounded point."""
+    lengths, magnitudes = np.diff(edges)[:, None], np.abs(np.nan_to_num(series))
+    sizes, tails = magnitudes.sum(axis=1), magnitudes[:, -2:].sum(axis=1)
+    masses = lengths * magnitudes[:, 0]
+    is_rough = tails > _ROUGH * sizes
+    return float(((masses * is_rough).sum(axis=0) / masses.sum(axis=0).clip(np.finfo(float).tiny)).max(initial=0))
+
+
+class Interpolant(NamedTuple):
+    """A costly function of one number, tabulated to rounding. Beyond the edges it keeps its last values."""
+
+    edges: Array
+    series: Array
+    """By term and cell."""
+
+    @classmethod
+    def of(cls, function: Sampler, edges: Array) -> "Interpolant":
+        """On a refinement of some edges."""
+        edges, series = approximate(function, edges, np.empty(0))
+        return cls(edges, np.ascontiguousarray(series[..., 0].T))
+
+    def __call__(self, points: Array) -> Array:
+        """Its values."""
+        cells = np.searchsorted(self.edges[1:-1], points)
+        places = (2 * (points - self.edges[cells]) / np.diff(self.edges)[cells] - 1).clip(-1, 1)
+        return np.asarray(legval(places, self.series[:, cells], tensor=False))
 
 
 def _divided(low: float, high: float, is_singular: bool) -> Array:

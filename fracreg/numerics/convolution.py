@@ -7,6 +7,7 @@ Cost: the points times the logarithm of the elements.
 Source: Barnes and Hut, Nature 324, 1986; Fong and Darve, J. Comput. Phys. 228, 2009.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.numerics import legendre
 from fracreg.numerics.kernels import Kernel
+from fracreg.numerics.mesh import Mesh
+from fracreg.numerics.smoothness import Longest, divided
 
 _MASSES = 18
 """From its own length away, a kernel is a polynomial with so many terms on a group, to within 5.8^-18."""
@@ -31,6 +34,21 @@ class Curve(NamedTuple):
     """Legendre coefficients, by element, term and column."""
     impulses: Array
     """A point mass just after the start of each element, as a jump leaves in a derivative."""
+
+    def mirrored(self) -> "Curve":
+        """The same functions of the negated coordinate."""
+        signs = (-1.0) ** np.arange(self.series.shape[1])[:, None]
+        impulses = np.concatenate([np.zeros_like(self.impulses[:1]), self.impulses[:0:-1]])
+        return Curve(-self.edges[::-1], signs * self.series[::-1], impulses)
+
+    def on(self, edges: Array) -> "Curve":
+        """The same functions on a mesh with further edges."""
+        if len(edges) == len(self.edges):
+            return self
+        count = self.series.shape[1]
+        owners, restrictions = Mesh(self.edges, count).restriction(Mesh(edges, count))
+        is_first = np.diff(owners, prepend=-1) > 0
+        return Curve(edges, restrictions @ self.series[owners], self.impulses[owners] * is_first[:, None])
 
 
 class _Groups(NamedTuple):
@@ -85,7 +103,7 @@ def _exactly(curve: Curve, kernel: Kernel, elements: Array, points: Array) -> Ar
     return np.asarray(np.einsum("pn,pnc->pc", weights, curve.series[elements]) + impulses)
 
 
-def _by_tree(curve: Curve, kernel: Kernel, points: Array) -> Array:
+def _by_tree(curve: Curve, kernel: Kernel, points: Array, longest: Longest) -> Array:
     tree = [_leaves(curve)]
     while len(tree[-1].low) > 1:
         tree.append(_parents(tree[-1]))
@@ -97,7 +115,8 @@ def _by_tree(curve: Curve, kernel: Kernel, points: Array) -> Array:
                 rows, index = np.repeat(rows, 2), (2 * index[:, None] + np.arange(2)).ravel()
             reached = (index < len(groups.low)) & (groups.low.take(index, mode="clip") < points[rows])
             rows, index = rows[reached], index[reached]
-            far = points[rows] - groups.high[index] >= groups.high[index] - groups.low[index]
+            lengths = groups.high[index] - groups.low[index]
+            far = (points[rows] - groups.high[index] >= lengths) & (lengths <= longest(groups.low[index]))
             weights = kernel.select(rows[far]).values(groups.distances(index[far], points[rows[far]]))
             np.add.at(result, rows[far], np.einsum("pm,pmc->pc", weights, groups.masses[index[far]]))
             rows, index = rows[~far], index[~far]
@@ -125,12 +144,13 @@ def _by_fft(curve: Curve, kernel: Kernel) -> Array:
     return np.concatenate([np.zeros((1, columns)), irfft(spectrum, size, 0)[:elements]])
 
 
-def convolve(curve: Curve, kernel: Kernel, points: Array) -> Array:
+def convolve(curve: Curve, kernel: Kernel, points: Array, longest: Longest = lambda _: math.inf) -> Array:
     """From the first edge up to each point, with a row for each."""
+    curve = curve.on(divided(curve.edges, longest))
     edges = curve.edges
     is_constant = np.ndim(kernel.singularity) == 0
     if is_constant and len(edges) > _LEAST_FOR_FFT and np.array_equal(points, edges[-len(points) :]):
         rounding = 4 * np.spacing(np.abs(edges).max())
         if np.abs(edges - np.linspace(edges[0], edges[-1], len(edges))).max() <= rounding:
             return _by_fft(curve, kernel)[-len(points) :]
-    return _by_tree(curve, kernel, points)
+    return _by_tree(curve, kernel, points, longest)

@@ -22,7 +22,7 @@ from fracreg.arrays import Array
 from fracreg.numerics import legendre
 from fracreg.numerics.quadrature import endpoint_rule
 
-_SPACING = 0.28
+SPACING = 0.28
 """Between the logarithms of the rates. The rule's relative error is about exp(-π²/spacing), or 5e-16."""
 _SLOW_RATES = 110
 """The rates below 1/span. Over the span, exp(-λt) is within 4e-14 of 1 at the slowest of them."""
@@ -50,6 +50,15 @@ class Kernel(ABC):
     def singularity(self) -> Any:
         """The power b, below 1, with which it grows as lag^-b toward lag 0."""
         return 0.0
+
+    @property
+    def powers(self) -> tuple[float, ...]:
+        """At short lags it is lag^-b times a series in these powers of the lag. They only speed a solver's start."""
+        return (1.0,)
+
+    def landmarks(self, span: float) -> Array:
+        """The lags of any features too narrow to be found from its values."""
+        return np.empty(0)
 
     def exponentials(self, span: float, shortest: float) -> Exponentials | None:
         """The kernel as a sum that holds for lags from `shortest` to `span`, with the slowest rates first.
@@ -87,25 +96,32 @@ class Kernel(ABC):
 @cache
 def _slow_rates() -> tuple[Array, Array, Array]:
     """In units of 1/span: the slow rates with 0 first, those kept, and the matrix that moves weights onto the kept."""
-    slow = np.append(0.0, np.exp(_SPACING * np.arange(-_SLOW_RATES, 0)))
+    slow = np.append(0.0, np.exp(SPACING * np.arange(-_SLOW_RATES, 0)))
     kept = (1 + legendre.gauss(_SLOW_KEPT)[0]) / 2
     return slow, kept, legendre.cardinal(2 * slow - 1, _SLOW_KEPT)
 
 
+def compressed(rates: Array, weights: Array, span: float) -> Exponentials:
+    """Any sum with rising rates, with those below 1/span replaced by a few that interpolate them."""
+    kept, is_slow = _slow_rates()[1], rates * span < 1
+    slow_weights = weights[is_slow] @ legendre.cardinal(2 * span * rates[is_slow] - 1, _SLOW_KEPT)
+    return Exponentials(np.append(kept / span, rates[~is_slow]), np.append(slow_weights, weights[~is_slow]))
+
+
 def _rate_count(span: float, shortest: float) -> int:
     """How many exponentials `geometric_sum` gives."""
-    return _SLOW_KEPT + math.ceil((math.log(FORGOTTEN * span) - math.log(shortest)) / _SPACING) + 1
+    return _SLOW_KEPT + math.ceil((math.log(FORGOTTEN * span) - math.log(shortest)) / SPACING) + 1
 
 
 def geometric_sum(density: Callable[[Array], Array], slow_power: Any, span: float, shortest: float) -> Exponentials:
     """The kernel ∫ exp(-λt) density(λ) d(log λ), where the density falls as λ^slow_power toward λ = 0."""
     slow, kept, interpolation = _slow_rates()
-    fast = np.exp(_SPACING * np.arange(_rate_count(span, shortest) - _SLOW_KEPT))
-    slow_weights = _SPACING * density(slow[1:] / span)
+    fast = np.exp(SPACING * np.arange(_rate_count(span, shortest) - _SLOW_KEPT))
+    slow_weights = SPACING * density(slow[1:] / span)
     # The rates that are slower still all act as 0, and their weights form a geometric series.
-    rest = slow_weights[..., :1] / np.expm1(_SPACING * slow_power)
+    rest = slow_weights[..., :1] / np.expm1(SPACING * slow_power)
     slow_weights = np.concatenate([rest, slow_weights], axis=-1) @ interpolation
-    weights = np.concatenate([slow_weights, _SPACING * density(fast / span)], axis=-1)
+    weights = np.concatenate([slow_weights, SPACING * density(fast / span)], axis=-1)
     return Exponentials(np.append(kept, fast) / span, weights)
 
 
@@ -139,6 +155,11 @@ class PowerLaw(Kernel):
         factor = np.sin(np.pi * np.minimum(power, 1 - power)) / np.pi
         return geometric_sum(lambda rates: factor * np.exp(power * np.log(rates)), power, span, shortest)
 
+    @property
+    def powers(self) -> tuple[float, ...]:
+        """There is no series."""
+        return ()
+
     def integral(self, lengths: Array) -> Array:
         """length^order / Γ(order + 1)."""
         from scipy.special import rgamma
@@ -152,3 +173,34 @@ class PowerLaw(Kernel):
     def select(self, rows: Array) -> "PowerLaw":
         """With the orders of some points."""
         return PowerLaw(self.order[rows]) if np.ndim(self.order) else self
+
+
+@dataclass(frozen=True)
+class PowerSum(Kernel):
+    """A weighted sum of power laws, with orders from 0 to 1 or all above that."""
+
+    weights: tuple[float, ...]
+    orders: tuple[float, ...]
+
+    def values(self, lags: Array) -> Array:
+        """One order at a time, which bounds the memory."""
+        from scipy.special import rgamma
+
+        logarithms, total = np.log(lags), np.zeros(lags.shape)
+        for factor, order in zip(self.weights * rgamma(self.orders), self.orders, strict=True):
+            total += factor * np.exp((order - 1) * logarithms)
+        return total
+
+    @property
+    def singularity(self) -> float:
+        """That of the lowest order."""
+        return 1 - min(self.orders)
+
+    def exponentials(self, span: float, shortest: float) -> Exponentials:
+        """All power laws have the same rates."""
+        rates, weights = PowerLaw(np.array(self.orders)).exponentials(span, shortest)
+        return Exponentials(rates, np.array(self.weights) @ weights)
+
+    def integral(self, lengths: Array) -> Array:
+        """In closed form."""
+        return np.asarray(PowerLaw(np.array(self.orders)).integral(lengths[..., None]) @ self.weights)

@@ -70,8 +70,14 @@ class Mesh:
         """The integral over the mesh, as one row."""
         return np.outer(2 * self.half, np.eye(self.count)[0]).reshape(1, -1)
 
-    def convolution(self, points: Array, kernel: Kernel) -> Array:
-        """The convolution with a kernel, from the first edge up to each point."""
+    def convolution(self, points: Array, kernel: Kernel, finer_edges: Array | None = None) -> Array:
+        """The convolution with a kernel, from the first edge up to each point. The kernel may need finer edges."""
+        if finer_edges is not None and len(finer_edges) > len(self.edges):
+            finer = Mesh(finer_edges, self.count)
+            owners, restrictions = self.restriction(finer)
+            rows = finer.convolution(points, kernel).reshape(len(points), len(finer), self.count)
+            firsts = np.searchsorted(owners, np.arange(len(self)))
+            return np.add.reduceat(np.einsum("pen,enm->pem", rows, restrictions), firsts, 1).reshape(len(points), -1)
         element, place = self.locate(points)
         own = kernel.moments(place, points - self.edges[element], self.count)
         matrix = self._scatter(element, own).reshape(len(points), len(self), self.count)
@@ -85,6 +91,17 @@ class Mesh:
 
         matrix[row, past] = exterior_moments(gaps, weighted, self.count)
         return matrix.reshape(len(points), -1)
+
+    @property
+    def mirrored(self) -> "Mesh":
+        """The mesh of the negated coordinate."""
+        return Mesh(-self.edges[::-1], self.count)
+
+    def restriction(self, finer: "Mesh") -> tuple[Array, Array]:
+        """For each element of a finer mesh: the one here that holds it, and the matrix between their coefficients."""
+        owners, places = self.locate(finer.nodes)
+        values = vandermonde(places, self.count).reshape(len(finer), finer.count, self.count)
+        return owners[:: finer.count], analysis(finer.count) @ values
 
     def on_nodes(self, matrix: Array) -> Array:
         """Turn a matrix that acts on coefficients into one that acts on values at `nodes`."""

@@ -28,7 +28,7 @@ def _parameter(name: str, options: Fitted, equation: Equation) -> Parameter:
     if not isinstance(initial, float):
         if math.isinf(high - low):
             raise StudyError(f"fit.{name}.initial is missing. Give the value to start from.")
-        initial = (low + high) / 2
+        initial = Parameter(low, low, high).between(0.5)
     if not low <= initial <= high:
         raise StudyError(f"fit.{name}.initial = {initial:g} must lie within its bounds, [{low:g}, {high:g}].")
     return Parameter(Parameter(initial, low, high).inside(initial), low, high)

@@ -22,6 +22,8 @@ from fracreg.api import (
     StudyError,
     hookimpl,
 )
+from fracreg.language.from_end import FromEnd
+from fracreg.language.operators import Delayed
 from fracreg.language.survey import extremes
 from fracreg.language.switches import jumps_with_unknowns
 from fracreg.numerics.orders import ROUNDING, ceiling
@@ -33,7 +35,7 @@ class Collocation(Solver):
 
     name = "collocation"
     is_default = adaptive = jumps = vectors = True
-    operators = (Derivative, Memory, Laplacian, Integral)
+    operators = (Derivative, Memory, Laplacian, Integral, Delayed, FromEnd)
     layout_version, older_layouts = 2, (1,)
     chaotic: bool = Field(False, description="Give one trajectory with accurate steps, and no estimate of its error.")
 

@@ -27,6 +27,8 @@ class Difference(NamedTuple):
     """To each unknown's largest magnitude."""
     trusted_until: float | None
     """The last time before the relative one passes the tolerance."""
+    culprit: str = ""
+    """The observed formula in which it lies, if the unknowns themselves agree."""
 
 
 def _points(
@@ -94,13 +96,15 @@ def _of_formula(coarse: CollocationSolution, fine: CollocationSolution, text: st
     ]
     if (space := fine.problem.space) is not None and not fine.problem.axes[space].bounded:
         grid[space] = np.linspace(*fine.problem.analysis.extent(), _EVEN_POINTS)
+    fine.lost_share = 0.0
     values = fine.tabulate(text, grid)
     known = np.isfinite(values)
     errors = np.where(known, values - coarse.tabulate(text, grid), 0)
     magnitudes, errors = (
         _by_time(each, fine, fine.size_of(text)).max(axis=1) for each in (np.where(known, values, 0), errors)
     )
-    return float(np.nan_to_num(errors / np.where(magnitudes > 0, magnitudes, 1), nan=math.inf).max())
+    relative = np.nan_to_num(errors / np.where(magnitudes > 0, magnitudes, 1), nan=math.inf)
+    return max(float(relative.max()), fine.lost_share)
 
 
 def difference(
@@ -117,10 +121,12 @@ def difference(
     for name in problem.outputs:
         errors, relative = _of_unknown(coarse, fine, name, points)
         absolute, by_time = max(absolute, errors), np.maximum(by_time, relative)
-    for text in observed:
-        by_time = np.maximum(by_time, _of_formula(coarse, fine, text, points))
+    of_formulas = {text: _of_formula(coarse, fine, text, points) for text in observed}
+    culprit = max(observed, key=of_formulas.__getitem__) if observed and by_time.max() <= tolerance else ""
+    by_time = np.maximum(by_time, max(of_formulas.values(), default=0))
     if time is None:
-        return Difference(absolute, float(by_time.max()), None)
+        return Difference(absolute, float(by_time.max()), None, culprit)
     beyond = np.flatnonzero(by_time > tolerance)
     times = np.append(problem.axes[time].start, points[time])
-    return Difference(absolute, float(by_time.max()), float(times[beyond[0]] if len(beyond) else fine.edges[time][-1]))
+    trusted_until = float(times[beyond[0]] if len(beyond) else fine.edges[time][-1])
+    return Difference(absolute, float(by_time.max()), trusted_until, culprit)

@@ -56,6 +56,8 @@ class Passes(ABC):
         """A relative error that no comparison would show: what Newton's method may leave, or what rounding does."""
         self.disagreement = 0.0
         """The relative difference between the last two passes."""
+        self.culprit = ""
+        """The observed formula that it lies in, if any."""
         self.observes = False
         """Whether formulas of the solution are judged too. One such as log(y) needs the digits of a decay."""
         self.keeps_elements = False

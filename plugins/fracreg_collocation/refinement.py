@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 
 from fracreg.api import Context, Problem, RunError
+from fracreg.errors import quote
 from fracreg_collocation.comparison import difference
 from fracreg_collocation.passes import Focus, Ordinary, Passes
 from fracreg_collocation.solution import CollocationSolution, Strip
@@ -64,7 +65,7 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
             failure = f"A finer pass failed: {error}"
             continue
         found = difference(coarse, fine, tolerance, _around_flips(passes, tolerance), observed)
-        passes.disagreement = found.relative
+        passes.disagreement, passes.culprit = found.relative, found.culprit
         fine.relative_estimate = relative = max(found.relative, passes.own_error)
         fine.error_estimate, fine.trusted_until = found.absolute * relative / (found.relative or 1), found.trusted_until
         setbacks += estimate < _COARSEST and relative > estimate / 2
@@ -81,9 +82,16 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
 def _advice(passes: Passes, solution: CollocationSolution) -> str:
     """What to say if the estimate is above the tolerance."""
     problem = passes.problem
+    if passes.culprit:
+        return (
+            f"The unknowns are within it, but the observed {quote(passes.culprit)} is not. Raise tolerance, or make "
+            "that an unknown with an equation of its own."
+        )
     if passes.caveat:
         return f"{passes.caveat} Raise tolerance to the estimate."
-    if problem.time is not None and passes.magnifies:
+    if problem.time is not None and (
+        passes.magnifies or (problem.analysis.has_delays and passes.disagreement > _COARSEST)
+    ):
         return (
             f"Nearby solutions separate, so it is within the tolerance only until {problem.names[problem.time]} = "
             f"{solution.trusted_until or 0:.4g}, its trusted_until. End the domain there, or if the system is "

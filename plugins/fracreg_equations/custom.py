@@ -33,6 +33,9 @@ class Custom(Equation):
     )
     equations: Texts = Field(description="One equation for each unknown.")
     conditions: Texts = Field([], description="Initial, boundary and integral conditions.")
+    history: dict[str, Formula] | None = Field(
+        None, description="For delays, a formula for each unknown before the start. It also gives initial values."
+    )
     exact: dict[str, Formula] | list[Formula] | Formula | None = Field(
         None, description="The solution in closed form, as a table by unknown, to measure errors against."
     )
@@ -61,6 +64,9 @@ class Custom(Equation):
             return False
 
     def _read(self, scope: Scope) -> Problem:
+        scope.history = dict(self.history or {})
+        if strange := scope.history.keys() - scope.declared.keys():
+            raise StudyError(f"equation.history.{min(strange)} is none of the unknowns ({', '.join(scope.declared)}).")
         conditions = [
             Condition(text, part)
             for text in self.conditions

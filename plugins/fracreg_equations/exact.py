@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from fracreg.api import Array, Context, Derivative, Integral, Laplacian, Memory, Problem, Solution, Solver, StudyError
+from fracreg.api import Array, Context, Problem, Solution, Solver, StudyError
+from fracreg.language.operators import Operator
 from fracreg.model.solution import ExactSolution
 
 
@@ -10,7 +11,7 @@ class Exact(Solver):
     """The formulas in `equation.exact`."""
 
     name = "exact"
-    operators = (Derivative, Memory, Laplacian, Integral)
+    operators = (Operator,)
     jumps = vectors = closed_form = True
 
     def check(self, problem: Problem) -> None:

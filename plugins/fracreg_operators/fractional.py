@@ -8,11 +8,11 @@ Source: Diethelm, The Analysis of Fractional Differential Equations, Springer, 2
 """
 
 from fracreg.api import Derivative, Expr, Fractional, Memory
-from fracreg.language.named import NamedOperator
+from fracreg.language.named import OperandOperator
 from fracreg.language.operators import MAX_ORDER, RiemannLiouville
 
 
-class Caputo(NamedOperator):
+class Caputo(OperandOperator):
     """Caputo's derivative. The order may vary, and a whole one gives the ordinary derivative."""
 
     name = "caputo"
@@ -24,7 +24,7 @@ class Caputo(NamedOperator):
         return Derivative(int(order.value)) if order.is_whole else Fractional(order)
 
 
-class FractionalIntegral(NamedOperator):
+class FractionalIntegral(OperandOperator):
     """Riemann and Liouville's integral. The order may vary."""
 
     name = "fractional_integral"
@@ -36,7 +36,7 @@ class FractionalIntegral(NamedOperator):
         return Derivative(0) if order.is_whole and order.value == 0 else Fractional(-order)
 
 
-class RiemannLiouvilleDerivative(NamedOperator):
+class RiemannLiouvilleDerivative(OperandOperator):
     """Riemann and Liouville's derivative, of a constant order."""
 
     name = "riemann_liouville"

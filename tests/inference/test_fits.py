@@ -264,3 +264,37 @@ def test_a_value_that_could_be_anything_is_never_plain_ok():
     equation = custom({"t": [0, 2]}, "caputo(y, a) = -k*y + 1e-4*b*t", "y(0) = 1")
     found = fracreg.solve(study(equation, FIT | {"b": {"initial": 1, "bounds": [0, 5]}}, t=T, y=y))
     assert (found.status, "barely constrains b" in found.message) == ("unverified", True)
+
+
+@pytest.mark.parametrize(("unit", "origin", "start"), [(1e-14, 0, 5e-14), (1e-9, 0, 1.0), (1, 60_000, 60_000.5)])
+def test_units_and_origins_change_nothing(unit, origin, start):
+    y = np.exp(-1.7 * T) + 0.01 * np.random.default_rng(0).standard_normal(len(T))
+
+    def fitted(unit, origin, start):
+        equation = custom({"t": [0, 2]}, f"y' = -(k - {origin})/{unit}*y", "y(0) = 1")
+        found = fracreg.solve(study(equation, {"k": {"initial": start, "bounds": [origin, origin + 10]}}, t=T, y=y))
+        assert (found.status, found.message) == ("ok", "")
+        return (found.parameters["k"] - origin) / unit, found.scalars["fit_k_stderr"] / unit
+
+    assert fitted(unit, origin, start) == pytest.approx(fitted(1, 0, 1), rel=1e-3)
+
+
+@pytest.mark.parametrize("fit", [{"k": 30, "c": 100}, {"k": 1, "c": 0}])
+def test_counts_from_a_start_that_predicts_none(fit):
+    y = np.random.default_rng(0).poisson(500 * np.exp(-T))
+    settings = study(custom({"t": [0, 2]}, "y' = -k*y", "y(0) = c"), fit, t=T, y=y)
+    settings["data"]["noise"] = "poisson"
+    assert fracreg.solve(settings).parameters == pytest.approx({"k": 1, "c": 500}, rel=0.05)
+
+
+def test_noise_in_an_input_that_biases_the_fit_is_doubted():
+    t, random = np.linspace(0, 5, 100), np.random.default_rng(0)
+    stress = 2 * t**1.5 / math.gamma(2.5) + 0.003 * random.standard_normal(len(t))
+
+    def fitted(noise):
+        strain = {"points": t, "values": t**2 / 2 + noise * random.standard_normal(len(t)) * (t > 0)}
+        equation = custom({"t": [0, 5]}, "y = c*caputo(strain, a)", [], parameters={"strain": strain})
+        return fracreg.solve(study(equation, {"c": 1, "a": FIT["a"]}, t=t, y=stress))
+
+    assert fitted(0).status == "ok"
+    assert "is noisy" in fitted(0.5).message

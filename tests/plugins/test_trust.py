@@ -124,3 +124,30 @@ def test_a_density_keeps_both_its_peaks(equation, distance):
     )
     height = (1 + math.exp(-2 * distance**2)) / math.sqrt(8 * math.pi)
     assert solution["y"]([-distance, distance]) == pytest.approx(height, rel=3e-8)
+
+
+@pytest.mark.parametrize(
+    ("formula", "true"),
+    [
+        ("fractional_integral(722 < y < 724, 1)", 30 * math.log(704 / 702)),
+        ("fractional_integral(-exp(-((y - 660)/0.2)^2)*y', 1)", 0.2 * math.sqrt(math.pi)),
+        ("caputo(y < 460, 0.5)", 1 / math.sqrt(math.pi * (100 - 30 * math.log(2)))),
+        ("integral(cos(41*t)*(y - 20))", (880 * (1 - np.exp(4100j - 10 / 3)) / (1 / 30 - 41j)).real),
+    ],
+)
+def test_an_observed_formula_keeps_its_own_features(formula, true):
+    cooling = custom({"t": [0, 100]}, "y' = -(y - 20)/30", "y(0) = 900")
+    assert fracreg.solve({"equation": cooling, "observe": {"q": formula}})["q"](100) == pytest.approx(true, rel=1e-8)
+
+
+def test_an_observed_integral_that_floats_cannot_resolve_is_named():
+    late = custom({"t": [0, 2]}, "caputo(y, 0.6) = (t > 1.01)", "y(0) = 0")
+    with pytest.raises(fracreg.RunError, match="the observed"):
+        fracreg.solve({"equation": late, "observe": {"q": "fractional_integral(y'^2, 1)"}})
+
+
+def test_a_thin_layer_under_a_flux():
+    walls = ["u(x, 0) = 290", "diff(u, x)(0, t) = -0.5", "u(100, t) = 290"]
+    rock = custom({"x": [0, 100], "t": [0, 60]}, "diff(u, t) = 1e-6*diff(u, x, 2)", walls, "u")
+    found = fracreg.solve({"equation": rock, "tolerance": 1e-6})["u"](0, 60)
+    assert found == pytest.approx(290 + math.sqrt(6e-5 / math.pi), rel=1e-6)

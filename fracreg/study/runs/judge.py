@@ -29,7 +29,7 @@ _AFTER_BREAKPOINT = 10.0 ** -np.arange(1, 7)
 """Shares of the range."""
 _ROUNDED_BREAKPOINT = 1e-9
 _NEAREST_TO_WALL = 1e-5
-"""The share of the range within which only saved points are judged, next to a wall of the fractional Laplacian. Every
+"""The share of the range within which only saved points are judged, next to a wall of a nonlocal operator. Every
 solution is a root of the distance there, so the nearest floats would set the error of any basis."""
 _DISAGREEMENT = 10
 """A measured error this many times the tolerance, beside an estimate within it, casts doubt on the reference."""
@@ -110,7 +110,7 @@ def _telling_points(solution: Solution, truth: Solution, axis: int, saved: Array
         truth.readily_known(axis, each) for each in (truth.telling_points(axis), solution.telling_points(axis), after)
     ]
     kinds = [solution.readily_known(axis, each) for each in kinds]
-    if axis == problem.space and problem.analysis.laplacian_order():
+    if axis == problem.space and problem.analysis.wall_power:
         for wall in problem.axes[axis].finite_ends:
             kinds = [each[np.abs(each - wall) >= _NEAREST_TO_WALL * (high - low)] for each in kinds]
     kinds = [_off_breakpoints(each[(each >= low) & (each <= high)], breakpoints) for each in (*kinds, saved)]

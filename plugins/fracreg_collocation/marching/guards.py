@@ -6,20 +6,26 @@ wrong answer.
 """
 
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from fracreg.api import Expr, Problem, RunError, evaluate
+from fracreg.api import Array, Expr, Problem, RunError, evaluate
 from fracreg.language.sampling import SCAN
 from fracreg.language.switches import linear_zero
 from fracreg.language.tree import number, substitute, symbol, terms_of
 from fracreg.numerics import legendre
 from fracreg_collocation.marching.branches import Branches
 from fracreg_collocation.marching.control import Accuracy
+from fracreg_collocation.marching.delays import past_values, pieces_near
 from fracreg_collocation.marching.growth import most_turn
+from fracreg_collocation.marching.history import Trail
 from fracreg_collocation.marching.lengths import StepSizes
 from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
-from fracreg_collocation.marching.system import Between, System
+from fracreg_collocation.marching.rules import Rules
+from fracreg_collocation.marching.step import data_on
+from fracreg_collocation.marching.system import Between, Element, System
 
 _LEAST_KEPT, _MOST_KEPT = 1e-3, 0.9
 """The shares of an element that are kept when it is cut at a hidden feature, so that it neither vanishes nor stays."""
@@ -41,6 +47,12 @@ def _phases(problem: Problem, time: int) -> list[tuple[Expr, float]]:
     somewhere = {symbol(axis.name): number(axis.scan(3)[1]) for axis in problem.axes if axis != problem.axes[time]}
     phases = [(substitute(each.args[0], somewhere), each.content.period) for each in periodic]
     return list(dict.fromkeys((phase, period) for phase, period in phases if phase.names == {problem.names[time]}))
+
+
+def _interpolation(element: Element, shares: Array) -> Array:
+    """The matrix from an element's nodes to some shares of it."""
+    count = len(element.times)
+    return np.asarray(legendre.vandermonde(2 * shares**element.stretch - 1, count) @ legendre.radau_analysis(count))
 
 
 class Guards:
@@ -85,16 +97,49 @@ class Guards:
         times = self.scan[slice(*self.scan.searchsorted([element.times[0], element.times[-1]]))]
         if not len(times):
             return None
-        shares, count = (times - element.start) / attempt.length, len(element.times)
-        to_series = legendre.radau_analysis(count)
-        between = Between(times, legendre.vandermonde(2 * shares**element.stretch - 1, count) @ to_series)
+        shares = (times - element.start) / attempt.length
+        between = Between(times, _interpolation(element, shares))
         for call in self.calls:
-            at_nodes = equations.values_of(call)
-            expected = np.abs(to_series[-2:] @ at_nodes).sum(axis=0) + self.accuracy.tolerance * np.abs(at_nodes).max(0)
-            misses = np.abs(equations.values_of(call, between) - between.weights @ at_nodes) > _SURPRISE * expected
-            if misses.any():
-                return float(shares[misses.any(axis=1).argmax()])
+            at_nodes, actual = equations.values_of(call), equations.values_of(call, between)
+            if (is_missed := self._is_missed(at_nodes, between.weights, actual)).any():
+                return float(shares[is_missed.argmax()])
         return None
+
+    def _is_missed(self, at_nodes: Array, weights: Array, actual: Array) -> Array:
+        """For each of some points between the nodes, whether the values there stray from the interpolant."""
+        tails = np.abs(legendre.radau_analysis(len(at_nodes))[-2:] @ at_nodes).sum(axis=0)
+        expected = tails + self.accuracy.tolerance * np.abs(at_nodes).max(axis=0)
+        return np.asarray((np.abs(actual - weights @ at_nodes) > _SURPRISE * expected).any(axis=1))
+
+    def against_echoes(self, leg: Leg, all_rules: Sequence[Rules], attempt: Attempt) -> float | None:
+        """If a delay brings back something brief, which falls between the nodes: a length that ends there."""
+        step, start = attempt.step, attempt.step.start
+        for block, (rules, rule, track) in enumerate(zip(all_rules, step.rules, start.tracks, strict=True)):
+            for index, lag in rules.lags.items():
+                trail, images = track.histories[-1], lag.images(leg.segment, start.time, rule.offsets)
+                assert isinstance(trail, Trail)
+                if len(pieces := pieces_near(trail, images)) <= _MOST_PIECES + 1:
+                    continue
+                middles = np.array([each.start[0] - images.anchor + each.length / 2 for each in pieces])
+                rising = np.argsort(images.moves)
+                offsets = np.sort(np.interp(middles, images.moves[rising], rule.offsets[rising]))
+                images = lag.images(leg.segment, start.time, offsets)
+                if not (is_past := images.since(start.time) <= 0).any():
+                    continue
+                past = images._replace(moves=images.moves[is_past])
+                actual = past_values(trail, lag.level, past, partial(data_on, start.system, block))
+                matrix = rule.matrices[index] if rule.matrices.ndim == 3 else rule.matrices[index, 0]
+                at_nodes = matrix @ step.data[block][rule.shape.held :] + step.element.known[block][index]
+                shares = offsets[is_past] / attempt.length
+                if (is_missed := self._is_missed(at_nodes, _interpolation(step.element, shares), actual)).any():
+                    return attempt.length * min(max(float(shares[is_missed.argmax()]), _LEAST_KEPT), _MOST_KEPT)
+        return None
+
+    def longest_for_delays(self, rules: Rules, start: float, length: float) -> float:
+        """A delay can make a mode grow whose period is a few lags. Frozen coefficients do not show it."""
+        times = np.array([start, start + length])
+        lag = min((float((times - each.at(times)).max()) for each in rules.lags.values()), default=math.inf)
+        return max(self.most_turn * lag / math.pi, self.sizes.span / _MOST_FORCED_STEPS)
 
     def _against_resonance(self, attempt: Attempt) -> float | None:
         """A periodic term that is too small to be seen may still drive a mode, so steps follow it."""

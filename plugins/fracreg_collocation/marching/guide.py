@@ -4,24 +4,16 @@ Neither changes what a step must satisfy, so the two passes stay independent evi
 """
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from fracreg.api import Array
-from fracreg.numerics import legendre
+from fracreg_collocation.marching.shapes import to_chebyshev
 from fracreg_collocation.marching.step import State, edges_of, series_of
 
 _SAME_PATH = 1e-3
 """A pass that has strayed from the earlier one by this share of its size gains nothing from it."""
-
-
-@cache
-def _to_chebyshev(size: int) -> Array:
-    """From Legendre coefficients, since Chebyshev's polynomials are evaluated without a recurrence."""
-    nodes = legendre.gauss(size)[0]
-    return np.linalg.solve(chebyshev.chebvander(nodes, size - 1), legendre.vandermonde(nodes, size))
 
 
 class Guide:
@@ -44,7 +36,7 @@ class Guide:
             series, forms = series_of(self.state, block)
             size = series.shape[1] - int(forms[0, 2])
             singular = (forms[:, 0] != 0) | (forms[:, 1] != 1)
-            found.append((_to_chebyshev(size) @ series[:, :size], singular))
+            found.append((to_chebyshev(size) @ series[:, :size], singular))
         return found
 
     def values(self, block: int, times: Array, start: Array) -> Array | None:

@@ -2,51 +2,29 @@
 
 Method: if the kernel is a sum of exponentials, the past is held as one mode for each, ∫ exp(-rate (t - s)) f(s) ds.
 An element multiplies the mode by a constant and adds its own share. Modes too fast to matter are left out, and are
-rebuilt from the last few elements when a shorter step needs them. For any other kernel the past is kept as point
-masses, many for the recent elements and few for the distant ones.
-Cost: with exponentials, the same for every step. Otherwise, in proportion to the steps so far.
+rebuilt from the last few elements when a shorter step needs them. For any other kernel, see `masses`.
+Cost: the same for every step.
 Source: Jiang, Zhang, Zhang and Zhang, Commun. Comput. Phys. 21, 2017.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fracreg.api import Array, Exponentials, Kernel, RunError
-from fracreg.numerics import legendre
+from fracreg.api import Array, Exponentials, Kernel
 from fracreg.numerics.kernels import FORGOTTEN
+from fracreg_collocation.marching.masses import PointMasses
+from fracreg_collocation.marching.piece import Piece, Transfer
 from fracreg_collocation.marching.shapes import Scalable, Shape
-
-Transfer = Callable[[Array], Array]
-"""Carries values, whose last axis runs over space, onto another mesh."""
 
 _SPARE = 30.0
 """Modes are made ready for a lag this many times shorter than the one at hand, so that they are rebuilt seldom."""
 _SURPLUS = 120
 """Modes are dropped only when there are this many too many, since the next singular point would need them again."""
-
-
-class Piece(NamedTuple):
-    """One accepted element of some unknowns, linked to the one before."""
-
-    shape: Shape
-    length: float
-    data: Array
-    """A column for each unknown, or for each degree of freedom in space."""
-    mesh: Any
-    """The system whose mesh those columns belong to."""
-    before: Piece | None
-
-    def backward(self) -> Iterator[Piece]:
-        """This piece and all those before it."""
-        piece: Piece | None = self
-        while piece is not None:
-            yield piece
-            piece = piece.before
 
 
 class Spectrum:
@@ -127,74 +105,26 @@ class Modes(NamedTuple):
         return self._replace(values=transfer(self.values))
 
 
-_DISTANT_NODES = 22
-"""From its own length away, a kernel is a polynomial with so many terms on an element, to within 5.8^-22."""
+class Trail(NamedTuple):
+    """Every piece so far, for delays to read. The lists are shared with earlier states, and may run on past `size`."""
 
+    pieces: list[Piece]
+    starts: list[float]
+    size: int = 0
 
-class _Masses(NamedTuple):
-    """Point masses, by their distances from the present."""
-
-    distances: Array
-    masses: Array
-    length: float
-    """Of the element that they stand for, while they are recent."""
-
-
-class PointMasses(NamedTuple):
-    """The past of one level, for a kernel with no exponentials."""
-
-    level: int
-    distant: _Masses
-    recent: tuple[_Masses, ...] = ()
-
-    @classmethod
-    def empty(cls, level: int, width: int) -> PointMasses:
-        """At the start."""
-        return cls(level, _Masses(np.empty(0), np.empty((0, width)), 0.0))
-
-    def convolve(self, kernel: Kernel, offsets: Array) -> Array:
-        """The past's share at some distances from the present."""
-        parts = (
-            kernel.values(offsets[:, None] + each.distances) @ each.masses for each in (self.distant, *self.recent)
-        )
-        return np.asarray(sum(parts))
-
-    def after(self, piece: Piece) -> PointMasses:
+    def after(self, piece: Piece) -> Trail:
         """At the end of the next piece."""
-        distant, recent = [self.distant], [_point_masses(piece, self.level)]
-        for each in self.recent:
-            if each.distances.min() + piece.length < each.length:
-                recent.append(each._replace(distances=each.distances + piece.length))
-            else:
-                distant.append(_thinned(each))
-        distances = np.concatenate([each.distances for each in distant]) + piece.length
-        return PointMasses(
-            self.level, _Masses(distances, np.concatenate([each.masses for each in distant]), 0.0), tuple(recent)
+        is_newest = 0 < self.size == len(self.pieces)
+        pieces, starts = (
+            (self.pieces, self.starts) if is_newest else (self.pieces[: self.size], self.starts[: self.size])
         )
+        pieces.append(piece)
+        starts.append(piece.start[0])
+        return Trail(pieces, starts, self.size + 1)
 
-    def transferred(self, transfer: Transfer) -> PointMasses:
-        """On another mesh."""
-        distant, *recent = (each._replace(masses=transfer(each.masses)) for each in (self.distant, *self.recent))
-        return PointMasses(self.level, distant, tuple(recent))
-
-
-def _point_masses(piece: Piece, level: int) -> _Masses:
-    """A piece's level at the nodes of a rule, and the jump of the level below at its start."""
-    shape = piece.shape
-    if level > shape.base + 1 or (level > shape.base and shape.exponent < shape.base):
-        raise RunError("a kernel with no exponentials cannot act on the derivative of a solution that is unbounded.")
-    weighted = shape.weighted(level)
-    jump = shape.after_start(level - 1) - shape.before_start(level - 1) if level > shape.base else 0 * weighted[0]
-    matrix = Scalable.of(shape, np.vstack([weighted, jump]), level - 1).at(piece.length)
-    return _Masses(piece.length * np.append(shape.quadrature[1], 1), matrix @ piece.data, piece.length)
+    def transferred(self, transfer: Transfer) -> Trail:
+        """Each piece keeps its own mesh."""
+        return self
 
 
-def _thinned(recent: _Masses) -> _Masses:
-    """A few masses at Gauss nodes, with the same integrals against polynomials."""
-    nearest = recent.distances.min()
-    shares = legendre.cardinal(2 * (recent.distances - nearest) / recent.length - 1, _DISTANT_NODES)
-    distances = nearest + recent.length * (1 + legendre.gauss(_DISTANT_NODES)[0]) / 2
-    return _Masses(distances, shares.T @ recent.masses, recent.length)
-
-
-History = Modes | PointMasses
+History = Modes | PointMasses | Trail

@@ -73,6 +73,7 @@ class March:
         self.segments = segments_of(system, stop)
         self.start, self.stop = self.segments[0].start, stop
         self.rules = [Rules(block, self.segments, accuracy.nodes, opening.name) for block in system.blocks]
+        self._has_limits = any(own.lags or own.longest(self.start) < math.inf for own in self.rules)
         self.log = Log()
         self.control = ErrorControl(accuracy, stop - self.start)
         self.sizes = StepSizes(accuracy, stop - self.start)
@@ -132,6 +133,7 @@ class March:
             if position.opens and self.opening.should_measure(leg.segment.start, len(rejected) == _STRUGGLE):
                 self._measure_powers(leg, position)
                 length, rejected = remaining, []
+            length = self._within_limits(position.state.time.high, min(length, remaining))
             arrives = length * _LENGTHEN_TO_ARRIVE >= remaining
             length = self.sizes.arrival(remaining, leg.segment.stop) if arrives else length
             shapes = self._shapes(leg, position)
@@ -158,6 +160,13 @@ class March:
                 length = _LAST_CHANCE * shortest
             if length < shortest or self._attempts_left < 0:
                 raise failures.stuck(position.state, newton_fails=attempt is None, switching=self._at_switch(position))
+
+    def _within_limits(self, start: float, length: float) -> float:
+        """A length that the kernels and the delays allow."""
+        if not self._has_limits:
+            return length
+        longest = min(min(own.longest(start), self.guards.longest_for_delays(own, start, length)) for own in self.rules)
+        return self.sizes.on_ladder(longest) if longest < length else length
 
     def _at_switch(self, position: Position) -> bool:
         return position.switches is not None and position.switches.at_zero(self.accuracy.tolerance)
@@ -243,7 +252,11 @@ class March:
         if attempt.switches and attempt.switches.overshoots(self._precision):
             return attempt.switches.length_to_flip(position.switches, self._precision)
         if self.accuracy.guarded:
-            found = self.guards.against_features(attempt) or self.guards.against_growth(leg, attempt)
+            found = (
+                self.guards.against_features(attempt)
+                or self.guards.against_echoes(leg, self.rules, attempt)
+                or self.guards.against_growth(leg, attempt)
+            )
             if found:
                 self.log.guarded = True
                 return found

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
-from fracreg.api import Array, Fractional, Kernel, Memory
-from fracreg.language.operators import Operator
-from fracreg.numerics.kernels import PowerLaw
-from fracreg_collocation.marching.history import History, Modes, Piece, PointMasses, Spectrum
+from fracreg.api import Array, Fractional, Kernel, Memory, RunError
+from fracreg.language.operators import Delayed, Operator
+from fracreg.numerics.kernels import PowerLaw, PowerSum
+from fracreg_collocation.marching.delays import Lag
+from fracreg_collocation.marching.history import History, Modes, Spectrum, Trail
+from fracreg_collocation.marching.masses import PointMasses
+from fracreg_collocation.marching.piece import Piece
 from fracreg_collocation.marching.segments import Segment
 from fracreg_collocation.marching.shapes import Scalable, Shape, shape
 from fracreg_collocation.marching.system import Block
@@ -64,6 +68,8 @@ class Rule(NamedTuple):
             history = histories[index]
             if isinstance(history, PointMasses):
                 known[operator] += history.convolve(kernel, self.offsets)
+            elif isinstance(history, Trail):
+                continue
             elif matrix is not None and matrix.ndim == 2:
                 known[operator] += matrix @ history.values[: matrix.shape[1]]
             elif matrix is not None:
@@ -85,6 +91,22 @@ class Rule(NamedTuple):
 def _constant_operator(shape: Shape, level: int, order: float) -> Array:
     """A power law scales with the element, so one matrix serves every length."""
     return shape.at_nodes(level) if order == level else shape.convolution(level, PowerLaw(level - order))
+
+
+@lru_cache(maxsize=32)
+def _constant_operators(shape: Shape, level: int, orders: tuple[float, ...]) -> Array:
+    """The same for each of the power laws of a sum, by the orders of their kernels."""
+    return shape.convolution(level, PowerLaw(np.array(orders)[:, None]))
+
+
+def _convolution(shape: Shape, level: int, kernel: Kernel, length: float) -> Array:
+    """The matrix of any kernel on an element of some length."""
+    if isinstance(kernel, PowerSum):
+        factors = kernel.weights * length ** np.array(kernel.orders)
+        matrix = np.tensordot(factors, _constant_operators(shape, level, kernel.orders), 1)
+    else:
+        matrix = shape.convolution(level, kernel, length)
+    return Scalable.of(shape, matrix, level).at(length)
 
 
 @lru_cache(maxsize=256)
@@ -127,6 +149,11 @@ class Rules:
         owners = {family: key for key, family in families.items()}
         self._histories = list(owners.values())
         self._history_of = {key: list(owners).index(family) for key, family in families.items()}
+        self._limits = {key: key[0].longest(self.span) for key in self._histories if not self._spectra[key].exists}
+        self.lags = {
+            index: Lag(each, time, segments) for index, each in enumerate(self.operators) if isinstance(each, Delayed)
+        }
+        self._is_stationary = all(operator.is_stationary for operator, _ in remembered) and not self.varies
         self._stacks: dict[Shape, Scalable] = {}
         self._kept: dict[tuple[Shape, float, bool], Rule] = {}
 
@@ -140,13 +167,18 @@ class Rules:
         return shape(self.count, self.lowest, self.top, lead, lead if exponent is None else exponent, stretch)
 
     def empty_histories(self, width: int) -> tuple[History, ...]:
-        """The histories at the start of time."""
-        return tuple(
-            Modes(key[1], self._spectra[key], np.zeros((0, width)))
-            if self._spectra[key].exists
-            else PointMasses.empty(key[1], width)
+        """The histories at the start of time. Any trail for delays comes last."""
+        histories: list[History] = [
+            PointMasses(key[1], self._limits[key])
+            if key in self._limits
+            else Modes(key[1], self._spectra[key], np.zeros((0, width)))
             for key in self._histories
-        )
+        ]
+        return (*histories, Trail([], [])) if self.lags else tuple(histories)
+
+    def longest(self, start: float) -> float:
+        """The longest element that its kernels allow, from a time."""
+        return min((limit(start) for limit in self._limits.values()), default=math.inf)
 
     def on(
         self,
@@ -158,7 +190,7 @@ class Rules:
         has_past: bool,
     ) -> Rule:
         """The rule for an element."""
-        if not self.varies and (rule := self._kept.get((shape, length, has_past))):
+        if self._is_stationary and (rule := self._kept.get((shape, length, has_past))):
             return rule
         offsets, recalls = length * shape.nodes, []
         matrices = self._power_laws(shape, segment).at(length)
@@ -168,12 +200,13 @@ class Rules:
                 continue
             spectrum = self._spectra[operator, level]
             kernel = spectrum.kernel
-            if not operator.order.is_number:
+            if not operator.is_stationary:
+                if level > shape.base and not isinstance(operator, Fractional):
+                    raise RunError(f"{operator.word} cannot act on a solution or a formula that jumps.")
                 across = {name: each[:, None] for name, each in positions.items() if name in operator.order.names}
                 kernel = operator.kernel(level, {self.time: times, **across})
             if not (isinstance(operator, Fractional) and operator.order.is_number):
-                own = Scalable.of(shape, shape.convolution(level, kernel, length), level).at(length)
-                matrices = _with_matrix(matrices, index, own)
+                matrices = _with_matrix(matrices, index, _convolution(shape, level, kernel, length))
             if has_past:
                 reading = self._reading(spectrum, kernel, offsets)
                 recalls.append(_Recall(index, self._history_of[operator, level], reading, kernel))
@@ -200,7 +233,7 @@ class Rules:
             matrices, orders = np.zeros((len(self.operators), shape.count, shape.held + shape.count)), []
             for matrix, operator in zip(matrices, self.operators, strict=True):
                 scales = operator.order.is_number and (
-                    isinstance(operator, Fractional) or not isinstance(operator, Memory)
+                    isinstance(operator, Fractional) or not isinstance(operator, Memory | Delayed)
                 )
                 orders.append(operator.order.value if scales else 0)
                 if scales:

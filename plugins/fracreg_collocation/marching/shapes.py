@@ -23,6 +23,7 @@ from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy.linalg.lapack import dtrtrs
 from scipy.special import exprel
 
@@ -36,6 +37,13 @@ from fracreg.numerics.quadrature import endpoint_rule
 def radau_nodes(count: int) -> Array:
     """The Radau nodes on [0, 1]."""
     return np.asarray((1 + legendre.radau(count)) / 2)
+
+
+@cache
+def to_chebyshev(size: int) -> Array:
+    """From Legendre coefficients, since Chebyshev's polynomials are evaluated without a recurrence."""
+    nodes = legendre.gauss(size)[0]
+    return np.linalg.solve(chebyshev.chebvander(nodes, size - 1), legendre.vandermonde(nodes, size))
 
 
 @cache
@@ -114,6 +122,14 @@ class Shape:
         power, series = self.series(level)
         free = self.nodes[:, None] ** power * (_tables(self.count)[0] @ series)
         return np.hstack([self._taylor(level, self.nodes), free])
+
+    def at(self, level: int, shares: Array, length: float) -> Array:
+        """A level's values at any shares of an element of some length. At its very start, P counts for nothing."""
+        power, series = self.series(level)
+        angles = np.arccos(2 * shares**self.stretch - 1)
+        free = np.cos(np.outer(angles, np.arange(self.count + 1))) @ (to_chebyshev(self.count + 1) @ series)
+        free *= np.where(shares > 0, shares**power, 0)[:, None]
+        return Scalable.of(self, np.hstack([self._taylor(level, shares), free]), level).at(length)
 
     def at_end(self, level: int) -> Array:
         """A level's value at the end, as one row."""

@@ -17,8 +17,9 @@ from itertools import combinations
 import numpy as np
 from scipy.special import gammaln
 
-from fracreg.api import Array, Expr, Problem, RunError
+from fracreg.api import Array, Expr, Memory, Problem, RunError
 from fracreg.language.functions import DIVIDE, POWERS, REAL_POWER
+from fracreg.language.named import KernelMemory
 from fracreg.language.program import evaluate
 from fracreg.language.switches import linear_zero
 from fracreg.numerics.orders import ROUNDING
@@ -93,6 +94,10 @@ class Opening:
         for node in nodes:
             if node.content is REAL_POWER and node.args[1].is_number and (line := linear_zero(node.args[0], self.name)):
                 self._roots.setdefault(line[0], set()).add(abs(node.args[1].value))
+        kernels = [
+            each.own_kernel for each in problem.analysis.operators(problem.time) if isinstance(each, KernelMemory)
+        ]
+        self._kernel_powers = {power for kernel in kernels for power in kernel.powers}
         self._autonomous = not any(self.name in node.names for node in nodes)
         orders = [problem.analysis.order(name, problem.time) for name in problem.unknowns]
         self._unusual = 0 in orders or problem.analysis.differentiates_jumps(problem.time)
@@ -180,6 +185,7 @@ class Opening:
     ) -> list[Shape]:
         orders = sorted(set(segment.orders.values()))[:_MOST_ORDERS]
         gaps = {high - low for low, high in combinations(orders, 2)} | self._roots.get(segment.start, set())
+        gaps |= self._kernel_powers
         leading = []
         for block, own, found in zip(blocks, rules, measured, strict=True):
             lead, order = own.lead(segment), max(segment.orders[each] for each in own.operators)
@@ -203,7 +209,12 @@ class Opening:
 
         key = tuple(sorted({round(gap, _DIGITS) for gap in gaps if gap > 10**-_DIGITS}))
         stretch, shift = _best_stretch(tuple(sorted(set(leading))), key, rules[0].count, tolerance)
-        if any(operator.order.parameters for operator in segment.orders):
+        if any(
+            each.parameters
+            for operator in segment.orders
+            if isinstance(operator, Memory)
+            for each in operator.arguments
+        ):
             # The derivative by a fitted order holds the logarithm of the time. Times r², polynomials follow that too.
             lowest = min(power - lead + 1 if lead > 0 else 1 for power, lead in leading)
             finer = stretch / math.ceil((_SHIFTS[-1] + 1) * stretch / max(lowest, ROUNDING))

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fracreg.api import Array
-from fracreg_collocation.marching.history import History, Piece
+from fracreg_collocation.marching.delays import past_values
+from fracreg_collocation.marching.history import History, Trail
+from fracreg_collocation.marching.piece import Piece
 from fracreg_collocation.marching.rules import Rule, Rules
 from fracreg_collocation.marching.segments import Segment
 from fracreg_collocation.marching.shapes import Shape
@@ -89,8 +91,28 @@ def initial_state(system: System, rules: Sequence[Rules], start: float) -> State
     return State(Time(start), system, tuple(tracks))
 
 
-def _data_on(system: System, block: int, piece: Piece) -> Array:
+def data_on(system: System, block: int, piece: Piece) -> Array:
+    """A piece's data on a system's mesh."""
     return piece.data if piece.mesh is system else system.adopt(block, piece.data, piece.mesh)
+
+
+def _with_delays(state: State, block: int, segment: Segment, rules: Rules, rule: Rule, known: Array) -> Rule:
+    """The rule with the rows of the delayed terms that fall inside the element. The others are added to `known`."""
+    track, shape, length = state.tracks[block], rule.shape, float(rule.offsets[-1])
+    trail, matrices = track.histories[-1], rule.matrices.copy()
+    assert isinstance(trail, Trail)
+    for index, lag in rules.lags.items():
+        images = lag.images(segment, state.time, rule.offsets)
+        shares = images.since(state.time) / length
+        is_past = (shares <= 0) & (trail.size > 0)
+        if is_past.any():
+            past = images._replace(moves=images.moves[is_past])
+            known[index, is_past] = past_values(trail, lag.level, past, partial(data_on, state.system, block))
+        if not is_past.all():
+            rows = shape.at(lag.level, shares[~is_past].clip(0, 1), length)
+            matrices[index][..., ~is_past, :] = rows[:, shape.held :]
+            known[index, ~is_past] = rows[:, : shape.held] @ track.ends
+    return rule._replace(matrices=matrices)
 
 
 def take_step(
@@ -120,10 +142,12 @@ def take_step(
     for index, (track, own, shape) in enumerate(zip(state.tracks, all_rules, shapes, strict=True)):
         rule = own.on(shape, length, segment, times, system.positions(index), has_past=track.last is not None)
         if track.last is not None:
-            track = track._replace(histories=rule.ready(track.histories, track.last, partial(_data_on, system, index)))
+            track = track._replace(histories=rule.ready(track.histories, track.last, partial(data_on, system, index)))
+        known.append(rule.known(track.ends, track.histories))
+        if own.lags:
+            rule = _with_delays(state, index, segment, own, rule, known[-1])
         rules.append(rule)
         tracks.append(track)
-        known.append(rule.known(track.ends, track.histories))
         if first_guess:
             continue
         values = expected(index, times, track.ends[-own.lowest]) if expected else None
@@ -146,7 +170,7 @@ def advance(step: Step, end: Time, final: bool) -> State:
     """The state at the end of an accepted step. After the `final` one, nothing needs to be remembered."""
     state, tracks = step.start, []
     for track, rule, data in zip(state.tracks, step.rules, step.data, strict=True):
-        piece = Piece(rule.shape, step.element.length, data, state.system, track.last)
+        piece = Piece(rule.shape, step.element.length, data, state.system, track.last, state.time)
         histories = () if final else tuple([history.after(piece) for history in track.histories])
         tracks.append(Track(rule.ends @ data, histories, piece, track.moved))
     return State(end, state.system, tuple(tracks), (state.time, state.edges), state.elements + 1)
@@ -176,7 +200,7 @@ def pieces_of(state: State, block: int) -> list[Piece]:
     """A block's accepted elements from the first, with their data on the state's own mesh."""
     last = state.tracks[block].last
     pieces = list(last.backward())[::-1] if last else []
-    return [piece._replace(data=_data_on(state.system, block, piece), before=None) for piece in pieces]
+    return [piece._replace(data=data_on(state.system, block, piece), before=None) for piece in pieces]
 
 
 def series_of(state: State, block: int, least_taylor: int = 0) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.api import Array, Expr, Problem
-from fracreg.language.operators import Operator
+from fracreg.language.operators import Delayed, Operator
 from fracreg.language.survey import highest_value
 
 NOTHING = np.empty((0, 1))
@@ -153,7 +153,9 @@ class System(ABC):
 
     def lead(self, keys: Sequence[tuple[int, int]]) -> tuple[int, int]:
         """Among some blocks' operators, the one of the highest order."""
-        return max(keys, key=lambda key: highest_value(self.blocks[key[0]].operators[key[1]].order, self.problem.axes))
+        operators = {key: self.blocks[key[0]].operators[key[1]] for key in keys}
+        present = [key for key, operator in operators.items() if not isinstance(operator, Delayed)]
+        return max(present, key=lambda key: highest_value(operators[key].order, self.problem.axes))
 
     def components(self, block: int) -> Array:
         """Which components of a whole vector a block's columns are."""

@@ -116,6 +116,10 @@ class Discretisation(ABC):
     def sizes(self, unknown: str, magnitudes: Array) -> Array:
         """About the largest value on each element, from the magnitudes of a state's entries."""
 
+    def hidden_at_ends(self, unknown: str, states: Array) -> Array:
+        """For each end, the most that a layer too thin for its element could add to an unknown, unseen."""
+        return np.zeros(2)
+
     def series_matrix(self, unknown: str, level: int = 0) -> Matrix:
         """From the state to the Legendre coefficients of a derivative."""
         if (unknown, level) not in self._series:

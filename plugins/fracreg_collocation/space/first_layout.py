@@ -83,7 +83,7 @@ def _power_tail_growth(alpha: float, count: int, tolerance: float, distance: flo
 def graded_for_operators(problem: Problem, layout: Layout, tolerance: float) -> Layout:
     """Graded toward the walls of a fractional Laplacian, and after every point from which a memory starts anew."""
     analysis, space = problem.analysis, problem.domain.line
-    if analysis.laplacian_order():
+    if analysis.wall_power:
         for wall in layout.axis.finite_ends:
             layout = graded_toward(layout, wall, tolerance, 1 if wall == layout.axis.start else -1)
     if analysis.has_memory(space):
@@ -91,6 +91,8 @@ def graded_for_operators(problem: Problem, layout: Layout, tolerance: float) -> 
         order = max(float(evaluate(operator.order, where)) for operator in analysis.operators(space))
         for point in layout.fixed[:-1].tolist():
             layout = graded_toward(layout, point + layout.origin, tolerance ** (1 / np.clip(order, _LEAST_ORDER, 1)), 1)
+    for point in layout.fixed[1:-1].tolist() if analysis.looks_ahead(space) else ():
+        layout = graded_toward(layout, point + layout.origin, tolerance, -1)
     return layout
 
 

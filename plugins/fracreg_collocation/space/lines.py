@@ -90,7 +90,8 @@ class LinesSystem(System):
         """Whether the Jacobian in space is the same at all times."""
         self.first_edges = layout.edges
         """Those that the formulas called for, which every later mesh keeps."""
-        self.forgets = formulation.roles is not None and not problem.analysis.has_memory(problem.time)
+        remembers = problem.analysis.has_memory(problem.time) or problem.analysis.has_delays
+        self.forgets = formulation.roles is not None and not remembers
         """Whether only the present must be resolved, so that the mesh can be coarsened behind a front."""
         self.pencil: Pencil | ReducedPencil | None = None
         self.factors: dict[Any, Solve | None] = {}
@@ -302,7 +303,10 @@ class LinesEquations(Equations):
             limits.append(np.full(len(system.layout), np.inf))
             np.minimum.at(limits[-1], elements, _SPACE_SHARE * own)
         outputs = len(system.problem.outputs)
-        return Roughness.of(system.layout, series[:outputs], limits[:outputs], system.discretisation.exempt)
+        roughness = Roughness.of(system.layout, series[:outputs], limits[:outputs], system.discretisation.exempt)
+        for name, own, limit in zip(system.problem.outputs, values, limits, strict=False):
+            roughness = roughness.with_layers(system.discretisation.hidden_at_ends(name, own) / limit[[0, -1]])
+        return roughness
 
     def finer_system(self, values: Sequence[Array], allowed: Sequence[Array], may_coarsen: bool) -> System | None:
         """With the rough elements divided."""

@@ -61,8 +61,8 @@ class _Meshes:
                 layout = layout.reaching(tail_reach(problem, layout, tolerance))
             layout = graded_for_operators(problem, layout, tolerance)
         if self.focus.wall is not None and self.focus.wall_strip is not None:
-            # The error at a distance d from a wall is about the first element's length times d^(alpha/2 - 1).
-            depth = (self.focus.wall_strip / WALL_STRIP) ** (1 - problem.analysis.tail_order() / 2)
+            # The error at a distance d from a wall is about the first element's length times d^(power - 1).
+            depth = (self.focus.wall_strip / WALL_STRIP) ** (1 - (problem.analysis.wall_power or 1))
             side = 1 if self.focus.wall == layout.axis.start else -1
             layout = graded_toward(
                 layout, self.focus.wall, min(tolerance * depth, self.focus.wall_strip * WALL_STRIP), side
@@ -73,7 +73,7 @@ class _Meshes:
         """Note a pass's mesh, or the `first` of several, and give its solution the strips at the walls."""
         self.last, solution.plan = first or layout, layout
         solution.origin = layout.origin
-        if self.problem.analysis.laplacian_order():
+        if self.problem.analysis.wall_power:
             for wall in layout.axis.finite_ends:
                 share = self.focus.wall_strip if wall == self.focus.wall and self.focus.wall_strip else WALL_STRIP
                 reach = share * layout.width * (1 if wall == layout.axis.start else -1)

@@ -12,6 +12,8 @@ SINGULAR = 1e-3
 """Last coefficients above this share of the first ones have barely fallen, as next to a singular point."""
 _FASTEST_DECAY, _USUAL_DECAY, _SLOWEST_DECAY = 0.1, 0.4, 0.7
 """From one coefficient to the next: the most that is counted on, where a solution is smooth, and at a corner."""
+_UNSEEN = 100
+"""A layer that may add so many times what the last coefficients show is far thinner than its element."""
 _ARRIVED = 1e-3
 """A solution above this share of the allowed error next to the cut of an infinite end has reached it."""
 
@@ -50,6 +52,13 @@ class Roughness(NamedTuple):
             singular |= (tail > SINGULAR * variation) & (tail > limit)
             at_cut |= bool((variation[ends] > _ARRIVED * np.max(limit)).any())
         return cls(np.where(exempt, 0, excess), singular, at_cut)
+
+    def with_layers(self, excess: Array) -> "Roughness":
+        """With what a layer at each end may add, over the allowed error. A very thin one counts as singular."""
+        own, singular = self.excess.copy(), self.singular.copy()
+        singular[[0, -1]] |= excess > _UNSEEN * np.maximum(own[[0, -1]], 1 / _UNSEEN)
+        own[[0, -1]] = np.maximum(own[[0, -1]], excess)
+        return self._replace(excess=own, singular=singular)
 
     def __bool__(self) -> bool:
         return self.at_cut or bool((self.excess > 1).any())

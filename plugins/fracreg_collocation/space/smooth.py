@@ -47,7 +47,8 @@ class Smooth(Discretisation):
     def __init__(self, problem: Problem, layout: Layout) -> None:
         super().__init__(problem, layout)
         analysis, elements, count = problem.analysis, len(layout), layout.count
-        self.radau = problem.time is None and analysis.has_memory(self.space) and not analysis.laplacian_order()
+        self.radau = problem.time is None and analysis.has_memory(self.space)
+        self.radau &= not (analysis.laplacian_order() or analysis.looks_ahead(self.space))
         self.references = legendre.radau(count) if self.radau else legendre.gauss(count)[0]
         self.points = layout.points(self.references).ravel()
         self.orders = {name: analysis.level(name, self.space) for name in problem.unknowns}

@@ -184,6 +184,15 @@ class Weak(Discretisation):
         slopes = self.line.derivatives[0, 0] @ by_element[0], self.line.derivatives[-1, -1] @ by_element[-1]
         return np.append(state, [slopes[end] for end in self._ends[unknown]])
 
+    def hidden_at_ends(self, unknown: str, states: Array) -> Array:
+        """A condition on the slope holds only weakly. What the element lacks of it is a layer before its first node."""
+        hidden = np.zeros(2)
+        for offset, end in enumerate(self._ends[unknown]):
+            own = self._nodes[unknown].reshape(len(self.layout), -1)[-end]
+            missing = states[..., self._counts[unknown] + offset] - states[..., own] @ self.line.derivatives[-end, -end]
+            hidden[end] = np.abs(missing).max() * self.line.weights[-end]
+        return hidden
+
     def constant(self, unknown: str, value: float) -> Array:
         """Its slopes are 0."""
         return value * self.influence(unknown)

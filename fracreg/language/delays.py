@@ -1,0 +1,102 @@
+"""An unknown at an earlier time, as in y(t - 2).
+
+Where that time lies before the start, the value is the history's. So a delay is read as a choice between a formula and
+a term, and whatever finds the breakpoints and the features of formulas finds those of the history too.
+"""
+
+from __future__ import annotations
+
+import copy
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fracreg.errors import StudyError
+from fracreg.language.functions import COMPARISONS, WHERE
+from fracreg.language.operations import Helper
+from fracreg.language.operators import Delayed
+from fracreg.language.survey import extremes, survey
+from fracreg.language.tree import ZERO, Expr, Term, apply, substitute, symbol, terms_of, walk
+
+if TYPE_CHECKING:
+    from fracreg.language.scope import Scope
+
+_ROUNDING = 1e-13
+"""Of the times on an axis. An argument may pass the present, or the start, by so much."""
+
+
+def history_of(scope: Scope, term: Term, axis: int, earliest: float) -> Expr | None:
+    """A term as a formula, for the times from `earliest` to the start. None if its unknown has no history."""
+    name, _, component = term.unknown.partition("[")
+    if name not in scope.history:
+        return None
+    past = copy.copy(scope)
+    past.axes = tuple(
+        each._replace(start=earliest, stop=each.start) if index == axis else each
+        for index, each in enumerate(scope.axes)
+    )
+    past.callees = scope.callees.like(past)
+    key = f"equation.history.{name}"
+    formula = past.formula(key, scope.history[name])
+    if formula.size not in (0, scope.declared[name]) or any(node.kind == "known" for node in walk(formula)):
+        raise StudyError(f"{key} must be a formula with no fractional operator, and with the components of {name}.")
+    formula = formula.args[int(component[:-1])] if formula.kind == "vector" else formula
+    if not formula.size and not np.isfinite((found := survey(formula, past.axes, coarse=True)).values).all():
+        raise StudyError(f"{key} is not a finite real number{found.place(np.isfinite(found.values).argmin())}.")
+    for index, operator in enumerate(term.operators):
+        if formula is ZERO:
+            break
+        if operator.local_order is None:
+            raise StudyError(
+                f"{operator.word} cannot act on the history of {name}. Name it as an unknown, with its own history."
+            )
+        formula = scope.diff(formula, index, operator.local_order)
+        formula = formula if operator.at is None else scope.fix(formula, index, operator.at)
+    return formula
+
+
+def _check_argument(scope: Scope, axis: int, argument: Expr) -> None:
+    name, start, stop = scope.axes[axis]
+    if terms_of([argument]):
+        raise StudyError("a lag that depends on the unknowns is not supported. If you meant to multiply, write *.")
+    if argument.names != {name} or argument.has_terms or argument.is_opaque or not scope.axes[axis].bounded:
+        raise StudyError(
+            f"argument {axis + 1} of a point ({', '.join(scope.coordinates)}) must be a number, or for a delay a "
+            f"formula in {name} alone, on a finite range. To multiply, write *."
+        )
+    if scope.observing:
+        return
+    lags = survey(symbol(name) - argument, scope.axes, narrow=True)
+    if not (lags.values >= -_ROUNDING * max(abs(start), abs(stop))).all():
+        worst = np.nan_to_num(lags.values, nan=-np.inf).argmin()
+        raise StudyError(
+            f"an argument looks into the future, or is not real{lags.place(worst)}. A delay has the form "
+            f"y({name} - lag), with a lag of at least 0. To multiply, write *."
+        )
+
+
+def delayed(scope: Scope, axis: int, argument: Expr, operand: Expr) -> Expr:
+    """An operand at the time that `argument` gives. A formula of a solution is NaN where there is no history."""
+    _check_argument(scope, axis, argument)
+    name, start, stop = scope.axes[axis]
+    is_plain = operand.kind == "term" and operand.content.operators[axis].local_order is not None
+    if not (is_plain or scope.observing):
+        raise StudyError(
+            f"a delay acts on an unknown or an ordinary derivative, as in y({name} - 1) or y'({name} - 1)."
+        )
+    term: Term = (operand if operand.kind == "term" else scope.helper(Helper(operand, axis))).content
+    moved = term.along(axis, Delayed(term.operators[axis], argument)).expr
+    earliest = extremes(argument, scope.axes)[0]
+    if not is_plain or earliest >= start - _ROUNDING * max(abs(start), abs(stop)):
+        return moved
+    if (history := history_of(scope, term, axis, earliest)) is not None:
+        return apply(
+            WHERE, apply(COMPARISONS["<"], argument - start, 0), substitute(history, {symbol(name): argument}), moved
+        )
+    if scope.observing:
+        return moved
+    unknown = term.unknown.partition("[")[0]
+    raise StudyError(
+        f"a delay needs {unknown} back to {name} = {earliest:.6g}, before the start, and its history is missing. Give "
+        f'it, as in equation.history = {{ {unknown} = "0.5" }}.'
+    )

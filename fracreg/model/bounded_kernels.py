@@ -1,0 +1,71 @@
+"""Refuses an equation that a derivative with a bounded kernel cannot satisfy.
+
+Such a derivative is an integral from the start, so it is 0 there whatever the solution. The rest of its equation must
+then be 0 at the start too.
+Source: Diethelm, Garrappa, Giusti and Stynes, Fract. Calc. Appl. Anal. 23, 2020.
+"""
+
+import copy
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.errors import StudyError
+from fracreg.language.domain import grid
+from fracreg.language.named import Convolution
+from fracreg.language.operators import IDENTITY, Delayed, Memory
+from fracreg.language.program import Program
+from fracreg.language.survey import highest_value
+from fracreg.language.tree import ZERO, Expr, Term, walk
+from fracreg.model.problem import Problem
+from fracreg.model.solution import ExactSolution
+
+_POINTS = 9
+_ROUNDING = 1e-9
+"""Of the largest part of the equation."""
+
+
+def _at_start(problem: Problem, term: Term, time: int, points: list[Array]) -> Array | None:
+    """A term's values at the start of time, or None if the initial values do not fix them."""
+    operator = term.operators[time]
+    operator = operator.inner if isinstance(operator, Delayed) else operator
+    if isinstance(operator, Memory):
+        return np.zeros(1) if highest_value(operator.order, problem.axes) <= 0 else None
+    if (value := problem.initial.get((term.unknown, operator.local_order or 0))) is None:
+        return None
+    frozen = copy.copy(problem.without_initial_values())
+    frozen.exact = {term.unknown: value}
+    values = (
+        ExactSolution(frozen).term_on_grid(term.along(time, IDENTITY), points) if value is not ZERO else np.zeros(1)
+    )
+    return values.reshape((term.size, -1) if term.size and value is not ZERO else -1)
+
+
+def check_bounded_kernels(problem: Problem, time: int) -> None:
+    """Raise StudyError if an equation holds one, and fails at the start."""
+    points = [
+        each.scan(_POINTS)[slice(1) if index == time else slice(1, -1)] for index, each in enumerate(problem.axes)
+    ]
+    where = {name: each.ravel() for name, each in grid(problem.names, points).items()}
+    for residual, terms in zip(problem.residuals, problem.partials, strict=True):
+        operators = [term.operators[time] for term in terms]
+        words = [each.word for each in operators if isinstance(each, Convolution) and each.definition.starts_from_zero]
+        values = [_at_start(problem, term, time, points) for term in terms] if words else [None]
+        known = [each for each in values if each is not None]
+        if len(known) < len(values):
+            continue
+        parts: list[Expr] = [
+            residual,
+            *(arg for node in walk(residual) if node.has_terms for arg in node.args if arg.args or arg.has_terms),
+        ]
+        program = Program([each for each in parts if not each.is_matrix], list(terms))
+        with np.errstate(all="ignore"):
+            misfit, *sizes = (np.nanmax(np.abs(each), initial=0) for each in program(program.bind(where), known))
+        if misfit > _ROUNDING * max(sizes, default=0) and misfit > np.finfo(float).eps * _POINTS:
+            name, start, _ = problem.axes[time]
+            raise StudyError(
+                f"equation.equations has no solution: {words[0]} has a bounded kernel, so it is 0 at {name} = "
+                f"{start:g} for every function, but the rest of its equation is {misfit:.3g} from 0 there. Start from "
+                "values that make the right side 0, or use caputo. To let the solution jump instead, multiply that "
+                f"side by ({name} > {start:g})."
+            )

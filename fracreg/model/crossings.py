@@ -1,0 +1,86 @@
+"""Where along a solution a formula in the unknowns switches, or has a narrow peak.
+
+A solution's mesh follows the unknowns, and knows nothing of a formula that is asked for afterwards.
+
+Method: the audit of `features` on cells where the terms are polynomials, and bisection of each switch that then shows
+a change of sign.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.features import Audit, Side
+from fracreg.language.operators import IDENTITY
+from fracreg.language.tree import Expr, Term, substitute, symbol, terms_of, walk
+from fracreg.language.vocabulary import switch_of
+from fracreg.numerics import legendre
+from fracreg.numerics.approximation import JUST_INSIDE, NODES, approximate
+
+Sample = Callable[[Expr, Array], Array]
+"""Gives a formula's values, with a row for each point along the axis, and a column for each line across it."""
+
+_PASSES, _MOST_EDGES = 8, 5000
+_ROUNDING = 1e-13
+"""A switch that stays below this share of its size on both sides of a zero has not flipped."""
+
+
+def _references() -> Array:
+    """Lobatto's nodes, but off the ends, where a term may be infinite."""
+    return legendre.lobatto(NODES)[0] * JUST_INSIDE
+
+
+def _nodes(edges: Array) -> Array:
+    return np.asarray(edges[:-1, None] + np.diff(edges)[:, None] * (1 + _references()) / 2)
+
+
+def _with_peaks(formula: Expr, name: str, sample: Sample, edges: Array) -> Array:
+    # On one line another coordinate is a constant, which the audit takes as it does a term.
+    others = {symbol(each): Term(f"coordinate {each}", (IDENTITY,)).expr for each in formula.names - {name}}
+    meanings = {stand_in: each for each, stand_in in others.items()}
+    audit = Audit([node for node in walk(substitute(formula, others)) if node.has_terms and not node.size])
+    if not audit.terms or any(term.size for term in audit.terms):
+        return edges
+    for _ in range(_PASSES):
+        nodes = _nodes(edges)
+        values = [
+            sample(meanings.get(term.expr, term.expr), nodes.ravel()).T.reshape(-1, NODES) for term in audit.terms
+        ]
+        lines = len(values[0]) // len(nodes)
+        side = Side(name, np.tile(edges[:-1], lines), np.tile(edges[1:], lines), _references())
+        places = [
+            side.place(np.array([find.cell]), np.array(find.places)).item() for find in audit.hidden([side], values)
+        ]
+        if not places or len(edges) > _MOST_EDGES:
+            break
+        edges = np.union1d(edges, places)
+    return edges
+
+
+def _zeros(switch: Expr, sample: Sample, edges: Array) -> Array:
+    """The last float before each change of sign, on any line."""
+    points = np.union1d(edges, _nodes(edges))
+    values = np.nan_to_num(sample(switch, points))
+    is_felt = np.maximum(np.abs(values[:-1]), np.abs(values[1:])) > _ROUNDING * np.abs(values).max(axis=0)
+    rows, lines = (each[:_MOST_EDGES] for each in np.nonzero((np.sign(values[:-1]) != np.sign(values[1:])) & is_felt))
+    low, high, signs = points[rows], points[rows + 1], np.sign(values[rows, lines])
+    for _ in range(np.finfo(float).nmant if len(rows) else 0):
+        middle = (low + high) / 2
+        is_before = np.sign(sample(switch, middle)[np.arange(len(rows)), lines]) == signs
+        low, high = np.where(is_before, middle, low), np.where(is_before, high, middle)
+    return np.append(low, high)
+
+
+def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singular: Array) -> tuple[Array, Array]:
+    """A solution's edges and singular points along one coordinate, with those that a formula adds."""
+    nodes: Sequence[Expr] = [node for node in walk(formula) if node.has_terms]
+    switches = list(dict.fromkeys(each for node in nodes if (each := switch_of(node)) and each.has_terms))
+    if not (terms := terms_of([formula])) or not Audit(nodes):
+        return edges, singular
+    edges, _ = approximate(lambda points: np.hstack([sample(term.expr, points) for term in terms]), edges, singular)
+    edges = _with_peaks(formula, name, sample, edges)
+    for switch in switches:  # The inner ones come first, and their zeros are corners of the outer.
+        zeros = _zeros(switch, sample, edges)
+        edges, singular = np.union1d(edges, zeros), np.union1d(singular, zeros)
+    return edges, singular

@@ -1,0 +1,54 @@
+"""How long an element may be, for the quadrature of a kernel over it to hold.
+
+Those rules take a kernel to be a polynomial on any stretch of lags that is no longer than its distance from lag 0. That
+is so for a power law, or any sum of decaying exponentials. It is not so for a kernel that oscillates or has a peak.
+
+Method: lags are cut into octaves, and each is halved until a polynomial follows the kernel there. The shortest cell
+that is less than an octave gives the limit.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.numerics.approximation import approximate
+from fracreg.numerics.kernels import Kernel
+
+Longest = Callable[[Any], Any]
+"""Gives the longest element that may start at a point, or at each of some points."""
+
+_OCTAVES = 60
+_OCTAVE_SHARE = 0.45
+"""Of its far end. An octave's length is half of that."""
+_VARYING_TERM, _FELT = 10, 1e-13
+"""A cell counts if its coefficients from this one on exceed this share of the kernel's mean."""
+_MARGIN = 0.5
+"""The rules have fewer terms than the polynomials of the test."""
+
+
+def smooth_length(kernel: Kernel, span: float) -> float:
+    """Infinite for a kernel that is smooth on every octave."""
+    if kernel.exponentials(span, span) is not None:
+        return math.inf
+    octaves, marks = span * 2.0 ** np.arange(-_OCTAVES, 1), kernel.landmarks(span)
+    edges = np.union1d(octaves, marks[marks > octaves[0]])
+    edges, series = approximate(kernel.values, edges, np.empty(0))
+    lengths = np.diff(edges)
+    # A cell that a landmark has cut short counts only if the kernel varies across it.
+    sizes = np.abs(series[..., 0])
+    varies = sizes[:, _VARYING_TERM:].sum(axis=1) > _FELT * (lengths @ sizes[:, 0]) / span
+    return _MARGIN * float(lengths[varies & (lengths < _OCTAVE_SHARE * edges[1:])].min(initial=math.inf))
+
+
+def divided(edges: Array, longest: Longest) -> Array:
+    """Some edges, with more wherever an element is too long."""
+    added = []
+    for element in np.flatnonzero(np.diff(edges) > min(longest(edges[0]), longest(edges[-1]))).tolist():
+        point, stop = edges[element : element + 2].tolist()
+        while point + longest(point) < stop:
+            point += min(longest(point), (stop - point) / 2)
+            added.append(point)
+    return np.union1d(edges, added) if added else edges
