@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from fracreg.arrays import Array
 from fracreg.language.operators import Operator, Points
 from fracreg.language.tree import Expr
@@ -43,5 +41,4 @@ class FromEnd(Operator):
         return replace(self, alpha=self.alpha + derivatives)
 
     def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]:
-        rows = mesh.mirrored.convolution(-points, self.kernel).reshape(len(points), len(mesh), mesh.count)
-        return {self.level: (rows[:, ::-1] * (-1.0) ** np.arange(mesh.count)).reshape(len(points), -1)}
+        return {self.level: mesh.from_mirrored(mesh.mirrored.convolution(-points, self.kernel))}

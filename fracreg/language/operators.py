@@ -260,7 +260,7 @@ class Fractional(Memory):
 class RiemannLiouville(Fractional):
     """Riemann and Liouville's derivative, of the `inner`-th derivative. `alpha` is the sum of the two orders.
 
-    A problem restates it as Caputo's derivative plus the terms of the initial values, so no method meets it.
+    A problem restates it as Caputo's derivative plus the terms of the initial values, so no method is given it.
     """
 
     inner: int = 0

@@ -13,7 +13,7 @@ from fracreg.language.domain import Axis
 from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import CLIPPED_POWER
 from fracreg.language.landmarks import landmarks
-from fracreg.language.operators import Laplacian, Memory, Operator
+from fracreg.language.operators import Laplacian, Memory, Operator, RiemannLiouville
 from fracreg.language.sampling import Pieces, pieces_along
 from fracreg.language.survey import highest_value
 from fracreg.language.switches import breakpoints
@@ -87,18 +87,20 @@ class Analysis:
         return self.problem.time is not None and bool(delayed_terms(self.all_terms, self.problem.time))
 
     @cached_property
-    def wall_power(self) -> float | None:
-        """The lowest power of the distance with which a solution may leave an end of space, if that is a root.
+    def walls(self) -> dict[float, float]:
+        """The ends of space that a solution leaves as a root of the distance, each with the lowest such power.
 
-        So it is under a fractional Laplacian, a right-sided operator, or Riemann and Liouville's derivative.
+        So it does under a fractional Laplacian, a right-sided operator, or Riemann and Liouville's derivative.
         """
-        space, operators = self.problem.domain.line, self.operators(self.problem.domain.line)
-        if self.looks_ahead(space) or (self.has_memory(space) and any(each.at is not None for each in operators)):
-            orders = [
-                highest_value(each.order, self.problem.axes) for each in operators if isinstance(each, Memory | FromEnd)
-            ]
-            return min(abs(max(orders)) % 1 or 1.0, self.tail_order() / 2)
-        return self.tail_order() / 2 if self.laplacian_order() else None
+        problem, space = self.problem, self.problem.domain.line
+        axis, operators = problem.axes[space], self.operators(space)
+        walls = dict.fromkeys(axis.finite_ends if self.laplacian_order() else [], self.tail_order() / 2)
+        is_riemann_liouville = any(each.at == axis.start or isinstance(each, RiemannLiouville) for each in operators)
+        for end, kind in ((axis.start, Memory), (axis.stop, FromEnd)):
+            orders = [highest_value(each.order, problem.axes) for each in operators if isinstance(each, kind)]
+            if orders and (kind is FromEnd or is_riemann_liouville or self.looks_ahead(space)):
+                walls[end] = min(abs(max(orders)) % 1 or 1.0, walls.get(end, 1.0))
+        return walls
 
     def laplacian_order(self, unknown: str | None = None) -> float | None:
         """The lowest order below 2 of a fractional Laplacian, on one unknown or on any."""

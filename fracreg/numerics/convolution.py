@@ -117,7 +117,11 @@ def _by_tree(curve: Curve, kernel: Kernel, points: Array, longest: Longest) -> A
             rows, index = rows[reached], index[reached]
             lengths = groups.high[index] - groups.low[index]
             far = (points[rows] - groups.high[index] >= lengths) & (lengths <= longest(groups.low[index]))
-            weights = kernel.select(rows[far]).values(groups.distances(index[far], points[rows[far]]))
+            lags, sources = (
+                groups.distances(index[far], points[rows[far]]),
+                -groups.distances(index[far], 0 * lengths[far]),
+            )
+            weights = kernel.select(rows[far]).from_sources(lags, sources)
             np.add.at(result, rows[far], np.einsum("pm,pmc->pc", weights, groups.masses[index[far]]))
             rows, index = rows[~far], index[~far]
         np.add.at(result, rows, _exactly(curve, kernel.select(rows), index, points[rows]))

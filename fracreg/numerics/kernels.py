@@ -51,6 +51,15 @@ class Kernel(ABC):
         """The power b, below 1, with which it grows as lag^-b toward lag 0."""
         return 0.0
 
+    def from_sources(self, lags: Array, sources: Array) -> Array:
+        """The same, for a kernel that also depends on the points that those lags reach back to."""
+        return self.values(lags)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The lags outside which it is negligible."""
+        return 0.0, math.inf
+
     @property
     def powers(self) -> tuple[float, ...]:
         """At short lags it is lag^-b times a series in these powers of the lag. They only speed a solver's start."""

@@ -97,6 +97,11 @@ class Mesh:
         """The mesh of the negated coordinate."""
         return Mesh(-self.edges[::-1], self.count)
 
+    def from_mirrored(self, matrix: Array) -> Array:
+        """A matrix that acts on the coefficients of the mirrored mesh, as one that acts on this one's."""
+        rows = matrix.reshape(len(matrix), len(self), self.count)
+        return np.asarray(rows[:, ::-1] * (-1.0) ** np.arange(self.count)).reshape(matrix.shape)
+
     def restriction(self, finer: "Mesh") -> tuple[Array, Array]:
         """For each element of a finer mesh: the one here that holds it, and the matrix between their coefficients."""
         owners, places = self.locate(finer.nodes)

@@ -23,6 +23,8 @@ _PROBES = np.array([1e-60, 1e-70])
 _DIGITS = 11
 _INTEGRABLE = 0.98
 """The highest power of 1/lag that it may have. A quadrature in floats can tell nothing higher from 1/lag."""
+_NEGLIGIBLE = 1e-30
+"""Of its largest share of the integral. It is far below rounding, since the past may be far larger than the present."""
 _MOST_ELEMENTS = 20_000
 
 
@@ -39,6 +41,14 @@ class _Formula(Kernel):
     def singularity(self) -> float:
         far, near = np.abs(evaluate(self.formula, {self.lag.name: _PROBES * self.lag.stop})).tolist()
         return round(math.log(near / far, _PROBES[0] / _PROBES[1]), _DIGITS) if near and far else 0.0
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        found = survey(self.formula, [self.lag], narrow=True)
+        lags = found.points.get(self.lag.name, self.lag.scan(2)).ravel()
+        masses = np.abs(self.values(lags)) * lags
+        first, last = np.flatnonzero(masses >= _NEGLIGIBLE * masses.max())[[0, -1]]
+        return float(lags[max(first - 1, 0)]), float(np.append(lags, math.inf)[last + 1])
 
     @property
     def powers(self) -> tuple[float, ...]:

@@ -33,8 +33,11 @@ class _Logarithmic(Kernel):
     times: Any
 
     def values(self, lags: Array) -> Array:
-        times = np.asarray(self.times)[..., None]
-        return np.asarray(PowerLaw(self.order).values(-np.log1p(-lags / times)) * (times - lags) ** self.power)
+        return self.from_sources(lags, np.asarray(self.times)[..., None] - lags)
+
+    def from_sources(self, lags: Array, sources: Array) -> Array:
+        values = PowerLaw(self.order).values(np.log1p(lags / sources))
+        return np.asarray(values * sources**self.power if self.power else values)
 
     @property
     def singularity(self) -> Any:

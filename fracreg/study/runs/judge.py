@@ -110,8 +110,8 @@ def _telling_points(solution: Solution, truth: Solution, axis: int, saved: Array
         truth.readily_known(axis, each) for each in (truth.telling_points(axis), solution.telling_points(axis), after)
     ]
     kinds = [solution.readily_known(axis, each) for each in kinds]
-    if axis == problem.space and problem.analysis.wall_power:
-        for wall in problem.axes[axis].finite_ends:
+    if axis == problem.space:
+        for wall in problem.analysis.walls:
             kinds = [each[np.abs(each - wall) >= _NEAREST_TO_WALL * (high - low)] for each in kinds]
     kinds = [_off_breakpoints(each[(each >= low) & (each <= high)], breakpoints) for each in (*kinds, saved)]
     return np.concatenate([_thinned(each, _MOST_TELLING[_role(problem, axis)]) for each in kinds])

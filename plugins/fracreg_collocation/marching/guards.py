@@ -6,36 +6,26 @@ wrong answer.
 """
 
 import math
-from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
-from fracreg.api import Array, Expr, Problem, RunError, evaluate
+from fracreg.api import Expr, Problem, RunError, evaluate
 from fracreg.language.sampling import SCAN
 from fracreg.language.switches import linear_zero
 from fracreg.language.tree import number, substitute, symbol, terms_of
-from fracreg.numerics import legendre
+from fracreg_collocation.marching.between import cut_at, interpolation, strays
 from fracreg_collocation.marching.branches import Branches
 from fracreg_collocation.marching.control import Accuracy
-from fracreg_collocation.marching.delays import past_values, pieces_near
 from fracreg_collocation.marching.growth import most_turn
-from fracreg_collocation.marching.history import Trail
 from fracreg_collocation.marching.lengths import StepSizes
 from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
-from fracreg_collocation.marching.rules import Rules
-from fracreg_collocation.marching.step import data_on
-from fracreg_collocation.marching.system import Between, Element, System
+from fracreg_collocation.marching.system import Between, System
 
-_LEAST_KEPT, _MOST_KEPT = 1e-3, 0.9
-"""The shares of an element that are kept when it is cut at a hidden feature, so that it neither vanishes nor stays."""
 _MOST_PIECES = 2
 """Of a sampled function, in one element. So many leave its nodes about as close as the samples were."""
-_SURPRISE = 1000
-"""Times its last coefficients. A function that strays so far from its interpolant does something between the nodes."""
 _JUMP_ALLOWED = 0.02
 """Of its natural size, in a derivative that a rising order will need to be continuous."""
-_MOST_FORCED_STEPS = 2000
+MOST_FORCED_STEPS = 2000
 """A term with no steady frequency, such as sin(1/t), cannot resonate for long, and may force only so many."""
 
 
@@ -47,12 +37,6 @@ def _phases(problem: Problem, time: int) -> list[tuple[Expr, float]]:
     somewhere = {symbol(axis.name): number(axis.scan(3)[1]) for axis in problem.axes if axis != problem.axes[time]}
     phases = [(substitute(each.args[0], somewhere), each.content.period) for each in periodic]
     return list(dict.fromkeys((phase, period) for phase, period in phases if phase.names == {problem.names[time]}))
-
-
-def _interpolation(element: Element, shares: Array) -> Array:
-    """The matrix from an element's nodes to some shares of it."""
-    count = len(element.times)
-    return np.asarray(legendre.vandermonde(2 * shares**element.stretch - 1, count) @ legendre.radau_analysis(count))
 
 
 class Guards:
@@ -81,7 +65,7 @@ class Guards:
             found = self.branches.share_before_change(equations.values_of, nodes)
         if found is None or isinstance(found, System):
             return found
-        return attempt.length * min(max(found, _LEAST_KEPT), _MOST_KEPT)
+        return cut_at(attempt.length, found)
 
     def _against_sampled(self, attempt: Attempt) -> float | None:
         """A Python function was sampled beforehand. An element may cover only a few of the pieces that it needed."""
@@ -89,7 +73,7 @@ class Guards:
         if not len(edges):
             return None
         first, last = edges.searchsorted([start, start + attempt.length], "right")
-        return _MOST_KEPT * (edges[first + _MOST_PIECES] - start) if last - first > _MOST_PIECES else None
+        return cut_at(edges[first + _MOST_PIECES] - start, 1) if last - first > _MOST_PIECES else None
 
     def _share_before_surprise(self, attempt: Attempt) -> float | None:
         """What a Python function does may depend on the state, so it is sampled again along the solution."""
@@ -98,48 +82,12 @@ class Guards:
         if not len(times):
             return None
         shares = (times - element.start) / attempt.length
-        between = Between(times, _interpolation(element, shares))
+        between = Between(times, interpolation(element, shares))
         for call in self.calls:
             at_nodes, actual = equations.values_of(call), equations.values_of(call, between)
-            if (is_missed := self._is_missed(at_nodes, between.weights, actual)).any():
+            if (is_missed := strays(at_nodes, between.weights, actual, self.accuracy.tolerance)).any():
                 return float(shares[is_missed.argmax()])
         return None
-
-    def _is_missed(self, at_nodes: Array, weights: Array, actual: Array) -> Array:
-        """For each of some points between the nodes, whether the values there stray from the interpolant."""
-        tails = np.abs(legendre.radau_analysis(len(at_nodes))[-2:] @ at_nodes).sum(axis=0)
-        expected = tails + self.accuracy.tolerance * np.abs(at_nodes).max(axis=0)
-        return np.asarray((np.abs(actual - weights @ at_nodes) > _SURPRISE * expected).any(axis=1))
-
-    def against_echoes(self, leg: Leg, all_rules: Sequence[Rules], attempt: Attempt) -> float | None:
-        """If a delay brings back something brief, which falls between the nodes: a length that ends there."""
-        step, start = attempt.step, attempt.step.start
-        for block, (rules, rule, track) in enumerate(zip(all_rules, step.rules, start.tracks, strict=True)):
-            for index, lag in rules.lags.items():
-                trail, images = track.histories[-1], lag.images(leg.segment, start.time, rule.offsets)
-                assert isinstance(trail, Trail)
-                if len(pieces := pieces_near(trail, images)) <= _MOST_PIECES + 1:
-                    continue
-                middles = np.array([each.start[0] - images.anchor + each.length / 2 for each in pieces])
-                rising = np.argsort(images.moves)
-                offsets = np.sort(np.interp(middles, images.moves[rising], rule.offsets[rising]))
-                images = lag.images(leg.segment, start.time, offsets)
-                if not (is_past := images.since(start.time) <= 0).any():
-                    continue
-                past = images._replace(moves=images.moves[is_past])
-                actual = past_values(trail, lag.level, past, partial(data_on, start.system, block))
-                matrix = rule.matrices[index] if rule.matrices.ndim == 3 else rule.matrices[index, 0]
-                at_nodes = matrix @ step.data[block][rule.shape.held :] + step.element.known[block][index]
-                shares = offsets[is_past] / attempt.length
-                if (is_missed := self._is_missed(at_nodes, _interpolation(step.element, shares), actual)).any():
-                    return attempt.length * min(max(float(shares[is_missed.argmax()]), _LEAST_KEPT), _MOST_KEPT)
-        return None
-
-    def longest_for_delays(self, rules: Rules, start: float, length: float) -> float:
-        """A delay can make a mode grow whose period is a few lags. Frozen coefficients do not show it."""
-        times = np.array([start, start + length])
-        lag = min((float((times - each.at(times)).max()) for each in rules.lags.values()), default=math.inf)
-        return max(self.most_turn * lag / math.pi, self.sizes.span / _MOST_FORCED_STEPS)
 
     def _against_resonance(self, attempt: Attempt) -> float | None:
         """A periodic term that is too small to be seen may still drive a mode, so steps follow it."""
@@ -147,7 +95,7 @@ class Guards:
             turned = 2 * math.pi / period * np.ptp(evaluate(phase, {self.time: attempt.step.element.times}))
             longest = attempt.length * self.most_turn / turned if turned > self.most_turn else math.inf
             if longest < attempt.length and (
-                linear_zero(phase, self.time) or longest * _MOST_FORCED_STEPS > self.sizes.span
+                linear_zero(phase, self.time) or longest * MOST_FORCED_STEPS > self.sizes.span
             ):
                 return self.sizes.on_ladder(longest)
         return None

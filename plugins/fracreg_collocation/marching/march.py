@@ -9,6 +9,7 @@ is shaped for a singular start.
     lengths.py  proposes the next length
     guards.py   rejects a step whose small error proves nothing
     start.py    shapes the element after a singular point
+    history.py  carries the past, for memory and for delays
 
 The words used throughout:
 
@@ -32,6 +33,7 @@ import numpy as np
 from fracreg.api import Array, RunError
 from fracreg_collocation.marching import failures
 from fracreg_collocation.marching.control import Accuracy, ErrorControl
+from fracreg_collocation.marching.delay_guards import DelayGuards
 from fracreg_collocation.marching.guards import Guards
 from fracreg_collocation.marching.guide import Guide
 from fracreg_collocation.marching.lengths import StepSizes
@@ -78,6 +80,8 @@ class March:
         self.control = ErrorControl(accuracy, stop - self.start)
         self.sizes = StepSizes(accuracy, stop - self.start)
         self.guards = Guards(system.problem, accuracy, self.sizes, stop, self.log)
+        has_delays = any(own.lags for own in self.rules)
+        self.delay_guards = DelayGuards(system.problem, self.rules, self.guards) if has_delays else None
         self._precision = precision_for(accuracy.tolerance)
         self._random = np.random.default_rng(accuracy.nodes) if accuracy.nudges else None
         self._attempts_left, self._milestone = _PATIENCE, self.start
@@ -165,7 +169,8 @@ class March:
         """A length that the kernels and the delays allow."""
         if not self._has_limits:
             return length
-        longest = min(min(own.longest(start), self.guards.longest_for_delays(own, start, length)) for own in self.rules)
+        longest = min(own.longest(start) for own in self.rules)
+        longest = min(longest, self.delay_guards.longest(start, length)) if self.delay_guards else longest
         return self.sizes.on_ladder(longest) if longest < length else length
 
     def _at_switch(self, position: Position) -> bool:
@@ -254,7 +259,7 @@ class March:
         if self.accuracy.guarded:
             found = (
                 self.guards.against_features(attempt)
-                or self.guards.against_echoes(leg, self.rules, attempt)
+                or (self.delay_guards and self.delay_guards.objection(leg.segment, attempt))
                 or self.guards.against_growth(leg, attempt)
             )
             if found:

@@ -31,6 +31,8 @@ class _Group(NamedTuple):
     """From its end to the present."""
     offsets: Array
     """Of the masses, back from its end."""
+    sources: Array
+    """Their times, which keep their digits however far back they lie."""
     masses: Array
 
     @property
@@ -41,14 +43,21 @@ class _Group(NamedTuple):
         """With a few masses at Gauss nodes, that have the same integrals against polynomials."""
         shares = legendre.cardinal(2 * self.offsets / self.length - 1, _DISTANT_NODES)
         offsets = self.length * (1 + legendre.gauss(_DISTANT_NODES)[0]) / 2
-        return self._replace(offsets=offsets, masses=shares.T @ self.masses)
+        return self._replace(offsets=offsets, sources=self.start + offsets[::-1], masses=shares.T @ self.masses)
 
     def joined(self, later: _Group) -> _Group:
         offsets, masses = (
             np.append(self.offsets + later.length, later.offsets),
             np.concatenate([self.masses, later.masses]),
         )
-        return _Group(self.start, self.length + later.length, later.distance, offsets, masses)
+        return _Group(
+            self.start,
+            self.length + later.length,
+            later.distance,
+            offsets,
+            np.append(self.sources, later.sources),
+            masses,
+        )
 
 
 def _group_of(piece: Piece, level: int) -> _Group:
@@ -60,7 +69,9 @@ def _group_of(piece: Piece, level: int) -> _Group:
     jump = shape.after_start(level - 1) - shape.before_start(level - 1) if level > shape.base else 0 * weighted[0]
     matrix = Scalable.of(shape, np.vstack([weighted, jump]), level - 1).at(piece.length)
     offsets = piece.length * np.append(shape.quadrature[1], 1)
-    return _Group(piece.start[0], piece.length, 0.0, offsets, matrix @ piece.data)
+    return _Group(
+        piece.start[0], piece.length, 0.0, offsets, piece.start[0] + (piece.length - offsets), matrix @ piece.data
+    )
 
 
 class PointMasses(NamedTuple):
@@ -76,9 +87,10 @@ class PointMasses(NamedTuple):
     def convolve(self, kernel: Kernel, offsets: Array) -> Array:
         """The past's share at some distances from the present."""
         distances = np.concatenate([each.distance + each.offsets for each in self.groups])
-        return np.asarray(
-            kernel.values(offsets[:, None] + distances) @ np.concatenate([each.masses for each in self.groups])
-        )
+        sources = np.concatenate([each.sources for each in self.groups])
+        masses, (nearest, furthest) = np.concatenate([each.masses for each in self.groups]), kernel.support
+        felt = (distances + offsets[-1] >= nearest) & (distances <= furthest)
+        return np.asarray(kernel.from_sources(offsets[:, None] + distances[felt], sources[felt]) @ masses[felt])
 
     def after(self, piece: Piece) -> PointMasses:
         """At the end of the next piece."""

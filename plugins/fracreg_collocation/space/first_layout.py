@@ -10,8 +10,10 @@ from functools import partial
 
 import numpy as np
 
-from fracreg.api import Array, Expr, Problem, evaluate
+from fracreg.api import Array, Expr, Memory, Problem, evaluate
 from fracreg.language.features import Audit, is_sharp
+from fracreg.language.functions import REAL_POWER
+from fracreg.language.switches import linear_zero
 from fracreg.numerics import legendre
 from fracreg.numerics.grading import graded
 from fracreg_collocation.space.layout import SHORTEST, Layout
@@ -83,14 +85,16 @@ def _power_tail_growth(alpha: float, count: int, tolerance: float, distance: flo
 def graded_for_operators(problem: Problem, layout: Layout, tolerance: float) -> Layout:
     """Graded toward the walls of a fractional Laplacian, and after every point from which a memory starts anew."""
     analysis, space = problem.analysis, problem.domain.line
-    if analysis.wall_power:
-        for wall in layout.axis.finite_ends:
-            layout = graded_toward(layout, wall, tolerance, 1 if wall == layout.axis.start else -1)
-    if analysis.has_memory(space):
-        where = {axis.name: axis.start for axis in problem.axes}
-        order = max(float(evaluate(operator.order, where)) for operator in analysis.operators(space))
-        for point in layout.fixed[:-1].tolist():
-            layout = graded_toward(layout, point + layout.origin, tolerance ** (1 / np.clip(order, _LEAST_ORDER, 1)), 1)
+    for wall, power in analysis.walls.items():
+        # Under a one-sided operator, the error at a distance d is the first element's length times d^(power - 1).
+        share = tolerance * WALL_STRIP ** (1 - power) if analysis.has_memory(space) else tolerance
+        layout = graded_toward(layout, wall, share, 1 if wall == layout.axis.start else -1)
+    where = {axis.name: axis.start for axis in problem.axes}
+    orders = {each: float(evaluate(each.order, where)) for each in analysis.operators(space)}
+    if from_start := [order for each, order in orders.items() if isinstance(each, Memory)]:
+        power = np.clip(max(*orders.values(), abs(max(from_start))), _LEAST_ORDER, 1)
+        for point in (layout.fixed[:-1] + layout.origin).tolist():
+            layout = layout if point in analysis.walls else graded_toward(layout, point, tolerance ** (1 / power), 1)
     for point in layout.fixed[1:-1].tolist() if analysis.looks_ahead(space) else ():
         layout = graded_toward(layout, point + layout.origin, tolerance, -1)
     return layout
@@ -104,10 +108,17 @@ def graded_toward(layout: Layout, point: float, share: float, side: int) -> Layo
     return layout.with_edges(graded(point, other, smallest / abs(other - point))) or layout
 
 
+def _is_power_at_wall(node: Expr, name: str, walls: Mapping[float, float]) -> bool:
+    """The grading toward a wall follows a power of the distance from it as well as it does the solution."""
+    line = linear_zero(node.args[0], name) if node.content is REAL_POWER else None
+    return line is not None and line[0] in walls
+
+
 def _following_formulas(problem: Problem, layout: Layout, tolerance: float) -> Layout:
     """Divided until polynomials follow the initial values and the coefficients, and no feature hides in an element."""
     analysis, name = problem.analysis, layout.axis.name
     sharp = [node for node in analysis.nodes if is_sharp(node) and name in node.names and not node.has_terms]
+    sharp = [node for node in sharp if not _is_power_at_wall(node, name, analysis.walls)]
     starts = [value for value in problem.initial.values() if name in value.names]
     times = {}
     if problem.time is not None:

@@ -23,6 +23,7 @@ from fracreg_collocation.space.first_layout import (
 )
 from fracreg_collocation.space.layout import Layout
 from fracreg_collocation.space.lines import TIME_STRIP, LinesSystem, TooFine
+from fracreg_collocation.space.one_sided import with_whole_derivatives
 from fracreg_collocation.space.roles import roles_of
 from fracreg_collocation.space.rows import Formulation
 from fracreg_collocation.space.steady import Steady, solve_steady
@@ -62,7 +63,7 @@ class _Meshes:
             layout = graded_for_operators(problem, layout, tolerance)
         if self.focus.wall is not None and self.focus.wall_strip is not None:
             # The error at a distance d from a wall is about the first element's length times d^(power - 1).
-            depth = (self.focus.wall_strip / WALL_STRIP) ** (1 - (problem.analysis.wall_power or 1))
+            depth = (self.focus.wall_strip / WALL_STRIP) ** (1 - problem.analysis.walls[self.focus.wall])
             side = 1 if self.focus.wall == layout.axis.start else -1
             layout = graded_toward(
                 layout, self.focus.wall, min(tolerance * depth, self.focus.wall_strip * WALL_STRIP), side
@@ -73,11 +74,10 @@ class _Meshes:
         """Note a pass's mesh, or the `first` of several, and give its solution the strips at the walls."""
         self.last, solution.plan = first or layout, layout
         solution.origin = layout.origin
-        if self.problem.analysis.wall_power:
-            for wall in layout.axis.finite_ends:
-                share = self.focus.wall_strip if wall == self.focus.wall and self.focus.wall_strip else WALL_STRIP
-                reach = share * layout.width * (1 if wall == layout.axis.start else -1)
-                solution.strips.append(Strip(self.problem.domain.line, wall, reach, WALL_STRIP))
+        for wall in self.problem.analysis.walls:
+            share = self.focus.wall_strip if wall == self.focus.wall and self.focus.wall_strip else WALL_STRIP
+            reach = share * layout.width * (1 if wall == layout.axis.start else -1)
+            solution.strips.append(Strip(self.problem.domain.line, wall, reach, WALL_STRIP))
         return solution
 
 
@@ -87,6 +87,7 @@ def _for_discretisation(problem: Problem) -> Problem:
         return problem
     # A fractional Laplacian takes both conditions for itself, and leaves none for a flux.
     space = problem.domain.line
+    problem = with_whole_derivatives(problem)
     problem = integrated(problem, space, smooth_too=not problem.analysis.laplacian_order())
     if problem.time is None:
         return problem
@@ -133,6 +134,7 @@ class SteadyPasses(Passes):
         )
         rounding = found.rounding()
         self.own_error = max(found.imbalance(), *(rounding[name] / (found.size(name) or 1) for name in outputs))
+        self.own_error = max(self.own_error, *map(found.error_at_walls, outputs))
         solution = CollocationSolution(
             self.problem, [found.rows.layout.edges], {name: found.series(name) for name in outputs}, {}, self.zoom
         )

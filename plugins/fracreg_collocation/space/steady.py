@@ -122,6 +122,14 @@ class Steady:
         """About its largest value."""
         return float(np.abs(self.series(unknown, state)[:, :2]).sum(axis=1).max())
 
+    def error_at_walls(self, unknown: str) -> float:
+        """Relative to its size. With no condition to hold it there, floats may stop a wall's grading too soon."""
+        start, walls = self.problem.axes[0].start, self.problem.analysis.walls
+        if self.problem.analysis.level(unknown, 0) or not walls:
+            return 0.0
+        last = np.abs(self.series(unknown)[[0 if wall == start else -1 for wall in walls], -1]).max()
+        return float(self.rows.layout.count**2 * last / (self.size(unknown) or 1))
+
     def rounding(self, state: Array | None = None) -> dict[str, float]:
         """How far rounding in the equations moves each unknown. It grows with the condition number."""
         state = self.root.point if state is None else state

@@ -1,0 +1,96 @@
+"""The further tests of a step whose equations hold delays.
+
+A delay may bring back something brief, which then falls between the nodes. And it can make a mode grow whose period is
+a few lags, which frozen coefficients do not show, and which a longer step would damp while it is below the tolerance.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from fracreg.api import Expr, Problem
+from fracreg.language.operators import Delayed
+from fracreg.language.survey import highest_value
+from fracreg_collocation.marching.between import cut_at, interpolation, strays
+from fracreg_collocation.marching.delays import past_values, pieces_near
+from fracreg_collocation.marching.guards import MOST_FORCED_STEPS, Guards
+from fracreg_collocation.marching.history import Trail
+from fracreg_collocation.marching.position import Attempt
+from fracreg_collocation.marching.rules import Rules
+from fracreg_collocation.marching.segments import Segment
+from fracreg_collocation.marching.step import Step, data_on
+
+_FEW_PIECES = 3
+"""An element whose image covers no more of the past has nodes about as close as those were."""
+_HARMLESS_TURN = 0.3
+"""A mode that turns by less than this within a lag does not feel it. One needs about 1.5 to be made to grow."""
+
+
+def _gains(problem: Problem) -> list[tuple[Expr, float]]:
+    """Each factor of the equations over that of their highest derivative, with the order of that derivative."""
+    time, found = problem.time or 0, []
+    for factors in problem.partials:
+        present = [term for term in factors if not isinstance(term.operators[time], Delayed)] or list(factors)
+        orders = {term: highest_value(term.operators[time].order, problem.axes) for term in present}
+        lead = max(orders, key=orders.__getitem__)
+        found += [(factor / factors[lead], orders[lead]) for term, factor in factors.items() if term != lead]
+    return found
+
+
+class DelayGuards:
+    """For one pass."""
+
+    def __init__(self, problem: Problem, rules: Sequence[Rules], guards: Guards) -> None:
+        self.rules, self.guards, self.gains = rules, guards, _gains(problem)
+        self.lags = [lag for own in rules for lag in own.lags.values()]
+        self.feels_lag = problem.space is not None or problem.scope.whole
+        """Whether the equations have been found fast enough for a lag to matter. In space, some mode always is."""
+
+    def _lag(self, start: float, length: float) -> float:
+        times = np.array([start, start + length])
+        return min(float((times - each.at(times)).max()) for each in self.lags)
+
+    def _following_modes(self, start: float, length: float) -> float:
+        longest = self.guards.most_turn * self._lag(start, length) / math.pi
+        return max(longest, self.guards.sizes.span / MOST_FORCED_STEPS)
+
+    def longest(self, start: float, length: float) -> float:
+        """The limit on an element that is about to be tried."""
+        return self._following_modes(start, length) if self.feels_lag else math.inf
+
+    def objection(self, segment: Segment, attempt: Attempt) -> float | None:
+        """A shorter length, if a step fails either test."""
+        start, step = attempt.step.element.start, attempt.step
+        if not self.feels_lag and (longest := self._following_modes(start, attempt.length)) < attempt.length:
+            lag = self._lag(start, attempt.length)
+            self.feels_lag = not all(
+                order > 0 and np.abs(step.equations.values_of(gain)).max() * lag**order < _HARMLESS_TURN**order
+                for gain, order in self.gains
+            )
+            if self.feels_lag:
+                return self.guards.sizes.on_ladder(longest)
+        shares = [self._echo(segment, step, block, index) for block, own in enumerate(self.rules) for index in own.lags]
+        return cut_at(attempt.length, min(shares)) if min(shares) < 1 else None
+
+    def _echo(self, segment: Segment, step: Step, block: int, index: int) -> float:
+        """The share of the element at which a delayed term first strays from its interpolant, or else 1."""
+        state, rule, lag = step.start, step.rules[block], self.rules[block].lags[index]
+        trail, images = state.tracks[block].histories[-1], lag.images(segment, state.time, rule.offsets)
+        assert isinstance(trail, Trail)
+        if len(pieces := pieces_near(trail, images)) <= _FEW_PIECES:
+            return 1.0
+        middles = np.array([each.start[0] - images.anchor + each.length / 2 for each in pieces])
+        rising = np.argsort(images.moves)
+        offsets = np.sort(np.interp(middles, images.moves[rising], rule.offsets[rising]))
+        images = lag.images(segment, state.time, offsets)
+        if not (is_past := images.since(state.time) <= 0).any():
+            return 1.0
+
+        past, shares = images._replace(moves=images.moves[is_past]), offsets[is_past] / step.element.length
+        actual = past_values(trail, lag.level, past, partial(data_on, state.system, block))
+        matrix = rule.matrices[index] if rule.matrices.ndim == 3 else rule.matrices[index, 0]
+        at_nodes = matrix @ step.data[block][rule.shape.held :] + step.element.known[block][index]
+        is_missed = strays(at_nodes, interpolation(step.element, shares), actual, self.guards.accuracy.tolerance)
+        return float(shares[is_missed].min(initial=1))
