@@ -4,6 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-for name in ("ordinary", "systems", "fronts", "laguerre", "networks", "fitting", "studies", "methods"):
+for name in ("ordinary", "systems", "fronts", "memory", "laguerre", "networks", "fitting", "studies", "methods"):
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

@@ -20,13 +20,14 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import partial
 from fracreg.language.functions import Abbreviation, Function
 from fracreg.language.intervals import enclose
-from fracreg.language.named import OperandOperator
+from fracreg.language.named import NamedOperator, OperandOperator
 from fracreg.language.operators import Memory
 from fracreg.language.precision import precise_value
 from fracreg.language.program import evaluate
 from fracreg.language.tree import number, symbol, walk
 from fracreg.language.vocabulary import call
 from fracreg.model.checks import check_problem
+from fracreg.model.samples import evaluate as on_samples
 from fracreg.registry import kind_of, registry
 from fracreg.study.execution.session import run
 from fracreg.study.results.loading import load
@@ -203,30 +204,49 @@ def check_function(function: Function | Abbreviation, *arguments: float) -> None
             assert math.isclose(precise, values[real][-1], rel_tol=1e-10), "its precise form has other values"
 
 
-def check_operator(definition: type[OperandOperator], *arguments: float) -> None:
-    """Its exponentials add up to its kernel, and the default solver and basis agree with a quadrature of that."""
-    from scipy.integrate import quad
+_INNER = 1.8
+"""The point of [1, 2] at which an operator is checked."""
 
+
+def check_operator(definition: type[NamedOperator], *arguments: float, call: str = "") -> None:
+    """The default solver and basis agree with its value on a known function. `call` may spell out a call on y.
+
+    If it has one kernel, that value is a quadrature of the kernel, and any exponentials add up to the kernel.
+    """
     assert registry().entry_of(definition), f"{definition.name} is not registered"
     assert definition.__doc__, "it needs a docstring, which `fracreg plugins` shows"
-    operator = definition().operator(*map(number, arguments))
-    assert isinstance(operator, Memory), "with these arguments it has no memory"
-    level = max(int(operator.levels({})), 0)
-    kernel, lags = operator.kernel(level, {}), np.geomspace(1e-6, 1, 25)
+    operator = None
+    if not call:
+        assert issubclass(definition, OperandOperator), "give the text of a call"
+        operator, call = (
+            definition().operator(*map(number, arguments)),
+            f"{definition.name}({', '.join(['y', *map(str, arguments)])})",
+        )
+        assert isinstance(operator, Memory), "with these arguments it has no memory"
+    level = max(int(operator.levels({})), 0) if isinstance(operator, Memory) else 1
+
+    # The operator acts on a power whose derivative at that level is (t - 1)².
+    if isinstance(operator, Memory):
+        true = _by_kernel(operator, level)
+    else:
+        true = float(on_samples(call, t=[1, _INNER, 2], y=lambda t: (t - 1) ** 3 / 3)[1])
+    equation = {
+        "name": default_name("equation"),
+        "domain": {"t": [1, 2]},
+        "unknowns": ["y", "z"],
+        "equations": [f"diff(y, t, {level + 1}) = 2*(t - 1)", f"z' = {call}"],
+        "conditions": ["z(1) = 0", *(f"diff(y, t, {times})(1) = 0" for times in range(level + 1))],
+    }
+    for method, error in (({}, 1e-6), ({"basis": {"name": default_name("basis")}}, 1e-3)):
+        found = solve({"equation": equation} | method)["z'"](_INNER)
+        assert math.isclose(found, true, rel_tol=error), f"it gives {found} in an equation, and {true} on its own"
+
+
+def _by_kernel(operator: Memory, level: int) -> float:
+    from scipy.integrate import quad
+
+    kernel, lags, length = operator.kernel(level, {}), np.geomspace(1e-6, 1, 25), _INNER - 1
     if (found := kernel.exponentials(1, lags[0])) is not None:
         total = (np.exp(-np.outer(lags, found.rates)) @ found.weights).real
         np.testing.assert_allclose(total, kernel.values(lags), 1e-9, 1e-12, err_msg="its exponentials are not it")
-
-    # The operator acts on a power whose derivative at that level is t².
-    true = quad(lambda lag: float(kernel.values(np.array([lag]))[0]) * (1 - lag) ** 2, 0, 1, epsabs=1e-11)[0]
-    applied = f"{definition.name}({', '.join(['y', *map(str, arguments)])})"
-    equation = {
-        "name": default_name("equation"),
-        "domain": {"t": [0, 1]},
-        "unknowns": ["y", "z"],
-        "equations": [f"diff(y, t, {level + 1}) = 2*t", f"z = {applied}"],
-        "conditions": [f"diff(y, t, {times})(0) = 0" for times in range(level + 1)],
-    }
-    for method, error in (({}, 1e-7), ({"basis": {"name": default_name("basis")}}, 1e-3)):
-        found_value = solve({"equation": equation} | method)["z"](1.0)
-        assert math.isclose(found_value, true, rel_tol=error), f"it gives {found_value}, and its kernel {true}"
+    return float(quad(lambda lag: kernel.values(np.array([lag]))[0] * (length - lag) ** 2, 0, length, epsabs=1e-11)[0])

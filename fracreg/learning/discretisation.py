@@ -121,8 +121,9 @@ def interval_of(problem: Problem, chart: Chart, index: int) -> Interval:
         role = "alone"
     absorbing = index != problem.time and analysis.laplacian_order() is not None
     rough_start = analysis.has_memory(index) or absorbing or role == "time"
+    rough_stop = absorbing or analysis.looks_ahead(index)
     order = max(analysis.order(name, index) for name in problem.unknowns)
-    return Interval(start, stop, order, tuple(inner), (rough_start, absorbing), chart.kind != "plain", role)
+    return Interval(start, stop, order, tuple(inner), (rough_start, rough_stop), chart.kind != "plain", role)
 
 
 def with_resolved(intervals: Sequence[Interval], resolved: Mapping[str, Any]) -> list[Interval]:

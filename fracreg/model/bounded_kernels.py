@@ -15,14 +15,15 @@ from fracreg.language.domain import grid
 from fracreg.language.named import Convolution
 from fracreg.language.operators import IDENTITY, Delayed, Memory
 from fracreg.language.program import Program
-from fracreg.language.survey import highest_value
-from fracreg.language.tree import ZERO, Expr, Term, walk
+from fracreg.language.survey import highest_value, survey
+from fracreg.language.tree import ZERO, Expr, Term, walk, without_terms
 from fracreg.model.problem import Problem
 from fracreg.model.solution import ExactSolution
+from fracreg.numerics.newton import finite
 
 _POINTS = 9
-_ROUNDING = 1e-9
-"""Of the largest part of the equation."""
+_ROUNDING, _ROUNDED_SOURCE = 1e-9, 1e-13
+"""Of the largest part of the equation at the start, and of its source at any time."""
 
 
 def _at_start(problem: Problem, term: Term, time: int, points: list[Array]) -> Array | None:
@@ -61,7 +62,9 @@ def check_bounded_kernels(problem: Problem, time: int) -> None:
         program = Program([each for each in parts if not each.is_matrix], list(terms))
         with np.errstate(all="ignore"):
             misfit, *sizes = (np.nanmax(np.abs(each), initial=0) for each in program(program.bind(where), known))
-        if misfit > _ROUNDING * max(sizes, default=0) and misfit > np.finfo(float).eps * _POINTS:
+        source = without_terms(residual)  # It may be 0 at the start but for rounding.
+        later = finite(np.abs(survey(source, problem.axes).values)).max() if not source.size else 0
+        if misfit > _ROUNDING * max(sizes, default=0) + _ROUNDED_SOURCE * later:
             name, start, _ = problem.axes[time]
             raise StudyError(
                 f"equation.equations has no solution: {words[0]} has a bounded kernel, so it is 0 at {name} = "

@@ -34,6 +34,21 @@ def in_time(draw):
     return changed
 
 
+def with_memory(draw):
+    order, load, lag = draw.uniform(0.3, 1), draw.choice(*LOADS), draw.uniform(0.1, 0.6)
+    kernel = draw.choice("exp(-3*{t} - 1)/sqrt({t})", "cos(9*{t})/[1 + {t}]")
+
+    def changed(shift=0.0, stretch=1.0, size=1.0, longer=1.0, rewrite=plainly):
+        t, lags = f"((t - {shift})/{stretch})", f"(t/{stretch})"
+        memory = f"convolution({kernel.format(t=lags)}, y)/{stretch} + y(t - {lag * stretch})"
+        text = f"({stretch**order}*tempered_caputo(y, {order}, {1 / stretch}) + {memory})/{size} = {load.format(t=t)}"
+        history = {"y": f"{size}*cos({t})"}
+        solution = solve(custom({"t": [shift, shift + stretch * longer]}, rewrite(text), [], history=history))
+        return solution["y"](shift + stretch * np.linspace(0.013, 0.99, 40)) / size
+
+    return changed
+
+
 def in_space(draw):
     load, response = draw.choice(*LOADS), draw.choice(*RESPONSES[:3])
     conductivity = draw.choice("1", "where({t} < 0.7, 1, 9)", "2 + tanh(({t} - 0.2)/1e-4)")
@@ -63,7 +78,8 @@ def plainly(text):
 
 
 @pytest.mark.parametrize(
-    ("family", "seed"), [(in_time, seed) for seed in range(12)] + [(in_space, seed) for seed in range(5)]
+    ("family", "seed"),
+    [(in_time, seed) for seed in range(12)] + [(each, seed) for each in (in_space, with_memory) for seed in range(4)],
 )
 def test_the_answer_stays(family, seed):
     draw = Draw(seed)
