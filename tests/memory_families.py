@@ -43,9 +43,16 @@ def distributed(draw):
 
 
 def own_kernel(draw):
-    power, rate = draw.uniform(0.05, 0.95), draw.decades(-2, 1)
+    power, rate = draw.choice(0.97, draw.uniform(0.05, 0.95)), draw.decades(-2, 1)
     operator = f"convolution(exp(-{rate}*t)*t^-{power}/{gamma(1 - power)}, y')"
     return _driven(operator, lambda s: s * (s + rate) ** (power - 1), draw)
+
+
+def brief_kernel(draw):
+    rate, stop = draw.decades(2, 7), draw.decades(0, 1)
+    equation = custom({"t": [0, stop]}, f"y' + y + convolution({rate}*exp(-{rate}*t), y) = 0", "y(0) = 1")
+    t = np.append(decades(stop), stop / 3)
+    return Case(equation, [t], {"y": inverse_laplace(lambda s: 1 / (s + 1 + rate / (s + rate)), t)})
 
 
 def oscillating_kernel(draw):
@@ -144,6 +151,7 @@ KINDS = [
     atangana_baleanu,
     distributed,
     own_kernel,
+    brief_kernel,
     oscillating_kernel,
     hadamard,
     constant_delay,

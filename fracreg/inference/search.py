@@ -43,13 +43,14 @@ class Effort(NamedTuple):
     least_points: int
     most_points: int
     descents: int
+    restarts: int
     highest_dip: float
     """The cost above which a dip is ignored, as a share of that of a constant model."""
     work: float
     """The multiple of the first solve's work at which another is given up."""
 
 
-LIGHT, THOROUGH = Effort(1, 4, 60, 2, 0.5, 10), Effort(3, 40, 200, 5, math.inf, 300)
+LIGHT, THOROUGH = Effort(1, 4, 60, 2, 0, 0.5, 10), Effort(3, 40, 200, 4, 3, math.inf, 300)
 
 
 class Landscape(NamedTuple):
@@ -131,6 +132,15 @@ def _trades(fit: Mapping[str, Parameter], values: Array) -> Iterator[Array]:
             yield np.where(np.arange(len(values)) == index, -values, values)
 
 
+def _restarts(fit: Mapping[str, Parameter], values: Array, count: int) -> list[Array]:
+    """The values with all that have bounds spread evenly across those, for a valley that no single one leads to."""
+    random, starts = np.random.default_rng(0), np.tile(values, (count, 1))
+    bounded = [(index, each) for index, each in enumerate(fit.values()) if math.isfinite(each.high - each.low)]
+    for index, parameter in bounded:
+        starts[:, index] = [parameter.between((place + 0.5) / count) for place in random.permutation(count)]
+    return list(starts) if bounded and len(fit) > 1 else []
+
+
 def search(land: Landscape, effort: Effort, values: Array) -> list[tuple[float, Array]]:
     """The rough minima that it finds from that at `values`, each with its cost. That one comes first."""
     found = [(land.cost(values), values)]
@@ -138,6 +148,7 @@ def search(land: Landscape, effort: Effort, values: Array) -> list[tuple[float, 
         least, best = min(found, key=lambda pair: pair[0])
         dips = sorted(_dips(land, effort, best, least), key=lambda dip: dip[0])[: effort.descents]
         starts = [start for cost, start in dips if cost < max(effort.highest_dip * land.scatter**2, least)]
+        starts += _restarts(land.fit, best, effort.restarts if len(found) == 1 else 0)
         found += [(land.cost(each), each) for each in map(land.descend, starts)]
         if not min(cost for cost, _ in found) < BETTER * least - _SAME_COST * land.scatter**2:
             break

@@ -13,6 +13,8 @@ from fracreg.language.operators import MAX_ORDER, Delayed, Derivative
 from fracreg.language.tree import ONE, ZERO, Expr, Term, apply, rewrite, terms_of, walk
 from fracreg.language.vocabulary import fill_in
 
+NEUTRAL_ADVICE = "To carry jumps forward, add an unknown such as z = y - y(t - 1)/2, and differentiate that."
+
 
 @lru_cache(maxsize=4096)
 def _slope(node: Expr, position: int) -> Expr:
@@ -79,11 +81,11 @@ def _raise_order(term: Term, coordinate: str, axis: int) -> Expr:
     if operator.removes_coordinate:
         return ZERO
     if isinstance(operator, Delayed):
-        raise StudyError(f"to delay a derivative, take it first, as in y'({coordinate} - 1).")
+        raise StudyError(f"to delay a derivative, take it first, as in y'({coordinate} - 1). {NEUTRAL_ADVICE}")
     if operator.local_order is None or any(coordinate in other.order.names for other in term.operators):
         raise StudyError(
             f"a fractional operator cannot be differentiated along {coordinate}. "
-            "Use riemann_liouville, or name it as another unknown."
+            "Name it as another unknown, or for Caputo's use riemann_liouville."
         )
     if operator.local_order >= MAX_ORDER:
         raise StudyError(f"derivatives go up to order {MAX_ORDER}.")

@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fracreg.errors import StudyError
+from fracreg.language.calculus import NEUTRAL_ADVICE
 from fracreg.language.functions import COMPARISONS, WHERE
 from fracreg.language.operations import Helper
 from fracreg.language.operators import Delayed
 from fracreg.language.survey import extremes, survey
-from fracreg.language.tree import ZERO, Expr, Term, apply, substitute, symbol, terms_of, walk
+from fracreg.language.switches import jumps_of
+from fracreg.language.tree import ZERO, Expr, Term, apply, substitute, symbol, terms_of, vector, walk
+from fracreg.language.vectors import WrongForm
 
 if TYPE_CHECKING:
     from fracreg.language.scope import Scope
@@ -37,7 +40,14 @@ def history_of(scope: Scope, term: Term, axis: int, earliest: float) -> Expr | N
     )
     past.callees = scope.callees.like(past)
     key = f"equation.history.{name}"
-    formula = past.formula(key, scope.history[name])
+    given = scope.history[name]
+    formula = (
+        vector([past.formula(key, each) for each in given]) if isinstance(given, list) else past.formula(key, given)
+    )
+    if formula.kind == "vector" and not component:
+        raise WrongForm(
+            f"{key} may be a list only for a short vector. Give one formula, with a vector parameter in it."
+        )
     if formula.size not in (0, scope.declared[name]) or any(node.kind == "known" for node in walk(formula)):
         raise StudyError(f"{key} must be a formula with no fractional operator, and with the components of {name}.")
     formula = formula.args[int(component[:-1])] if formula.kind == "vector" else formula
@@ -50,7 +60,10 @@ def history_of(scope: Scope, term: Term, axis: int, earliest: float) -> Expr | N
             raise StudyError(
                 f"{operator.word} cannot act on the history of {name}. Name it as an unknown, with its own history."
             )
-        formula = scope.diff(formula, index, operator.local_order)
+        for _ in range(operator.local_order):
+            if index == axis and earliest < scope.axes[axis].start and len(jumps_of(formula, past.axes, axis).inside):
+                raise StudyError(f"{key} jumps under a delayed derivative. {NEUTRAL_ADVICE}")
+            formula = scope.diff(formula, index)
         formula = formula if operator.at is None else scope.fix(formula, index, operator.at)
     return formula
 
@@ -77,6 +90,8 @@ def _check_argument(scope: Scope, axis: int, argument: Expr) -> None:
 
 def delayed(scope: Scope, axis: int, argument: Expr, operand: Expr) -> Expr:
     """An operand at the time that `argument` gives. A formula of a solution is NaN where there is no history."""
+    if argument.kind == "symbol" and argument.content == scope.coordinates[axis]:
+        return operand
     _check_argument(scope, axis, argument)
     name, start, stop = scope.axes[axis]
     is_plain = operand.kind == "term" and operand.content.operators[axis].local_order is not None

@@ -11,6 +11,7 @@ Cost: one pass of interval arithmetic if nothing is hidden, and about one more f
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache, reduce
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -86,6 +87,12 @@ def is_sharp(node: Expr) -> bool:
     return not node.content.tame
 
 
+def _windows(switches: Sequence[Expr]) -> list[Expr]:
+    """The product of two switches in the same terms changes its sign only between their flips."""
+    pairs = combinations([each for each in switches if each.has_terms], 2)
+    return [first * second for first, second in pairs if set(terms_of([first])) & set(terms_of([second]))]
+
+
 def _is_quotient(node: Expr) -> bool:
     return node.content is DIVIDE and not node.args[0].is_number
 
@@ -130,13 +137,16 @@ class Audit:
     """The functions among some nodes that could hide a feature, and the largest value that each has shown.
 
     A switch counts if it holds unknowns, or if `known_switches`; the others are breakpoints. One that is within
-    `tolerance` of flipping is not taken to flip.
+    `tolerance` of flipping is not taken to flip. A method that does not stop at each flip asks for `windows` too.
     """
 
-    def __init__(self, nodes: Iterable[Expr], tolerance: float = _NOISE, known_switches: bool = False) -> None:
+    def __init__(
+        self, nodes: Iterable[Expr], tolerance: float = _NOISE, known_switches: bool = False, windows: bool = False
+    ) -> None:
         nodes = list(nodes)
         switches = [switch for node in nodes if (switch := switch_of(node)) and not switch.is_number]
         self.switches = list(dict.fromkeys(each for each in switches if each.has_terms or known_switches))
+        self.switches += _windows(self.switches) if windows else []
         self.tested = [*self.switches, *filter(is_sharp, nodes)]
         # The bounds on a/b are far too wide if a and b share a leaf. But only b can make it sharp, so 1/b must agree.
         quotients = [node for node in self.tested[len(self.switches) :] if _is_quotient(node)]

@@ -69,7 +69,7 @@ class Scope(Pointwise):
         self.coordinates = [axis.name for axis in axes]
         self.used: set[str] = set()
         """The user's names that some formula has mentioned."""
-        self.history: dict[str, Formula] = {}
+        self.history: dict[str, Formula | list[Formula]] = {}
         """For some of the user's unknowns, their values before the start."""
         self.helpers: dict[str, Helper] = {}
         self.doubtful_starts: set[int] = set()
@@ -296,7 +296,7 @@ class Scope(Pointwise):
             raise StudyError(f"a point has the form {form}. To multiply, write *.")
         for index, (axis, position) in enumerate(zip(self.axes, point, strict=True)):
             if not (position.is_number or position is symbol(axis.name)):
-                operand = by_component(partial(delayed, self, index, position), operand)
+                operand = by_component(partial(delayed, self, index), position, operand)
         for index, position in enumerate(point):
             operand = self.fix(operand, index, position.value) if position.is_number else operand
         return operand

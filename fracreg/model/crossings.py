@@ -11,8 +11,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.language.domain import Axis
 from fracreg.language.features import Audit, Side
 from fracreg.language.operators import IDENTITY
+from fracreg.language.sampling import pieces_of
 from fracreg.language.tree import Expr, Term, substitute, symbol, terms_of, walk
 from fracreg.language.vocabulary import switch_of
 from fracreg.numerics import legendre
@@ -23,7 +25,7 @@ Sample = Callable[[Expr, Array], Array]
 
 _PASSES, _MOST_EDGES = 8, 5000
 _ROUNDING = 1e-13
-"""A switch that stays below this share of its size on both sides of a zero has not flipped."""
+"""A switch that stays below this share of its size, both before and after a zero, has not flipped."""
 
 
 def _references() -> Array:
@@ -35,19 +37,23 @@ def _nodes(edges: Array) -> Array:
     return np.asarray(edges[:-1, None] + np.diff(edges)[:, None] * (1 + _references()) / 2)
 
 
+def _is_pointwise(node: Expr) -> bool:
+    return all(each.kind not in ("array", "coupling") for each in walk(node))
+
+
 def _with_peaks(formula: Expr, name: str, sample: Sample, edges: Array) -> Array:
     # On one line another coordinate is a constant, which the audit takes as it does a term.
     others = {symbol(each): Term(f"coordinate {each}", (IDENTITY,)).expr for each in formula.names - {name}}
     meanings = {stand_in: each for each, stand_in in others.items()}
-    audit = Audit([node for node in walk(substitute(formula, others)) if node.has_terms and not node.size])
-    if not audit.terms or any(term.size for term in audit.terms):
+    audit = Audit([node for node in walk(substitute(formula, others)) if node.has_terms and _is_pointwise(node)])
+    if not audit.terms or len({term.size for term in audit.terms} - {0}) > 1:
         return edges
     for _ in range(_PASSES):
         nodes = _nodes(edges)
-        values = [
-            sample(meanings.get(term.expr, term.expr), nodes.ravel()).T.reshape(-1, NODES) for term in audit.terms
-        ]
-        lines = len(values[0]) // len(nodes)
+        columns = np.broadcast_arrays(
+            *(sample(meanings.get(term.expr, term.expr), nodes.ravel()) for term in audit.terms)
+        )
+        values, lines = [each.T.reshape(-1, NODES) for each in columns], columns[0].shape[1]
         side = Side(name, np.tile(edges[:-1], lines), np.tile(edges[1:], lines), _references())
         places = [
             side.place(np.array([find.cell]), np.array(find.places)).item() for find in audit.hidden([side], values)
@@ -62,7 +68,8 @@ def _zeros(switch: Expr, sample: Sample, edges: Array) -> Array:
     """The last float before each change of sign, on any line."""
     points = np.union1d(edges, _nodes(edges))
     values = np.nan_to_num(sample(switch, points))
-    is_felt = np.maximum(np.abs(values[:-1]), np.abs(values[1:])) > _ROUNDING * np.abs(values).max(axis=0)
+    sizes = np.maximum(np.abs(values[:-1]), np.abs(values[1:]))
+    is_felt = sizes > _ROUNDING * np.minimum(np.maximum.accumulate(sizes), np.maximum.accumulate(sizes[::-1])[::-1])
     rows, lines = (each[:_MOST_EDGES] for each in np.nonzero((np.sign(values[:-1]) != np.sign(values[1:])) & is_felt))
     low, high, signs = points[rows], points[rows + 1], np.sign(values[rows, lines])
     for _ in range(np.finfo(float).nmant if len(rows) else 0):
@@ -76,6 +83,9 @@ def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singu
     """A solution's edges and singular points along one coordinate, with those that a formula adds."""
     nodes: Sequence[Expr] = [node for node in walk(formula) if node.has_terms]
     switches = list(dict.fromkeys(each for node in nodes if (each := switch_of(node)) and each.has_terms))
+    if formula.is_opaque:
+        scanned = pieces_of(lambda points: np.nansum(sample(formula, points), axis=1), Axis(name, edges[0], edges[-1]))
+        edges, singular = np.unique(np.concatenate([edges, *scanned])), np.union1d(singular, scanned.singular)
     if not (terms := terms_of([formula])) or not Audit(nodes):
         return edges, singular
     edges, _ = approximate(lambda points: np.hstack([sample(term.expr, points) for term in terms]), edges, singular)

@@ -15,12 +15,15 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
+from fracreg.language.calculus import NEUTRAL_ADVICE
 from fracreg.language.delays import history_of
+from fracreg.language.domain import grid
 from fracreg.language.operators import Delayed, Derivative
+from fracreg.language.program import evaluate
 from fracreg.language.scope import Scope
 from fracreg.language.survey import extremes
 from fracreg.language.switches import MAX_BREAKPOINTS, linear_zero, reaching
-from fracreg.language.tree import Expr, Term, walk
+from fracreg.language.tree import ZERO, Expr, Term, walk
 from fracreg.model.conditions import Condition
 
 if TYPE_CHECKING:
@@ -28,6 +31,8 @@ if TYPE_CHECKING:
 
 SAME_TIME = 1e-13
 """Of the times on an axis. Images this close are one, reached by sums that round differently."""
+_POINTS, _SAME_VALUE, _ROUNDED_ZERO = 17, 1e-12, 1e-15
+"""Where a history is compared with the initial value, and within what they agree."""
 _SMOOTH = 7
 """After a point at which a solution rises as this power, elements need not start anew."""
 _MOST_IMAGES, _MOST_SEARCHED = 500, 50
@@ -65,7 +70,7 @@ def _gain(problem: Problem, term: Term, time: int) -> float:
 def check_delays(problem: Problem) -> None:
     """They must lie in time, and leave the present determined."""
     for axis, name in enumerate(problem.names):
-        for term in delayed_terms(problem.analysis.all_terms, axis):
+        for term, operator in delayed_terms(problem.analysis.all_terms, axis).items():
             if axis != problem.time:
                 raise StudyError(
                     f"equation: a delay along {name} needs that to be time, with conditions only at its start."
@@ -75,6 +80,31 @@ def check_delays(problem: Problem) -> None:
                     f"equation: the highest derivative of {term.unknown} stands only under a delay, so the past does "
                     "not determine the present. Shift the equation forward by the lag."
                 )
+            _check_jumps(problem, term, operator, axis)
+
+
+def _check_jumps(problem: Problem, term: Term, operator: Delayed, time: int) -> None:
+    """A delay may neither rest on a jump, nor differentiate one."""
+    name, start, _ = problem.axes[time]
+    has_impulses, level = problem.analysis.differentiates_jumps(time), operator.inner.local_order or 0
+    if _jumps(operator.argument) and (has_impulses or _gain(problem, term, time) == 0):
+        raise StudyError(
+            f"equation: {term.unknown} is sampled at fixed times, at which it may itself jump, and nothing says which "
+            "side is meant. Sample only an unknown that is continuous, as one with a derivative in the equations is."
+        )
+    if level and has_impulses:
+        raise StudyError(f"equation: a delayed derivative of {term.unknown} would drop its jumps. {NEUTRAL_ADVICE}")
+    for lower in range(level if extremes(operator.argument, problem.axes)[0] < start else 0):
+        history = history_of(problem.scope, problem.term(term.unknown).along(time, Derivative(lower)), time, start)
+        where = grid(
+            problem.names, [np.array([start]) if each.name == name else each.scan(_POINTS) for each in problem.axes]
+        )
+        before, after = (evaluate(each, where) for each in (history or ZERO, problem.initial[term.unknown, lower]))
+        if np.abs(after - before).max() > _SAME_VALUE * max(np.abs(after).max(), np.abs(before).max()) + _ROUNDED_ZERO:
+            raise StudyError(
+                f"equation: {term.unknown} jumps from its history to its initial value, under a delayed derivative. "
+                f"{NEUTRAL_ADVICE}"
+            )
 
 
 def _distinct(new: Array, known: Array, margin: float) -> Array:

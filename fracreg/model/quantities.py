@@ -1,6 +1,6 @@
 """Formulas in the unknowns of a solution, such as y' or a flux."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from fracreg.model.riemann_liouville import as_caputo
 from fracreg.model.solution import Solution
 from fracreg.numerics.mesh import Mesh
 
+Mend = Callable[[Term, Array], Array]
+_ERROR = 1e-6
+"""Of a term's size. The solver's error is taken to be no more."""
 _SCATTERED = 256
 """Scattered points in several coordinates are taken so many at a time, on the grid that they span."""
 
@@ -33,8 +36,13 @@ class Quantity:
         """With no Riemann-Liouville derivative."""
         return rewrite(expand(formula), lambda node: as_caputo(self.scope, node))
 
-    def on_grid(self, solution: Solution, points: Sequence[Array], formula: Expr | None = None) -> Array:
-        """On the tensor product of points inside the domain. A vector's components come first."""
+    def on_grid(
+        self, solution: Solution, points: Sequence[Array], formula: Expr | None = None, mend: Mend | None = None
+    ) -> Array:
+        """On the tensor product of points inside the domain. A vector's components come first.
+
+        Where the formula is NaN, it is tried again on what `mend` makes of each term.
+        """
         formula = formula or self.formula
         parts, terms, shape = [part for (part,) in components(formula)], terms_of([formula]), tuple(map(len, points))
         flat = [each.ravel() for each in np.meshgrid(*points, indexing="ij")]
@@ -43,7 +51,15 @@ class Quantity:
                 self._term(solution, term, points).reshape((term.size, -1) if term.size else -1) for term in terms
             ]
             program = Program(parts, terms)
-            outputs = program(program.bind(dict(zip(self.scope.coordinates, flat, strict=True))), leaves)
+            bound = program.bind(dict(zip(self.scope.coordinates, flat, strict=True)))
+            outputs = program(bound, leaves)
+            if mend:
+                mended = list(map(mend, terms, leaves))
+                if any(np.isnan(each).any() for each in outputs):
+                    outputs = [
+                        np.where(np.isnan(old), new, old)
+                        for old, new in zip(outputs, program(bound, mended), strict=True)
+                    ]
         rows = [
             np.broadcast_to(each, (part.size or 1, len(flat[0]))) for each, part in zip(outputs, parts, strict=True)
         ]
@@ -74,14 +90,22 @@ class _Helper(Solution):
         super().__init__(solution.problem.without_initial_values())
         self.owner, self.solution, self.helper = quantity, solution, quantity.scope.helpers[name]
         self.meaning = quantity.lowered(self.helper.meaning)
+        self._sizes: dict[Term, float] = {}
 
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
-        return self.owner.on_grid(self.solution, points, self.meaning)
+        return self.owner.on_grid(self.solution, points, self.meaning, self._positive)
+
+    def _positive(self, term: Term, values: Array) -> Array:
+        """A density that is 0 or negative only by its error is tiny instead, so that u log u has an integral."""
+        size = self._sizes[term] = np.fmax.reduce(np.abs(values), None, initial=self._sizes.get(term, 0.0))
+        return np.where((values <= 0) & (values >= -_ERROR * size), np.finfo(float).tiny - values, values)
 
     def state(self) -> dict[str, Array]:
         return self.solution.state()
 
     def derivative_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
+        if not any(orders):
+            return self.values(unknown, points)
         formula, names = self.meaning, self.problem.names
         for name, times in zip(names, orders, strict=True):
             formula = differentiate(formula, name, names, times)

@@ -90,6 +90,7 @@ def evaluate(formula: str, /, **given: ArrayLike | Callable[[Any], Any] | str) -
     coefficients = {
         key: _without_noise(series_on(each, edges[:-1], edges[1:], count)[..., 0]) for key, each in functions.items()
     }
+    coefficients = coefficients or {unknowns[0]: np.zeros((len(edges) - 1, count))}
     return quantity.on_grid(PiecewiseSolution(problem, [edges], coefficients), [points])
 
 

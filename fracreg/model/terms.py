@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 _ROUNDED_JUMP = 1e-13
 """A jump below this share of the values beside it is rounding."""
+_BEFORE_EDGE, _LONG = 4, 1e6
+"""Floats. In a cell of so many times that, what the function gains over them is no jump."""
 _PROBES, _FURTHEST, _NEAREST, _NEAREST_IN_FLOATS = 20, 2.0**-7, 1e-60, 2**12
 """A limit is taken from so many points, between these shares of the range."""
 _TELLING = 12
@@ -180,8 +182,7 @@ class Terms:
         if (mesh := solution.smooth_pieces(axis)) is None:
             edges, singular = solution.cells(axis, points)
             edges, series = approximate(sample, edges, singular)
-            if not level:
-                solution.note_lost(unresolved_share(edges, series))
+            solution.note_lost(1.0 if np.isnan(series).any() else 0.0 if level else unresolved_share(edges, series))
         elif level < mesh.count:
             edges, series = mesh.edges, series_on(sample, mesh.edges[:-1], mesh.edges[1:], mesh.count - level)
         else:
@@ -193,11 +194,19 @@ class Terms:
             return Curve(edges, series, np.zeros_like(series[:, 0]))
 
         # What the level below gains over a cell, beyond the integral of the series, is a jump or a singular start.
-        below = self._sampler(term, axis, level - 1, points)(edges)
+        # It is read just before each edge, so that a jump on one falls in the cell that starts there.
+        margins = _BEFORE_EDGE * np.spacing(np.abs(edges)) * (mesh is None)
+        below = self._sampler(term, axis, level - 1, points)(np.maximum(edges - margins, edges[0]))
         if solution.starts_from_zero(term.unknown):
             below[0] = 0
         impulses = np.diff(below, axis=0) - np.diff(edges)[:, None] * series[:, 0]
-        impulses[np.abs(impulses) <= _ROUNDED_JUMP * (np.abs(below[1:]) + np.abs(below[:-1]))] = 0
+        noise = (
+            2
+            * (margins[1:] + margins[:-1])[:, None]
+            * np.abs(series[:, :2]).sum(axis=1)
+            * (np.diff(edges) > _LONG * margins[1:])[:, None]
+        )
+        impulses[np.abs(impulses) <= _ROUNDED_JUMP * (np.abs(below[1:]) + np.abs(below[:-1])) + noise] = 0
         return Curve(edges, series, impulses)
 
 

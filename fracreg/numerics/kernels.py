@@ -28,6 +28,8 @@ _SLOW_RATES = 110
 """The rates below 1/span. Over the span, exp(-λt) is within 4e-14 of 1 at the slowest of them."""
 _SLOW_KEPT = 11
 """The rates that stand for those. Interpolating exp(-λt) in λ at so many points is exact to rounding for λt ≤ 1."""
+_MODEL_REACH = 1e-8
+"""The share of a length over which a model of a singularity fades: short, and yet a layer that the rule follows."""
 FORGOTTEN = 37
 """exp(-37) is below rounding, so a rate above this over the shortest lag adds nothing."""
 
@@ -78,10 +80,15 @@ class Kernel(ABC):
 
     def integral(self, lengths: Array) -> Array:
         """The integral from lag 0 to each length."""
+        from scipy.special import gamma
+
         rule = endpoint_rule()
         values = self.values(lengths[..., None] * rule.gaps)
-        remainder = values[..., -1] * rule.gaps[-1] / (1 - self.singularity)
-        return np.asarray(lengths * (values @ rule.weights + remainder))
+        # The rule ends short of lag 0. What it misses of the kernel is what it misses of a power with a known integral.
+        power = np.asarray(self.singularity)[..., None]
+        model = (rule.gaps / rule.gaps[-1]) ** -power * np.exp(-rule.gaps / _MODEL_REACH)
+        whole = gamma(1 - self.singularity) * _MODEL_REACH * (_MODEL_REACH / rule.gaps[-1]) ** -self.singularity
+        return np.asarray(lengths * (values @ rule.weights + values[..., -1] * (whole - model @ rule.weights)))
 
     def moments(self, places: Array, lengths: Array, count: int) -> Array:
         """The convolution with each Legendre polynomial of an element, from its start to each place in [-1, 1].

@@ -64,6 +64,7 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
         except RunError as error:
             failure = f"A finer pass failed: {error}"
             continue
+        coarse.tolerance = fine.tolerance = tolerance  # An observed formula may reach into their strips.
         found = difference(coarse, fine, tolerance, _around_flips(passes, tolerance), observed)
         passes.disagreement, passes.culprit = found.relative, found.culprit
         fine.relative_estimate = relative = max(found.relative, passes.own_error)
@@ -84,8 +85,8 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
     problem = passes.problem
     if passes.culprit:
         return (
-            f"The unknowns are within it, but the observed {quote(passes.culprit)} is not. Raise tolerance, or make "
-            "that an unknown with an equation of its own."
+            f"The unknowns are within it, but the observed {quote(passes.culprit)} is not, or is not real. Check it, "
+            "or make it an unknown with an equation of its own."
         )
     if passes.caveat:
         return f"{passes.caveat} Raise tolerance to the estimate."

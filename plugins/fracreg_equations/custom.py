@@ -33,7 +33,7 @@ class Custom(Equation):
     )
     equations: Texts = Field(description="One equation for each unknown.")
     conditions: Texts = Field([], description="Initial, boundary and integral conditions.")
-    history: dict[str, Formula] | None = Field(
+    history: dict[str, Formula | list[Formula]] | None = Field(
         None, description="For delays, a formula for each unknown before the start. It also gives initial values."
     )
     exact: dict[str, Formula] | list[Formula] | Formula | None = Field(

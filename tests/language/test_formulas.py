@@ -77,7 +77,7 @@ def test_the_slope_of_mittag_leffler():
         ("sin(x, 2)", "1 argument"),
         ("where(x, 1, 2)", "comparison"),
         ("1/0", "finite"),
-        ("y(x - 1)", "delays"),
+        ("y(x - 1)", "history is missing"),
         ("y(7)", "outside"),
         ("caputo(y)", "order"),
         ("caputo(y, -0.5)", "within"),

@@ -95,6 +95,7 @@ S = T - T[0]
             lambda t: (t - T[0]) ** 2,
             2 * (S**2 - 1) / np.log(S + 1e-300) * (S > 0),
         ),
+        ("caputo_fabrizio(t, 0.5)", np.sin, -2 * np.expm1(-S)),
         ("caputo_right(f, 1.5)", lambda t: (3 - t) ** 2, 2 * (3 - T) ** 0.5 / gamma(1.5)),
         ("riemann_liouville_right(f, 0.5)", lambda t: 3 - t, (3 - T) ** 0.5 / gamma(1.5)),
         ("f((t + 3)/2)", np.sin, np.sin((T + 3) / 2)),
@@ -110,6 +111,11 @@ def test_a_neutral_equation_a_table_as_history_and_a_long_vector():
     tent = {"h": {"points": [-1, -0.3, 0], "values": [0, 2, 0]}}
     measured = custom({"t": [0, 1]}, "y' = y(t - 1)", [], "y[30]", history={"y": "h"}, parameters=tent)
     assert fracreg.solve({"equation": measured})["y"](1) == pytest.approx(np.ones(30), abs=1e-10)
+
+
+def test_each_component_may_have_its_own_lag_and_history():
+    pair = custom({"t": [0, 1]}, "y' = y(t - tau)", [], "y[2]", history={"y": ["t", "t^2"]}, parameters={"tau": [1, 2]})
+    assert fracreg.solve({"equation": pair})["y"](1) == pytest.approx([-1 / 2, 7 / 3], abs=1e-10)
 
 
 def test_an_instability_of_a_delay_grows_from_below_the_tolerance():
@@ -131,6 +137,9 @@ PDE = {"x": [0, 1], "t": [0, 1]}
         ("y = y'(t - 1)", {"history": {"y": 1}}, "only under a delay"),
         ("y' = y(t - 1)", {"history": {"z": 1}}, "history.z is none of the unknowns"),
         ("y' = y(t - 1)", {"history": {"y": "sqrt(t)"}}, "history.y is not a finite real"),
+        ("y' = y'(t - 1)/2", {"history": {"y": 0}}, "jumps from its history"),
+        ("y' = y'(t - 1)/2", {"history": {"y": "t > -0.5"}}, "jumps under a delayed derivative"),
+        ("y = y(floor(t) - 1)/2 + 1", {"history": {"y": 0}, "conditions": []}, "which side"),
         ("y' = convolution(1/t, y)", {}, "not integrable"),
         ("y' = convolution(t < 1, y)", {}, "must be smooth"),
         ("y' = convolution(y, t)", {}, "formula in the lag alone"),

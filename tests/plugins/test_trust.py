@@ -132,6 +132,11 @@ def test_a_density_keeps_both_its_peaks(equation, distance):
         ("fractional_integral(722 < y < 724, 1)", 30 * math.log(704 / 702)),
         ("fractional_integral(-exp(-((y - 660)/0.2)^2)*y', 1)", 0.2 * math.sqrt(math.pi)),
         ("caputo(y < 460, 0.5)", 1 / math.sqrt(math.pi * (100 - 30 * math.log(2)))),
+        ("caputo(y/y*(t >= 36), 0.5)", 1 / math.sqrt(64 * math.pi)),
+        (
+            "integral((y - 20)*(t < 30)*log((y - 20)*(t < 30) + (t >= 30)))",
+            26400 * ((1 - 1 / math.e) * (math.log(880) - 1) + 1 / math.e),
+        ),
         ("integral(cos(41*t)*(y - 20))", (880 * (1 - np.exp(4100j - 10 / 3)) / (1 / 30 - 41j)).real),
     ],
 )
@@ -144,6 +149,18 @@ def test_an_observed_integral_that_floats_cannot_resolve_is_named():
     late = custom({"t": [0, 2]}, "caputo(y, 0.6) = (t > 1.01)", "y(0) = 0")
     with pytest.raises(fracreg.RunError, match="the observed"):
         fracreg.solve({"equation": late, "observe": {"q": "fractional_integral(y'^2, 1)"}})
+
+
+def test_an_entropy_on_the_line():
+    normal = custom({"x": [-math.inf, math.inf]}, "y' + x*y = 0", "integral(y) = 1")
+    found = fracreg.solve({"equation": normal, "observe": {"q": "integral(-y*log(y))"}, "tolerance": 1e-7})
+    assert found["q"](0) == pytest.approx(math.log(2 * math.pi * math.e) / 2, rel=1e-7)
+
+
+def test_a_window_in_the_unknown_of_a_pde():
+    walls = ["u(x, 0) = 0", "diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"]
+    heater = custom({"x": [0, 1], "t": [0, 10]}, "diff(u, t) = diff(u, x, 2) + 1 + 50*(3 < u < 3.05)", walls, "u")
+    assert fracreg.solve({"equation": heater})["u"](0.5, 10) == pytest.approx(10 + 2.5 / 51, rel=1e-8)
 
 
 def test_a_thin_layer_under_a_flux():

@@ -6,6 +6,7 @@ wrong answer.
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,16 +14,21 @@ from fracreg.api import Expr, Problem, RunError, evaluate
 from fracreg.language.sampling import SCAN
 from fracreg.language.switches import linear_zero
 from fracreg.language.tree import number, substitute, symbol, terms_of
+from fracreg.numerics import legendre
 from fracreg_collocation.marching.between import cut_at, interpolation, strays
 from fracreg_collocation.marching.branches import Branches
 from fracreg_collocation.marching.control import Accuracy
 from fracreg_collocation.marching.growth import most_turn
 from fracreg_collocation.marching.lengths import StepSizes
 from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
+from fracreg_collocation.marching.rules import Rules
 from fracreg_collocation.marching.system import Between, System
 
 _MOST_PIECES = 2
 """Of a sampled function, in one element. So many leave its nodes about as close as the samples were."""
+_AT_THE_END = 100
+"""Times its last coefficients, by which the interpolant of a power may miss it at the singular point."""
+_INTO_LAYER = 0.03
 _JUMP_ALLOWED = 0.02
 """Of its natural size, in a derivative that a rising order will need to be continuous."""
 MOST_FORCED_STEPS = 2000
@@ -49,6 +55,8 @@ class Guards:
         self.time, self.sampled = problem.names[problem.time], problem.analysis.sampled[problem.time].edges
         self.calls = [call for call in problem.analysis.python_calls if terms_of([call])]
         self.scan = problem.axes[problem.time].scan(SCAN) if self.calls else np.empty(0)
+        self._without_layer = 0.0, 0.0
+        """The length and the stretch of the last first element in which the kernels left none."""
         self.branches = Branches(problem)
         self.phases = _phases(problem, problem.time)
 
@@ -98,6 +106,21 @@ class Guards:
                 linear_zero(phase, self.time) or longest * MOST_FORCED_STEPS > self.sizes.span
             ):
                 return self.sizes.on_ladder(longest)
+        return None
+
+    def against_kernel_layers(self, all_rules: Sequence[Rules], attempt: Attempt) -> float | None:
+        """A kernel that fades before a first element's first node leaves a layer there that no node sees."""
+        element, nodes = attempt.step.element, attempt.step.rules[0].shape.nodes
+        kernels = [kernel for rules in all_rules for kernel in rules.kernels]
+        if not (element.opens and kernels) or (element.length, element.stretch) == self._without_layer:
+            return None
+        at_start = interpolation(element, np.zeros(1))[0]
+        for kernel in kernels:
+            integrals = kernel.integral(element.length * nodes)
+            tail = np.abs(legendre.radau_analysis(len(nodes))[-2:] @ integrals).sum()
+            if abs(at_start @ integrals) > _AT_THE_END * tail + self.accuracy.tolerance * np.abs(integrals).max():
+                return self.sizes.on_ladder(element.length * _INTO_LAYER)
+        self._without_layer = element.length, element.stretch
         return None
 
     def against_growth(self, leg: Leg, attempt: Attempt) -> float | None:

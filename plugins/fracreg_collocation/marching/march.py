@@ -259,6 +259,7 @@ class March:
         if self.accuracy.guarded:
             found = (
                 self.guards.against_features(attempt)
+                or self.guards.against_kernel_layers(self.rules, attempt)
                 or (self.delay_guards and self.delay_guards.objection(leg.segment, attempt))
                 or self.guards.against_growth(leg, attempt)
             )

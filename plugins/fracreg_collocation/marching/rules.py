@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
@@ -175,6 +175,12 @@ class Rules:
             for key in self._histories
         ]
         return (*histories, Trail([], [])) if self.lags else tuple(histories)
+
+    @cached_property
+    def kernels(self) -> list[Kernel]:
+        """Those that may have a time scale of their own."""
+        stationary = [each.kernel for (operator, _), each in self._spectra.items() if operator.is_stationary]
+        return [kernel for kernel in stationary if not isinstance(kernel, PowerLaw | PowerSum)]
 
     def longest(self, start: float) -> float:
         """The longest element that its kernels allow, from a time."""

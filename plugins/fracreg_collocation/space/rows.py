@@ -51,7 +51,7 @@ class Formulation:
         self.positives = [*analysis.radicands, *diffusivities]
         conditions = [condition.residual for condition in problem.conditions_on(self.space)]
         changing = [node for node in analysis.nodes if node.has_terms or node.names - {problem.names[self.space]}]
-        self.audit = Audit(changing, tolerance)
+        self.audit = Audit(changing, tolerance, windows=True)
         """For the functions that a mesh made from the formulas alone may not follow."""
         read = [*equations, *fluxes.values(), *conditions, *self.positives, *(term.expr for term in self.audit.terms)]
         self.terms = [term for term in terms_of(read) if term not in fluxes]
