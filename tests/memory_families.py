@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.special import gamma
 
-from hard_families import Case, decades, inverse_laplace
+from drawn_cases import Case, decades, inverse_laplace
 from support import custom
 
 

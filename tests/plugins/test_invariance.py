@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fracreg
-from hard_families import Draw
+from drawn_cases import Draw
 from support import custom
 
 TOLERANCE = 1e-7

@@ -9,8 +9,8 @@ from scipy.special import erf, erfcx, gamma
 
 import fracreg
 import memory_families
+from drawn_cases import Draw, excess
 from fracreg.study.study import Study
-from hard_families import Draw, excess
 from support import custom, shipped
 
 T = np.linspace(1.05, 3, 20)

@@ -8,23 +8,26 @@ import numpy as np
 import pytest
 
 import fracreg
-import hard_families
+import space_families
+import time_families
+from drawn_cases import Draw, excess
 from support import custom
 
 KNOWN = tomllib.loads(Path(__file__).with_name("treacherous_values.toml").read_text())
 SLOW = {"porous-medium", "thin-front"}
 """Their families hold quicker ones."""
 IN_SPACE_AND_TIME = (
-    hard_families.flashing_source,
-    hard_families.narrow_start,
-    hard_families.early_times,
-    hard_families.two_layers,
-    hard_families.drift_that_jumps,
-    hard_families.nonlinear_diffusion,
-    hard_families.degenerate_diffusion,
-    hard_families.thin_front,
+    space_families.flashing_source,
+    space_families.narrow_start,
+    space_families.early_times,
+    space_families.two_layers,
+    time_families.drift_that_jumps,
+    space_families.nonlinear_diffusion,
+    space_families.degenerate_diffusion,
+    space_families.thin_front,
 )
-FEW = (*IN_SPACE_AND_TIME, hard_families.overflowing_quotient, hard_families.removable_singularity)
+KINDS = time_families.KINDS + space_families.KINDS
+FEW = (*IN_SPACE_AND_TIME, time_families.overflowing_quotient, time_families.removable_singularity)
 
 
 @pytest.mark.parametrize("name", sorted(KNOWN.keys() - SLOW))
@@ -42,14 +45,12 @@ def test_known_values(name):
         assert error <= allowed * np.abs(values).max()
 
 
-@pytest.mark.parametrize(
-    ("kind", "seed"), [(kind, seed) for kind in hard_families.KINDS for seed in range(1 if kind in FEW else 6)]
-)
+@pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in KINDS for seed in range(1 if kind in FEW else 6)])
 def test_families(kind, seed):
-    case = kind(hard_families.Draw(seed))
+    case = kind(Draw(seed))
     solution = fracreg.solve({"equation": case.equation, "tolerance": case.tolerance})
     assert solution.status == "ok"
-    assert hard_families.excess(case, solution) <= 1
+    assert excess(case, solution) <= 1
 
 
 LORENZ = custom(
