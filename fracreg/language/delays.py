@@ -105,9 +105,10 @@ def delayed(scope: Scope, axis: int, argument: Expr, operand: Expr) -> Expr:
     if not is_plain or earliest >= start - _ROUNDING * max(abs(start), abs(stop)):
         return moved
     if (history := history_of(scope, term, axis, earliest)) is not None:
-        return apply(
-            WHERE, apply(COMPARISONS["<"], argument - start, 0), substitute(history, {symbol(name): argument}), moved
-        )
+        is_past = apply(COMPARISONS["<"], argument - start, 0)
+        # Both branches are evaluated everywhere, and a Python function need not be defined after the start.
+        within = apply(WHERE, is_past, argument, start) if history.is_opaque else argument
+        return apply(WHERE, is_past, substitute(history, {symbol(name): within}), moved)
     if scope.observing:
         return moved
     unknown = term.unknown.partition("[")[0]

@@ -71,10 +71,13 @@ class Program:
     """Several expressions, evaluated in two stages so that iterations repeat only what holds unknowns.
 
     `bind` evaluates what depends on the coordinates alone, in NumPy. Calling the program with those values and one
-    array for each of `terms` gives the outputs. An output that is constant comes back as a scalar.
+    array for each of `terms` gives the outputs. An output that is constant comes back as a scalar. Without
+    `repairs`, values that floats have spoilt are not sought, which suits formulas that are known to be sound.
     """
 
-    def __init__(self, outputs: Sequence[Expr], terms: Sequence[Term] = (), torch: bool = False) -> None:
+    def __init__(
+        self, outputs: Sequence[Expr], terms: Sequence[Term] = (), torch: bool = False, repairs: bool = True
+    ) -> None:
         nodes = walk(*(term.expr for term in terms), *outputs)
         slot = {node: index for index, node in enumerate(nodes)}
         self._outputs = [slot[output] for output in outputs]
@@ -106,7 +109,7 @@ class Program:
         self._formulas = [
             _Formula(node, slot) for node in nodes if node in repairable and node in read and node.args and node.names
         ]
-        self._fragile = [formula for formula in self._formulas if formula.fragile]
+        self._fragile = [formula for formula in self._formulas if formula.fragile and repairs]
         self._kept = {source for _, _, sources in self._varying for source in sources} | set(self._outputs)
 
     def bind(

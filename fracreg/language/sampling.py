@@ -14,7 +14,8 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.language.domain import Axis
 from fracreg.language.program import evaluate
-from fracreg.language.tree import Expr
+from fracreg.language.switches import breakpoints
+from fracreg.language.tree import Expr, walk
 from fracreg.language.vectors import MOST_JUDGED_APART
 from fracreg.numerics import legendre
 from fracreg.numerics.newton import finite
@@ -84,6 +85,12 @@ def _roundest(low: float, high: float) -> float:
     return next((each for each in (0.0, *decimals) if low <= each <= high), low)
 
 
+def _stretches(formula: Expr, axis: Axis) -> list[Axis]:
+    """The whole axis, and its start up to where the arguments last switch, as a history's do when it ends."""
+    switches = breakpoints(walk(formula), [], axis)
+    return [axis, axis._replace(stop=switches[-1])] if len(switches) else [axis]
+
+
 def pieces_along(formulas: Sequence[Expr], axes: Sequence[Axis], axis: Axis) -> Pieces:
     """For some formulas with no unknowns. Each is summed with random weights, over components and other coordinates."""
     others = {each.name: each.scan(_OTHER_POINTS + 2)[1:-1, None] for each in axes if each != axis}
@@ -102,7 +109,7 @@ def pieces_along(formulas: Sequence[Expr], axes: Sequence[Axis], axis: Axis) -> 
 
         return function
 
-    found = [pieces_of(mixed(formula), axis) for formula in formulas]
+    found = [pieces_of(mixed(formula), stretch) for formula in formulas for stretch in _stretches(formula, axis)]
     return Pieces(*(np.unique(np.concatenate([[], *(each[part] for each in found)])) for part in (0, 1)))
 
 

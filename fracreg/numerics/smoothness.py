@@ -16,6 +16,7 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.numerics.approximation import approximate
 from fracreg.numerics.kernels import Kernel
+from fracreg.numerics.mesh import Mesh
 
 Longest = Callable[[Any], Any]
 """Gives the longest element that may start at a point, or at each of some points."""
@@ -24,22 +25,33 @@ _OCTAVES = 60
 _OCTAVE_SHARE = 0.45
 """Of its far end. An octave's length is half of that."""
 _VARYING_TERM, _FELT = 10, 1e-13
-"""A cell counts if its coefficients from this one on exceed this share of the kernel's mean."""
+"""A cell counts if its coefficients from this one on add up, over its lag, to this share of the kernel's integral."""
 _MARGIN = 0.5
 """The rules have fewer terms than the polynomials of the test."""
+
+
+def _approximation(kernel: Kernel, span: float) -> tuple[Array, Array]:
+    """On octaves, which are also cut at the kernel's landmarks if that shows anything more."""
+    octaves, marks = span * 2.0 ** np.arange(-_OCTAVES, 1), kernel.landmarks(span)
+    edges, series = approximate(kernel.values, octaves, np.empty(0))
+    if not len(marks):
+        return edges, series
+    finer, seen = approximate(kernel.values, np.union1d(edges, marks[marks > octaves[0]]), np.empty(0))
+    owners, restrictions = Mesh(edges, series.shape[1]).restriction(Mesh(finer, series.shape[1]))
+    missed = np.abs(restrictions @ series[owners] - seen).max(axis=(1, 2))
+    is_plain = (missed * finer[1:] <= _FELT * (np.diff(finer) @ np.abs(seen[:, 0, 0]))).all()
+    return (edges, series) if is_plain else (finer, seen)
 
 
 def smooth_length(kernel: Kernel, span: float) -> float:
     """Infinite for a kernel that is smooth on every octave."""
     if kernel.exponentials(span, span) is not None:
         return math.inf
-    octaves, marks = span * 2.0 ** np.arange(-_OCTAVES, 1), kernel.landmarks(span)
-    edges = np.union1d(octaves, marks[marks > octaves[0]])
-    edges, series = approximate(kernel.values, edges, np.empty(0))
+    edges, series = _approximation(kernel, span)
     lengths = np.diff(edges)
     # A cell that a landmark has cut short counts only if the kernel varies across it.
     sizes = np.abs(series[..., 0])
-    varies = sizes[:, _VARYING_TERM:].sum(axis=1) > _FELT * (lengths @ sizes[:, 0]) / span
+    varies = sizes[:, _VARYING_TERM:].sum(axis=1) * edges[1:] > _FELT * (lengths @ sizes[:, 0])
     return _MARGIN * float(lengths[varies & (lengths < _OCTAVE_SHARE * edges[1:])].min(initial=math.inf))
 
 

@@ -98,7 +98,7 @@ class Perceptron(Network):
         if channels not in self._programs:
             scope = _scope(points.shape[1])
             self._programs[channels] = Program(
-                [_derivative(scope, each, k) for k in channels for each in self.features]
+                [_derivative(scope, each, k) for k in channels for each in self.features], repairs=False
             )
         program, table = self._programs[channels], np.empty((len(channels) * len(self.features), len(points)))
         where = dict(zip(COORDINATES, points.detach().cpu().numpy().T, strict=False))

@@ -14,14 +14,15 @@ import numpy as np
 
 from fracreg.api import Array, Axis, Expr, Fractional, Scope, StudyError, Term, evaluate
 from fracreg.language.calculus import partials
-from fracreg.language.dummies import Piece, pieces_of, rule_for
+from fracreg.language.dummies import Piece, pieces_of
+from fracreg.language.dummy_rule import rule_for
 from fracreg.language.named import DummyOperator, KernelMemory
 from fracreg.language.tree import ZERO, components, number, substitute, vector
 from fracreg.numerics.kernels import PowerSum
 from fracreg.numerics.orders import ceiling
 
-_MOST_TERMS = 200
-"""That one integral may add to an equation, if they cannot be one operator."""
+_MOST_TERMS, _MOST_FORMULAS = 200, 1500
+"""That an integral may add to an equation, if they cannot be one operator: with unknowns, and with none."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,11 @@ def _integral(piece: Piece, axes: Sequence[Axis]) -> Expr:
     for term, factor in partials(piece.body).items():
         if (merged := _as_one(term, factor, piece.dummy.name, nodes, weights)) is not None:
             total, rest = total + merged, substitute(rest, {term.expr: ZERO})
-    if rest.has_terms and len(nodes) > _MOST_TERMS:
-        raise StudyError("an integral needs too many terms. Move the factors that hold no dummy outside it.")
+    varies = rest.has_terms or rest.names - {piece.dummy.name}
+    if varies and len(nodes) > (_MOST_TERMS if rest.has_terms else _MOST_FORMULAS):
+        raise StudyError(
+            "an integral needs too many terms. Move the factors that hold no dummy outside it, or integrate by hand."
+        )
     for node, weight in zip(nodes.tolist(), weights.tolist(), strict=True) if rest is not ZERO else ():
         total += weight * piece._replace(body=rest).at(number(node))
     return total

@@ -147,6 +147,8 @@ PDE = {"x": [0, 1], "t": [0, 1]}
         ("caputo_fabrizio(y, 0.5) = -y", {}, "has no solution: caputo_fabrizio has a bounded kernel"),
         ("atangana_baleanu(y, 0.5) = 1e-20*cos(t)", {}, "has no solution: atangana_baleanu has a bounded kernel"),
         ("y' = integral(y(t - s), s, 0, 1)", {"history": {"y": 1}}, "not in a delay"),
+        ("y' = integral(exp(-E/y), E, 0, 1)", {}, "inside one function"),
+        ("y' = integral(1/(E + y), E, 1, 2)", {}, "inside one function"),
         ("y' = integral(y/a, a, 0, 1)", {}, "does not converge"),
         ("y' = integral(y, s, 0, t)", {}, "use convolution"),
         (
@@ -182,3 +184,42 @@ def test_skewed_dispersion_may_be_written_with_a_negative_term():
     assert mixed == pytest.approx(
         solve("0.3*riemann_liouville(u, 1.6, x) + 0.7*riemann_liouville_right(u, 1.6)"), abs=2e-7
     )
+
+
+@pytest.mark.parametrize(
+    ("right_side", "stop", "truth"),
+    [
+        ("-integral(k*exp(-k*t), k, 0, 100)/100", 1e6, lambda t: -np.expm1(-100 * t) / (100 * t)),
+        ("-integral(50*exp(-50*s)*(y - 1.5), s, 0, 1)", 3, lambda t: 1.5 - 0.5 * np.exp(-t)),
+        ("-integral(where(y < 0.9, 40*exp(-40*s), 1), s, 0, 1)", 3, lambda t: 1 - t),
+        ("-integral((s*y + y)^2, s, 0, 1)", 3, lambda t: 1 / (1 + 7 * t / 3)),
+        ("-integral(sqrt(exp(s)*y^2)/(1 + y^2)*(1 + y^2), s, 0, 2)", 1, lambda t: np.exp(-2 * (math.e - 1) * t)),
+    ],
+)
+def test_a_dummy_rule_holds_at_every_time_and_state(right_side, stop, truth):
+    times = stop * np.logspace(-8, 0, 30)
+    found = fracreg.solve({"equation": custom({"t": [0, stop]}, f"y' = {right_side}", "y(0) = 1")})
+    np.testing.assert_allclose(found["y"](times), truth(times), atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "integral"),
+    [
+        ("1e7*exp(-1e7*t) + 100*exp(-100*t)", lambda t: 2 - np.exp(-1e7 * t) - np.exp(-100 * t)),
+        ("(t + 1e-6)^(-1.2)", lambda t: 5 * (1e-6**-0.2 - (t + 1e-6) ** -0.2)),
+    ],
+)
+def test_a_kernel_with_scales_far_below_the_range(kernel, integral):
+    equation = custom({"t": [0, 1e3]}, ["z' = 0", f"y = convolution({kernel}, z)"], "z(0) = 1", ["y", "z"])
+    times = np.logspace(-8, 3, 30)
+    np.testing.assert_allclose(fracreg.solve({"equation": equation})["y"](times), integral(times), rtol=1e-7)
+
+
+def test_a_python_history_is_sampled_on_its_own_interval_alone():
+    def history(t):
+        assert np.all(t <= 0)
+        return 1.0 * ((t > -0.45) & (t < -0.44))
+
+    settings = {"history": {"y": "past(t)"}, "parameters": {"past": history}}
+    equation = custom({"t": [0, 40]}, "y' = -0.1*y(t - 1)", [], **settings)
+    assert fracreg.solve({"equation": equation})["y"](0.9) == pytest.approx(-1e-3, rel=1e-8)
