@@ -120,7 +120,7 @@ class Misfit:
     def minimise(self, start: Array, precision: float = _PRECISION, share: float = STEP) -> tuple[Array, Array, bool]:
         """The minimum, the Jacobian there, and whether it converged.
 
-        It works in units of each parameter's size, and starts anew if one of those has shrunk by decades on the way.
+        It works in units of each parameter's size, and starts anew if one of those has changed by decades on the way.
         """
         if math.isinf(self.cost(start)):
             raise RunError("the model is not finite at some measured points. Try other initial values.")
@@ -128,7 +128,8 @@ class Misfit:
         for _ in range(_RESTARTS):
             sizes = self.sizes(values, jacobian)
             values, jacobian, converged = self._in_units(values, jacobian, sizes, precision, share)
-            if (self.sizes(values, jacobian) > _SHRUNK * sizes).all():
+            changes = self.sizes(values, jacobian) / sizes
+            if ((changes > _SHRUNK) & (changes < 1 / _SHRUNK)).all():
                 break
         return values, jacobian, converged
 

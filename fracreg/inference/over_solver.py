@@ -123,7 +123,9 @@ def fit_over_solver(misfit: Misfit) -> tuple[list[Solution], Estimate]:
     misfit.aim(max(_EXPLORING, context.tolerance), misfit.sketches)
     best = _polish(misfit, misfit.descend(starting_point(misfit.fit, context.seed, misfit.scaled)))
     if solver.adaptive or solver.closed_form:  # A rough solver's own error is a pattern too, and it is slow.
-        best = _best_of_all(misfit, best)
+        searched_under, best = misfit.noise.kind, _best_of_all(misfit, best)
+        if misfit.noise.kind != searched_under:  # Other weights make other minima.
+            best = _best_of_all(misfit, best)
         best = best._replace(estimate=with_input_noise(misfit, best.values, best.jacobian, best.estimate))
 
     named = dict(zip(misfit.fit, best.values.tolist(), strict=True))

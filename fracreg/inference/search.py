@@ -23,6 +23,8 @@ _MOST_TRADING = 6
 """Parameters, among which every pair trades values."""
 _MOST_DECADES, _PATIENCE = 24, 2
 """A sweep by decades ends after so many that gain nothing. A thorough one goes on where the cost stays level."""
+_PLATEAU = 3
+"""So many points of a sweep at the same cost, out to its end, make one."""
 BETTER = 0.99
 """The share of the cost below which another minimum counts as better, and not as the same one again."""
 
@@ -106,8 +108,20 @@ def _sweep(land: Landscape, effort: Effort, values: Array, index: int) -> dict[f
     }
 
 
+def _plateau_edges(costs: Array, least: float) -> list[int]:
+    """The places in a sweep where a parameter that has run off begins to matter again.
+
+    The cost is higher there, but only from there can a descent make the other parameters give way.
+    """
+    is_level = np.abs(costs - least) <= (1 - BETTER) * least
+    if is_level.sum() < _PLATEAU or not (is_level[0] or is_level[-1]):
+        return []
+    is_beside = np.append(is_level[1:], False) | np.append(False, is_level[:-1])
+    return [int(each) for each in np.flatnonzero(is_beside & ~is_level & np.isfinite(costs))]
+
+
 def _dips(land: Landscape, effort: Effort, values: Array, least: float) -> Iterator[tuple[float, Array]]:
-    """The local minima of each sweep, apart from the present one, and the trades."""
+    """The local minima of each sweep, apart from the present one, and the trades. Edges of plateaus rank first."""
     for index, value in enumerate(values.tolist()):
         costs = _sweep(land, effort, values, index) | {value: least}
         points = sorted(costs)
@@ -115,6 +129,8 @@ def _dips(land: Landscape, effort: Effort, values: Array, least: float) -> Itera
         for place in np.flatnonzero((line[1:-1] < line[:-2]) & (line[1:-1] <= line[2:])).tolist():
             if points[place] != value:
                 yield costs[points[place]], np.where(np.arange(len(values)) == index, points[place], values)
+        for place in _plateau_edges(line[1:-1], least) if effort is THOROUGH else ():
+            yield 0.0, np.where(np.arange(len(values)) == index, points[place], values)
     for traded in _trades(land.fit, values):
         is_allowed = all(each.low < value < each.high for each, value in zip(land.fit.values(), traded, strict=True))
         if is_allowed and (cost := land.cost(traded)) < 2 * least + _SAME_COST * land.scatter**2:

@@ -30,6 +30,7 @@ _TIME_SCALES = np.exp([-30.0, 0.0])
 _POINTS = {1: 64, 2: 8}
 """By the number of coordinates. Along each, a trial spreads so many evenly, and so many by decades from each end."""
 _MOST_TRIALS = 12
+_IN_A_STRETCH = np.array([1e-6, 0.5, 1 - 1e-6])
 
 Integrands = Callable[[Array], Array]
 """Gives a row for each value of the dummy."""
@@ -106,6 +107,12 @@ def _trial_points(axis: Axis, count: int, random: np.random.Generator) -> Array:
     return np.concatenate([spread, start + distances, stop - distances])
 
 
+def _around_switches(functions: Sequence[Expr], axis: Axis) -> Array:
+    """The ends, and points near both ends and in the middle of each stretch between switches, however brief."""
+    cuts = np.union1d(axis.scan(2), breakpoints(walk(*functions), [], axis))
+    return np.append(axis.finite_ends, cuts[:-1, None] + np.diff(cuts)[:, None] * _IN_A_STRETCH)
+
+
 def _integrands(functions: Sequence[Expr], dummy: str, where: dict[str, Any]) -> Integrands:
     def integrands(values: Array) -> Array:
         at = {**where, dummy: values.reshape(-1, *[1] * len(where))}
@@ -148,9 +155,10 @@ def rule_for(piece: Piece, axes: Sequence[Axis]) -> tuple[Array, Array]:
     used = [axis for axis in axes if any(axis.name in each.names for each in functions)]
     *marks, cuts = landmarks(functions, [*used, dummy])
     edges = np.unique([dummy.start, dummy.stop, *cuts, *breakpoints(walk(*functions), [], dummy)])
+    marks = [np.append(own, _around_switches(functions, axis)) for axis, own in zip(used, marks, strict=True)]
     for trial in range(_MOST_TRIALS):
         points = [
-            np.concatenate([axis.finite_ends, own, _trial_points(axis, _POINTS[len(used)], random)])
+            np.append(own, _trial_points(axis, _POINTS[len(used)], random))
             for axis, own in zip(used, marks, strict=True)
         ]
         finer = _refined(edges, _integrands(functions, dummy.name, grid([axis.name for axis in used], points)))

@@ -17,6 +17,8 @@ _DECADES = 10.0 ** -np.array([1, 1.5, 2, 3, 4, 6, 9, 13, 20, 40, 80])
 """Shares of a first element, which holds a singular start."""
 _ROUNDING = 1e-15
 _EVEN_POINTS = 200
+_EARLIEST = 1e-9
+"""The share of the range from which formulas are judged. Before it, their terms may cancel to nothing but rounding."""
 
 
 class Difference(NamedTuple):
@@ -88,23 +90,38 @@ def _of_unknown(
     return float(errors.max()), (errors / np.where(sizes > 0, sizes, 1)).max(axis=0)
 
 
+def _formula_errors(
+    coarse: CollocationSolution, fine: CollocationSolution, text: str, grid: Sequence[Array]
+) -> tuple[Array, Array]:
+    """The magnitudes of a formula and its differences, by component and time. Both are 0 where it has no value."""
+    values = fine.tabulate(text, grid)
+    known, size = np.isfinite(values), fine.size_of(text)
+    errors = np.nan_to_num(np.where(known, values - coarse.tabulate(text, grid), 0), nan=math.inf, posinf=math.inf)
+    return _by_time(np.where(known, values, 0), fine, size), _by_time(errors, fine, size)
+
+
 def _of_formula(coarse: CollocationSolution, fine: CollocationSolution, text: str, points: Sequence[Array]) -> float:
-    """The largest relative difference on an even grid."""
+    """The largest relative difference on an even grid, and in one variable also in each element.
+
+    Between the grid's points a derivative may be unbounded, so there the difference is relative to the larger value.
+    """
     grid = [
         fine.readily_known(axis, coarse.readily_known(axis, np.linspace(each[0], each[-1], _EVEN_POINTS)[1:]))
         for axis, each in enumerate(points)
     ]
-    if (space := fine.problem.space) is not None and not fine.problem.axes[space].bounded:
+    is_bounded = all(axis.bounded for axis in fine.problem.axes)
+    if (space := fine.problem.space) is not None and not is_bounded:
         grid[space] = np.linspace(*fine.problem.analysis.extent(), _EVEN_POINTS)
     fine.lost_share = 0.0
-    values = fine.tabulate(text, grid)
-    known = np.isfinite(values)
-    errors = np.where(known, values - coarse.tabulate(text, grid), 0)
-    magnitudes, errors = (
-        _by_time(each, fine, fine.size_of(text)).max(axis=1) for each in (np.where(known, values, 0), errors)
-    )
-    relative = np.nan_to_num(errors / np.where(magnitudes > 0, magnitudes, 1), nan=math.inf)
-    return max(float(relative.max()), fine.lost_share)
+    magnitudes, errors = _formula_errors(coarse, fine, text, grid)
+    sizes = magnitudes.max(axis=1, keepdims=True)
+    sizes = np.where(sizes > 0, sizes, 1)
+    worst = (errors / sizes).max()
+    if len(grid) == 1 and is_bounded:
+        (own,) = points
+        magnitudes, errors = _formula_errors(coarse, fine, text, [own[own > own[0] + _EARLIEST * np.ptp(own)]])
+        worst = max(worst, (errors / np.maximum(sizes, magnitudes)).max())
+    return max(float(worst), fine.lost_share)
 
 
 def difference(

@@ -298,3 +298,13 @@ def test_noise_in_an_input_that_biases_the_fit_is_doubted():
 
     assert fitted(0).status == "ok"
     assert "is noisy" in fitted(0.5).message
+
+
+def test_a_scale_that_runs_off_to_where_it_has_no_effect_is_brought_back():
+    t = np.logspace(-1, 3.5, 40)
+    noise = 1 + 0.02 * np.random.default_rng(0).standard_normal(len(t))
+    creep = custom({"t": [0, 3200]}, "y = t/eta + fractional_integral(1, b)/G", [])
+    starts = {"eta": 20, "G": 0.02, "b": {"initial": 0.8, "bounds": [0, 1]}}
+    found = fracreg.solve(study(creep, starts, t=t, y=(t / 6e4 + t**0.35 / math.gamma(1.35) / 2.5e4) * noise))
+    assert found.status == "ok"
+    assert found.parameters == pytest.approx({"eta": 6e4, "G": 2.5e4, "b": 0.35}, rel=0.03)

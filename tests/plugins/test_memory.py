@@ -192,6 +192,7 @@ def test_skewed_dispersion_may_be_written_with_a_negative_term():
         ("-integral(k*exp(-k*t), k, 0, 100)/100", 1e6, lambda t: -np.expm1(-100 * t) / (100 * t)),
         ("-integral(50*exp(-50*s)*(y - 1.5), s, 0, 1)", 3, lambda t: 1.5 - 0.5 * np.exp(-t)),
         ("-integral(where(y < 0.9, 40*exp(-40*s), 1), s, 0, 1)", 3, lambda t: 1 - t),
+        ("integral(2000*(3.7 < t < 3.71)*exp(-200*s), s, 0, 1)", 100, lambda t: 1 + 0.1 * (t > 3.71)),
         ("-integral((s*y + y)^2, s, 0, 1)", 3, lambda t: 1 / (1 + 7 * t / 3)),
         ("-integral(sqrt(exp(s)*y^2)/(1 + y^2)*(1 + y^2), s, 0, 2)", 1, lambda t: np.exp(-2 * (math.e - 1) * t)),
     ],

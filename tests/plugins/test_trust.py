@@ -169,3 +169,9 @@ def test_a_thin_layer_under_a_flux():
     rock = custom({"x": [0, 100], "t": [0, 60]}, "diff(u, t) = 1e-6*diff(u, x, 2)", walls, "u")
     found = fracreg.solve({"equation": rock, "tolerance": 1e-6})["u"](0, 60)
     assert found == pytest.approx(290 + math.sqrt(6e-5 / math.pi), rel=1e-6)
+
+
+def test_an_observed_rate_is_judged_between_the_points_of_the_grid():
+    blip = custom({"t": [0, 10]}, "y' = 1e-3 + exp(-((t - 5)/1e-4)^2)", "y(0) = 300")
+    with pytest.raises(fracreg.RunError, match="the observed"):
+        fracreg.solve({"equation": blip, "observe": {"q": "y'"}, "tolerance": 1e-6})
