@@ -37,7 +37,7 @@ _HALF_THE_VARIANCE = 0.7
 """As a share of the scatter."""
 _PATTERN, _LEAST_PATTERN = 3.5, 0.3
 """Neighbouring residuals have a pattern if their correlation is so many standard deviations above 0, and this large."""
-_LIKELIER = 2.0
+LIKELIER = 2.0
 """The gain in the logarithm of the likelihood at which relative noise is chosen. Less may well be chance."""
 _WORTH_TRYING = 3.0
 """The other noise model is fitted only if a linear step brings it within this of being chosen."""
@@ -215,7 +215,7 @@ class Misfit:
             return None
         first = self.noise
         self.noise = Noise.of("relative" if first.kind == "absolute" else "absolute", self.series)
-        needed = first.log_likelihood(scaled) + (_LIKELIER if first.kind == "absolute" else -_LIKELIER)
+        needed = first.log_likelihood(scaled) + (LIKELIER if first.kind == "absolute" else -LIKELIER)
         if (
             self.noise.log_likelihood(self._linearised_minimum(first, self.model(values), jacobian))
             > needed - _WORTH_TRYING

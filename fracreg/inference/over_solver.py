@@ -5,6 +5,7 @@ other minima, harder if this one is in doubt. The best is solved once more, with
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.errors import RunError, StudyError
 from fracreg.inference.input_noise import with_input_noise
-from fracreg.inference.misfit import MOST_STEPS, STEP, Misfit
+from fracreg.inference.misfit import LIKELIER, MOST_STEPS, STEP, Misfit
+from fracreg.inference.noise import Noise
 from fracreg.inference.search import LIGHT, THOROUGH, Landscape, contenders, search
 from fracreg.inference.starts import starting_point
 from fracreg.inference.uncertainty import Estimate
@@ -30,6 +32,8 @@ _BESIDE = 1e-4
 """The share of a value within which a change of the problem's form counts as having stopped the fit."""
 _AS_LIKELY = 3.0
 """A minimum whose log-likelihood is within this of the best has odds of at least 1 in 20."""
+_WIDE_DATA = 100
+"""Among measurements that span more than this factor, absolute weights all but ignore the small ones."""
 _MOST_RIVALS, _REWEIGHTINGS = 3, 4
 _FORMULA_POINTS = {1: 40, 2: 10}
 """Along each axis, by the number of axes."""
@@ -98,6 +102,32 @@ def _best_of_all(misfit: Misfit, first: _Minimum) -> _Minimum:
     return best._replace(estimate=best.estimate._replace(doubt=doubt))
 
 
+def _likelihood(misfit: Misfit, minimum: _Minimum) -> float:
+    misfit.aim(min(misfit.context.tolerance, _POLISHING))
+    return misfit.noise.log_likelihood(misfit.scaled(minimum.values))
+
+
+def _under_either_noise(misfit: Misfit, first: _Minimum) -> _Minimum:
+    """The best minimum. Other weights make other minima, so a second model of the noise gets a search of its own."""
+    searched_under, best = misfit.noise.kind, _best_of_all(misfit, first)
+    if misfit.noise.kind != searched_under:
+        return _best_of_all(misfit, best)
+    absolute, sizes = misfit.noise, np.abs(misfit.noise.measured)
+    is_wide = sizes.max() > _WIDE_DATA * sizes.min()
+    if not (best.estimate.doubt and misfit.may_choose and absolute.kind == "absolute" and is_wide):
+        return best
+    needed = _likelihood(misfit, best) + LIKELIER
+    misfit.noise, misfit.may_choose = Noise.of("relative", misfit.series), False
+    # With no solution near there, or no finite relative residuals, the first minimum and its doubt stand.
+    with suppress(RunError):
+        other = _best_of_all(misfit, _polish(misfit, misfit.descend(best.values)))
+        if _likelihood(misfit, other) > needed:
+            return other
+    misfit.noise = absolute
+    misfit.aim(min(misfit.context.tolerance, _POLISHING))
+    return best
+
+
 def _wall(misfit: Misfit, named: Mapping[str, float]) -> str:
     """Why a minimum is in doubt if the problem is refused just beside it, as when an order reaches 1."""
     for name, value in named.items():
@@ -123,9 +153,7 @@ def fit_over_solver(misfit: Misfit) -> tuple[list[Solution], Estimate]:
     misfit.aim(max(_EXPLORING, context.tolerance), misfit.sketches)
     best = _polish(misfit, misfit.descend(starting_point(misfit.fit, context.seed, misfit.scaled)))
     if solver.adaptive or solver.closed_form:  # A rough solver's own error is a pattern too, and it is slow.
-        searched_under, best = misfit.noise.kind, _best_of_all(misfit, best)
-        if misfit.noise.kind != searched_under:  # Other weights make other minima.
-            best = _best_of_all(misfit, best)
+        best = _under_either_noise(misfit, best)
         best = best._replace(estimate=with_input_noise(misfit, best.values, best.jacobian, best.estimate))
 
     named = dict(zip(misfit.fit, best.values.tolist(), strict=True))
