@@ -30,6 +30,8 @@ _MOST_ROUNDS = 110
 """Each divides by 8, so these find a zero at 1e-100 of the range from its start."""
 _SCAN = 8193
 """The points at which a switch is sampled if it holds a fractional operator on a formula, which has no bounds."""
+_CLEAR_OF_ROUNDING = np.array([1e-11, 1e-7])
+"""Shares of the distance between breakpoints. The second serves where their times are far larger than that."""
 _SAME_POINT = 2e-15
 """Zeros that are closer than this share of their size differ only by rounding."""
 
@@ -103,11 +105,22 @@ def linear_zero(formula: Expr, name: str) -> tuple[float, float] | None:
     return -substitute(formula, {symbol(name): number(0)}).value / slope.value + 0.0, slope.value
 
 
+def _beside(known: Array, axis: Axis) -> Array:
+    """Some breakpoints, and points on both sides of them and inside the ends.
+
+    Rounding moves a formula's own jump off its breakpoint, and a sign that is read past the jump would hide a zero.
+    """
+    cuts = np.union1d(known, axis.finite_ends)
+    margins = np.multiply.outer(_CLEAR_OF_ROUNDING, np.diff(cuts))
+    clear = np.append(cuts[:-1] + margins, cuts[1:] - margins)
+    return np.concatenate([np.nextafter(known, -np.inf), known, np.nextafter(known, np.inf), clear])
+
+
 def _zeros(switch: Expr, axis: Axis, known: Array) -> Array:
     """The zeros of a switch, given those of the switches inside it."""
     if (line := linear_zero(switch, axis.name)) is not None:
         return np.array(line[:1])
-    beside = np.concatenate([np.nextafter(known, -np.inf), known, np.nextafter(known, np.inf)])
+    beside = _beside(known, axis)
     if any(node.kind == "known" for node in walk(switch)):
         return _bisect(switch, axis.name, np.union1d(axis.scan(_SCAN), beside))
     edges = np.union1d(axis.cells(_FIRST_CELLS), beside)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fracreg.api import Array, RunError
 from fracreg.language.vectors import MOST_JUDGED_APART
+from fracreg.model.rounding import error_of_equations, floor_of_observed
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation.solution import CollocationSolution
 
@@ -115,13 +116,20 @@ def _of_formula(coarse: CollocationSolution, fine: CollocationSolution, text: st
     fine.lost_share = 0.0
     magnitudes, errors = _formula_errors(coarse, fine, text, grid)
     sizes = magnitudes.max(axis=1, keepdims=True)
-    sizes = np.where(sizes > 0, sizes, 1)
-    worst = (errors / sizes).max()
+    floor = floor_of_observed(fine, text, grid)
+    sizes = np.where(sizes > 0, sizes, floor or 1)
+    worst = (np.maximum(errors, floor) / sizes).max()
     if len(grid) == 1 and is_bounded:
         (own,) = points
         magnitudes, errors = _formula_errors(coarse, fine, text, [own[own > own[0] + _EARLIEST * np.ptp(own)]])
         worst = max(worst, (errors / np.maximum(sizes, magnitudes)).max())
     return max(float(worst), fine.lost_share)
+
+
+def rounding_error(solution: CollocationSolution, tolerance: float) -> float:
+    """The share of an equation that rounding spoils, which no difference of passes shows."""
+    points = [solution.readily_known(axis, solution.quadrature(axis).nodes) for axis in range(len(solution.edges))]
+    return error_of_equations(solution, points, tolerance) if all(map(len, points)) else 0.0
 
 
 def difference(

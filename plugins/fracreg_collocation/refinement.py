@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from fracreg.api import Context, Problem, RunError
 from fracreg.errors import quote
-from fracreg_collocation.comparison import difference
+from fracreg_collocation.comparison import difference, rounding_error
 from fracreg_collocation.passes import Focus, Ordinary, Passes
 from fracreg_collocation.solution import CollocationSolution, Strip
 
@@ -24,6 +24,10 @@ _OVERHEAD = 5
 """The work of a solve besides its elements, counted in elements."""
 _CHAOTIC_PASS = 1
 """The pass that gives the one trajectory of a chaotic run."""
+_DIVERGED_ONCE = (
+    "One pass diverged and another did not, so small errors decide what happens. End the domain at its trusted_until, "
+    "or take as the unknown its distance from the equilibrium that it leaves."
+)
 
 
 def _passes(problem: Problem, tolerance: float, focus: Focus, like: object = None) -> Passes:
@@ -62,7 +66,7 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
         try:
             fine = passes.solve(index)
         except RunError as error:
-            failure = f"A finer pass failed: {error}"
+            failure = _DIVERGED_ONCE if error.status == "diverged" else f"A finer pass failed: {error}"
             continue
         coarse.tolerance = fine.tolerance = tolerance  # An observed formula may reach into their strips.
         found = difference(coarse, fine, tolerance, _around_flips(passes, tolerance), observed)
@@ -77,6 +81,12 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
         if estimate <= max(tolerance, passes.tolerance) or setbacks == _SETBACKS or is_hopeless:
             break
     best.tolerance, best.advice = tolerance, failure or _advice(passes, best)
+    if not passes.problem.analysis.is_linear and estimate <= tolerance < (spoilt := rounding_error(best, tolerance)):
+        best.relative_estimate, best.error_estimate = spoilt, math.inf
+        best.advice = (
+            "A formula in the unknowns cancels, as 1 - exp(-y) does for a tiny y, and rounding spoils that share of "
+            "it. Rewrite it, for example by its series."
+        )
     return best
 
 

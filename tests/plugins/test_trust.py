@@ -175,3 +175,39 @@ def test_an_observed_rate_is_judged_between_the_points_of_the_grid():
     blip = custom({"t": [0, 10]}, "y' = 1e-3 + exp(-((t - 5)/1e-4)^2)", "y(0) = 300")
     with pytest.raises(fracreg.RunError, match="the observed"):
         fracreg.solve({"equation": blip, "observe": {"q": "y'"}, "tolerance": 1e-6})
+
+
+@pytest.mark.parametrize(
+    ("period", "duty", "count"), [(1e-6, 1e-3, 100), (1, 1e-3, 200), (0.1, 1e-4, 200), (1e-6, 0.1, 100)]
+)
+def test_no_pulse_of_a_train_is_lost(period, duty, count):
+    train = custom({"t": [0, period * count]}, f"y' = (mod(t, {period}) < {period * duty})", "y(0) = 0")
+    assert fracreg.solve({"equation": train})["y"](period * count) == pytest.approx(
+        period * duty * count, rel=1e-8, abs=0
+    )
+
+
+@pytest.mark.parametrize(
+    ("right_side", "start"),
+    [("1 - exp(-y)", 1e-18), ("log(1 + y)", 1e-17), ("1e17*(1 - erf(y))", 6), ("exp(40)*log(1 + exp(-40 - y))", 0)],
+)
+def test_a_right_side_that_rounds_to_zero_is_declined(right_side, start):
+    with pytest.raises(fracreg.RunError, match="cancels"):
+        fracreg.solve({"equation": custom({"t": [0, 30]}, f"y' = {right_side}", f"y(0) = {start}")})
+
+
+@pytest.mark.parametrize(("right_side", "start"), [("1 - exp(-y)", 0), ("0.5 - exp(y)", math.log(0.5)), ("sin(y)", 0)])
+def test_an_equilibrium_is_not_taken_for_rounding(right_side, start):
+    found = fracreg.solve({"equation": custom({"t": [0, 3]}, f"y' = {right_side}", f"y(0) = {start}")})
+    assert found["y"](3) == pytest.approx(start, abs=1e-12)
+
+
+@pytest.mark.parametrize("formula", ["1 - y", "9e16*(1/sqrt(1 - y^2/9e16) - 1)"])
+def test_an_observed_formula_that_rounds_to_zero_is_declined(formula):
+    with pytest.raises(fracreg.RunError, match="the observed"):
+        fracreg.solve({"equation": custom({"t": [0, 1]}, "y' = -1e-18*y", "y(0) = 1"), "observe": {"q": formula}})
+
+
+def test_a_bounded_solution_is_not_said_to_blow_up():
+    with pytest.raises(fracreg.RunError, match="small errors decide"):
+        fracreg.solve({"equation": custom({"t": [0, 100]}, "y' = where(t < 50, 1, -1)*y*(1 - y)", "y(0) = 0.5")})
