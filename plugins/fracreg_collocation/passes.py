@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.api import Array, Problem
+from fracreg.numerics.orders import ROUNDING
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.marching.control import NEWTON_MARGIN, Accuracy
 from fracreg_collocation.marching.guide import Guide
@@ -133,6 +134,8 @@ class Marched(Passes):
         self.log.accepted = [] if self.keeps_elements else None
         if not self.problem.analysis.is_linear:  # Two passes may stop Newton's method at the same iterate.
             self.own_error = tolerance / NEWTON_MARGIN
+        if (rounding := _rounding_by_orders(self.problem, self.time)) > self.tolerance:
+            self.own_error, self.caveat = rounding, "An order so little above a whole number costs digits."
         try:
             state = march.run()
         finally:
@@ -153,6 +156,12 @@ class Marched(Passes):
         solution = CollocationSolution(self.problem, edges, series, forms, self.zoom)
         solution.strips = [Strip(self.time, point, length, finer) for point, length in self.log.strips.items()]
         return solution
+
+
+def _rounding_by_orders(problem: Problem, time: int) -> float:
+    """For an order of 1 + ε, the part of y'' that fixes y' is ε times the rest, and so loses as many digits."""
+    orders = [term.operators[time].order.value for term in problem.terms]
+    return max((math.ulp(1) / (order % 1) for order in orders if order > 1 and order % 1 > ROUNDING), default=0.0)
 
 
 def system_of(problem: Problem, tolerance: float) -> System:

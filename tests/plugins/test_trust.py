@@ -211,3 +211,17 @@ def test_an_observed_formula_that_rounds_to_zero_is_declined(formula):
 def test_a_bounded_solution_is_not_said_to_blow_up():
     with pytest.raises(fracreg.RunError, match="small errors decide"):
         fracreg.solve({"equation": custom({"t": [0, 100]}, "y' = where(t < 50, 1, -1)*y*(1 - y)", "y(0) = 0.5")})
+
+
+@pytest.mark.parametrize("above", [1e-3, 1e-4, 1e-6, 1e-9])
+def test_an_order_just_above_a_whole_number(above):
+    order, t = 1 + above, np.array([1e-3, 1, 5])
+    study = {"equation": custom({"t": [0, 5]}, f"caputo(y, {order}) = -y", ["y(0) = 1", "y'(0) = 3"])}
+    truth = sum(
+        (-(t**order)) ** k * (1 / math.gamma(order * k + 1) + 3 * t / math.gamma(order * k + 2)) for k in range(50)
+    )
+    tolerance = max(1e-8, 1e-15 / above)
+    np.testing.assert_allclose(fracreg.solve(study | {"tolerance": tolerance})["y"](t), truth, atol=3 * tolerance)
+    if tolerance > 1e-8:
+        with pytest.raises(fracreg.RunError, match="costs digits"):
+            fracreg.solve(study)

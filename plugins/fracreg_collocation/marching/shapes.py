@@ -181,13 +181,24 @@ class Shape:
         logarithms = rule.logarithms / self.stretch
         return logarithms, -np.expm1(logarithms), rule.log_weights / self.stretch
 
+    def _power_for_rule(self, power: float) -> Array:
+        """s^(power + 1) at the nodes of that rule. The first also stands for what lies before it.
+
+        That is most of the integral for a power just above -1, as an order just above an integer gives.
+        """
+        logarithms, _, weights = self.quadrature
+        values = np.exp((power + 1) * logarithms)
+        if power + 1 > 0 and values[0] > 0:
+            values[0] += (1 / (power + 1) - values @ weights) / weights[0]
+        return np.asarray(values)
+
     def weighted(self, level: int) -> Array:
         """A level at the nodes of that rule, times their weights for ds."""
         if level not in self._weighted:
             (logarithms, _, weights), (power, series) = self.quadrature, self.series(level)
             places = np.exp(logarithms)
             taylor = (weights * places)[:, None] * self._taylor(level, places)
-            free = (weights * np.exp((power + 1) * logarithms))[:, None] * (_tables(self.count)[1] @ series)
+            free = (weights * self._power_for_rule(power))[:, None] * (_tables(self.count)[1] @ series)
             self._weighted[level] = np.hstack([taylor, free])
         return self._weighted[level]
 
@@ -209,7 +220,7 @@ class Shape:
 
         power, series = self.series(min(level, self.base))
         at_nodes, _, to_gauss, products = _tables(self.count)
-        gauss_weights = (density * np.exp((power + 1) * logarithms)) @ to_gauss
+        gauss_weights = (density * self._power_for_rule(power)) @ to_gauss
         polynomials = (gauss_weights[..., None, :] @ products)[..., 0, :] + at_node[..., None] * at_nodes
         free = self.nodes[:, None] ** power * (polynomials @ series)
         for taken in range(level - self.base):
