@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.functions import ADD, MULTIPLY, SUBTRACT
+from fracreg.language.functions import ADD, MULTIPLY, SUBTRACT, WHOLE_POWER
 from fracreg.language.intervals import enclose
 from fracreg.language.precision import can_repair, precise_value
 from fracreg.language.program import Program
@@ -80,6 +80,13 @@ def _in_values(residual: Expr) -> Expr:
     return rewrite(residual, dropped)
 
 
+def _is_polynomial(node: Expr) -> bool:
+    """Whether a node only adds or multiplies unknowns. Its rounding is then that of a slight change in those."""
+    if node.content is WHOLE_POWER and node.args[0].kind == "term":
+        return True
+    return not (node.function and node.has_terms) or node.content in (ADD, SUBTRACT, MULTIPLY)
+
+
 def _error_of_equation(solution: Solution, residual: Expr, points: Sequence[Array], tolerance: float) -> float:
     formula, values, terms = _sampled(solution, residual, points)
     allowed = {name: np.array([[0], [tolerance * np.abs(values[name]).max()]]) for name in terms}
@@ -101,9 +108,8 @@ def error_of_equations(solution: Solution, points: Sequence[Array], tolerance: f
     worst, problem = 0.0, solution.problem
     for residual in () if problem.scope.whole else problem.residuals:
         formula = _in_values(residual)
-        calls = {node.content for node in walk(formula) if node.function and node.has_terms}
         is_saved = all(term.unknown in problem.outputs for term in terms_of([formula]))
-        if calls - {ADD, SUBTRACT, MULTIPLY} and is_saved and _can_bound(formula):
+        if not all(map(_is_polynomial, walk(formula))) and is_saved and _can_bound(formula):
             with np.errstate(all="ignore"):
                 worst = max(worst, _error_of_equation(solution, formula, points, tolerance))
     return worst
