@@ -10,7 +10,7 @@ Cost: one pass of interval arithmetic if nothing is hidden, and about one more f
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -20,10 +20,10 @@ from fracreg.arrays import Array
 from fracreg.language.fronts import bends, can_bend, fronts
 from fracreg.language.functions import DIVIDE, POWERS
 from fracreg.language.intervals import enclose
+from fracreg.language.off_nodes import along_sides, bounds_between, interpolation, spread_along, tamed
 from fracreg.language.program import Program
 from fracreg.language.tree import ONE, Expr, terms_of, walk
 from fracreg.language.vocabulary import switch_of
-from fracreg.numerics import legendre
 
 _PARTS = 8
 """Into which a box is divided along each axis."""
@@ -39,8 +39,6 @@ _NEGLIGIBLE = 1e-15
 """A feature this small beside a function's largest value is below rounding."""
 _NOISE = 1e-9
 """The share by which a value may stray from its samples before anything is made of it."""
-_UNRESOLVED = 1e-3
-"""A term whose last Legendre coefficients are above this share of its size is not a polynomial between its nodes."""
 
 
 class Side(NamedTuple):
@@ -97,42 +95,6 @@ def _is_quotient(node: Expr) -> bool:
     return node.content is DIVIDE and not node.args[0].is_number
 
 
-def _spread(array: Array, side: int, sides: int) -> Array:
-    """An array of boxes by points along one side, shaped to broadcast with those of the other sides."""
-    return array.reshape(len(array), *(-1 if each == side else 1 for each in range(sides)))
-
-
-@lru_cache(maxsize=64)
-def _analysis(nodes: tuple[float, ...]) -> Array:
-    return np.linalg.inv(legendre.vandermonde(np.array(nodes), len(nodes)))
-
-
-def _interpolation(nodes: Array, references: Array) -> Array:
-    """The matrices from values at the nodes to values at some places, by the barycentric formula."""
-    shares = _analysis(tuple(nodes.tolist()))[-1] / (references[..., None] - nodes + np.finfo(float).tiny ** 0.5)
-    return np.asarray(shares / shares.sum(axis=-1, keepdims=True))
-
-
-def _along_sides(matrices: Sequence[Array], values: Array) -> Array:
-    """Apply a matrix for each box and side to values of shape (boxes, nodes, nodes, ...)."""
-    for matrix in matrices:
-        moved = np.moveaxis(values, 1, -1)
-        flat = moved.reshape(len(moved), -1, moved.shape[-1]) @ np.swapaxes(matrix, -1, -2)
-        values = flat.reshape(*moved.shape[:-1], -1)
-    return values
-
-
-def _bounds_between(values: Array) -> Array:
-    """Bounds on each part of each box, from values at the parts' ends and middles, widened by their curvature."""
-    low = high = values
-    for _ in range(values.ndim - 1):
-        low, high = np.moveaxis(low, 1, -1), np.moveaxis(high, 1, -1)
-        triples = [(each[..., :-1:2], each[..., 1::2], each[..., 2::2]) for each in (low, high)]
-        bends = [np.abs(first - 2 * middle + last) / 2 for first, middle, last in triples]
-        low, high = reduce(np.minimum, triples[0]) - bends[0], reduce(np.maximum, triples[1]) + bends[1]
-    return np.array([low, high])
-
-
 class Audit:
     """The functions among some nodes that could hide a feature, and the largest value that each has shown.
 
@@ -185,7 +147,7 @@ class _Search:
     def _coordinates(self, cells: Array, references: Sequence[Array], edges: bool = False) -> dict[str, Array]:
         place = Side.place if edges else Side.inside
         return {
-            side.name: _spread(place(side, cells, each), index, len(self.sides))
+            side.name: spread_along(place(side, cells, each), index, len(self.sides))
             for index, (side, each) in enumerate(zip(self.sides, references, strict=True))
         }
 
@@ -201,16 +163,8 @@ class _Search:
     def _terms(self, cells: Array, references: Sequence[Array]) -> list[Array]:
         if not self.samples:
             return []
-        matrices = [_interpolation(side.nodes, each) for side, each in zip(self.sides, references, strict=True)]
-        return [self._tamed(_along_sides(matrices, each[cells]), each[cells]) for each in self.samples]
-
-    def _tamed(self, values: Array, samples: Array) -> Array:
-        """Next to a singular point a term is no polynomial, and its interpolant would swing past its true range."""
-        tail = np.tensordot(_analysis(tuple(self.sides[0].nodes.tolist()))[-2:], samples, (1, 1))
-        if np.abs(tail).max() <= _UNRESOLVED * np.abs(samples).max():
-            return values
-        inner = tuple(range(1, samples.ndim))
-        return np.asarray(values.clip(samples.min(axis=inner, keepdims=True), samples.max(axis=inner, keepdims=True)))
+        matrices = [interpolation(side.nodes, each) for side, each in zip(self.sides, references, strict=True)]
+        return [tamed(along_sides(matrices, each[cells]), each[cells], self.sides[0].nodes) for each in self.samples]
 
     def _band(self) -> tuple[Array, Array]:
         """The values that would be no surprise, by function and cell."""
@@ -228,15 +182,17 @@ class _Search:
         """Bounds on the tested functions over the parts of some boxes: by end, function, box and part."""
         audit = self.audit
         coordinates = self._coordinates(cells, references)
-        leaves = {term.expr: _bounds_between(values) for term, values in zip(audit.terms, terms, strict=True)}
+        leaves = {term.expr: bounds_between(values) for term, values in zip(audit.terms, terms, strict=True)}
         shape = (len(cells), *(each.shape[1] for each in references))
         for node in audit.nodes:
             if node.kind == "known":
-                leaves[node] = _bounds_between(np.broadcast_to(node.content.values(coordinates), shape))
+                leaves[node] = bounds_between(np.broadcast_to(node.content.values(coordinates), shape))
             elif node.kind == "symbol":
                 index = [side.name for side in self.sides].index(node.content)
                 ends = coordinates[node.content].reshape(len(cells), -1)[:, ::2]
-                leaves[node] = np.array([_spread(each, index, len(self.sides)) for each in (ends[:, :-1], ends[:, 1:])])
+                leaves[node] = np.array(
+                    [spread_along(each, index, len(self.sides)) for each in (ends[:, :-1], ends[:, 1:])]
+                )
         bounds = enclose(audit.nodes, leaves)
         table = np.empty((2, len(audit.tested), len(cells), *(_PARTS for _ in self.sides)))
         for row, node in enumerate(audit.tested):

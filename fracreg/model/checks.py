@@ -118,7 +118,7 @@ def _check_start_is_regular(problem: Problem) -> None:
         far, near = np.abs(evaluate(substitute(residual, taylor_start(problem, 0)), {name: start + offsets}))
         # What the residual would add to the highest derivative that the conditions give.
         far_jump, near_jump = np.array([far, near]) * offsets ** (orders[lead] - ceiling(orders[lead]) + 1)
-        if near_jump > max(_VANISHING * far_jump, _NEGLIGIBLE_JUMP) and near > _GROWING * far:
+        if near_jump > max(_VANISHING * far_jump, _NEGLIGIBLE_JUMP) and near > _GROWING * far > 0:
             raise StudyError(
                 f"equation.conditions: with these initial values a term is too singular at {name} = {start:g} for "
                 f"{lead.unknown} to start from them. A forcing must be integrable, and above order 1 leave the slope "

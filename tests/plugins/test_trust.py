@@ -225,3 +225,15 @@ def test_an_order_just_above_a_whole_number(above):
     if tolerance > 1e-8:
         with pytest.raises(fracreg.RunError, match="costs digits"):
             fracreg.solve(study)
+
+
+@pytest.mark.parametrize(("width", "speed"), [(0.1, 0.5), (1e-3, 0.01)])
+def test_a_gate_in_the_phase_of_an_unknown(width, speed):
+    period = width / speed + 1 - width
+    gated = custom({"t": [0, 9 * period + 0.5]}, f"y' = where(mod(y, 1) < {width}, {speed}, 1)", "y(0) = 0")
+    assert fracreg.solve({"equation": gated})["y"](9 * period) == pytest.approx(9, rel=1e-8)
+
+
+def test_a_brief_first_pulse_is_not_taken_for_a_singularity():
+    kick = custom({"t": [0, 1e8]}, "caputo(y, 1.5) = (t < 1e-3)", ["y(0) = 0", "y'(0) = 0"])
+    assert fracreg.solve({"equation": kick})["y"](1e8) == pytest.approx(1e-3 * 1e4 / math.gamma(1.5), rel=1e-8)

@@ -45,7 +45,10 @@ def stuck(state: State, newton_fails: bool, switching: bool) -> RunError:
                 f"{found[0]} blows up near {place}, reaching {found[1]:.2g}. End the domain sooner.", "diverged"
             )
     if switching:
-        cause = "a switch in the unknowns flips back and forth without end. Smooth it, as with tanh(y/1e-6) for sign(y)"
+        cause = (
+            "it cannot get past a switch in the unknowns, which perhaps flips back and forth without end. Smooth it, "
+            "as with tanh(y/1e-6) for sign(y)"
+        )
     elif newton_fails:
         cause = (
             "Newton's method finds no next values, however short the step. The equations may have no real solution "
