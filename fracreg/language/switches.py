@@ -136,6 +136,22 @@ def reaching(formula: Expr, values: Array, axis: Axis) -> Array:
     return np.concatenate([[], *(_zeros(formula - value, axis, np.empty(0)) for value in passed)])
 
 
+def _refuse_lost_pulses(nodes: Sequence[Expr], switches: Iterable[Expr], name: str) -> None:
+    """Breakpoints a few floats apart count as one, so no formula may be 0 but between them."""
+    zeros = np.unique([line[0] for each in switches if (line := linear_zero(each, name))])
+    for index in np.flatnonzero(np.diff(zeros) <= _SAME_POINT * np.abs(zeros[1:])).tolist():
+        low, high = zeros[index : index + 2].tolist()
+        around = {name: np.array([low - (high - low), (low + high) / 2, high + (high - low)])}
+        for node in nodes:
+            if node.names == {name} and not (node.has_terms or node.is_opaque):
+                before, between, after = evaluate(node, around)
+                if between and not (before or after):
+                    raise StudyError(
+                        f"a pulse at {name} = {low:g} is too brief for floats to resolve there. Widen it and keep its "
+                        "area, or write an impulse as the derivative of a step."
+                    )
+
+
 def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Array:
     """The inner points of an axis where a switch among `nodes` flips, or an order crosses an integer."""
     switches = [switch for node in nodes if (switch := switch_of(node))]
@@ -155,6 +171,8 @@ def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Ar
             raise _too_many(axis)
     margin = _SAME_POINT * np.abs(found)
     distinct = np.diff(found, prepend=-np.inf) > margin
+    if not distinct.all():
+        _refuse_lost_pulses(nodes, switches, axis.name)
     return np.asarray(found[distinct & (found > axis.start + margin) & (found < axis.stop - margin)])
 
 

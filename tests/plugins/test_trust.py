@@ -237,3 +237,10 @@ def test_a_gate_in_the_phase_of_an_unknown(width, speed):
 def test_a_brief_first_pulse_is_not_taken_for_a_singularity():
     kick = custom({"t": [0, 1e8]}, "caputo(y, 1.5) = (t < 1e-3)", ["y(0) = 0", "y'(0) = 0"])
     assert fracreg.solve({"equation": kick})["y"](1e8) == pytest.approx(1e-3 * 1e4 / math.gamma(1.5), rel=1e-8)
+
+
+def test_a_pulse_of_a_few_floats_is_refused_but_edges_that_meet_by_rounding_are_not():
+    with pytest.raises(fracreg.StudyError, match="too brief"):
+        fracreg.solve({"equation": custom({"t": [0, 3e9]}, "y' = 1e6*(1e9 < t < 1e9 + 1e-6)", "y(0) = 1")})
+    joined = custom({"t": [0, 1]}, "y' = (t < 0.1 + 0.2) + 2*(t >= 0.3)", "y(0) = 0")
+    assert fracreg.solve({"equation": joined})["y"](1) == pytest.approx(1.7, rel=1e-8)
