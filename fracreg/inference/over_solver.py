@@ -102,11 +102,6 @@ def _best_of_all(misfit: Misfit, first: _Minimum) -> _Minimum:
     return best._replace(estimate=best.estimate._replace(doubt=doubt))
 
 
-def _likelihood(misfit: Misfit, minimum: _Minimum) -> float:
-    misfit.aim(min(misfit.context.tolerance, _POLISHING))
-    return misfit.noise.log_likelihood(misfit.scaled(minimum.values))
-
-
 def _under_either_noise(misfit: Misfit, first: _Minimum) -> _Minimum:
     """The best minimum. Other weights make other minima, so a second model of the noise gets a search of its own."""
     searched_under, best = misfit.noise.kind, _best_of_all(misfit, first)
@@ -116,15 +111,14 @@ def _under_either_noise(misfit: Misfit, first: _Minimum) -> _Minimum:
     is_wide = sizes.max() > _WIDE_DATA * sizes.min()
     if not (best.estimate.doubt and misfit.may_choose and absolute.kind == "absolute" and is_wide):
         return best
-    needed = _likelihood(misfit, best) + LIKELIER
+    needed = absolute.log_likelihood(best.estimate.residuals) + LIKELIER
     misfit.noise, misfit.may_choose = Noise.of("relative", misfit.series), False
     # With no solution near there, or no finite relative residuals, the first minimum and its doubt stand.
     with suppress(RunError):
         other = _best_of_all(misfit, _polish(misfit, misfit.descend(best.values)))
-        if _likelihood(misfit, other) > needed:
+        if misfit.noise.log_likelihood(other.estimate.residuals) > needed:
             return other
     misfit.noise = absolute
-    misfit.aim(min(misfit.context.tolerance, _POLISHING))
     return best
 
 

@@ -67,6 +67,10 @@ class Landscape(NamedTuple):
     """The norm of the residuals of a constant model."""
 
 
+def _with(values: Array, index: int, other: float) -> Array:
+    return np.where(np.arange(len(values)) == index, other, values)
+
+
 def _by_decades(
     cost_at: Callable[[float], float], parameter: Parameter, start: float, crosses_plateaus: bool
 ) -> Iterator[tuple[float, float]]:
@@ -88,7 +92,7 @@ def _sweep(land: Landscape, effort: Effort, values: Array, index: int) -> dict[f
     parameter, value = list(land.fit.values())[index], float(values[index])
 
     def cost_at(other: float) -> float:
-        return land.cost(np.where(np.arange(len(values)) == index, other, values))
+        return land.cost(_with(values, index, other))
 
     span = parameter.span_at(value)
     costs = {}
@@ -128,9 +132,9 @@ def _dips(land: Landscape, effort: Effort, values: Array, least: float) -> Itera
         line = np.array([math.inf, *(costs[each] for each in points), math.inf])
         for place in np.flatnonzero((line[1:-1] < line[:-2]) & (line[1:-1] <= line[2:])).tolist():
             if points[place] != value:
-                yield costs[points[place]], np.where(np.arange(len(values)) == index, points[place], values)
+                yield costs[points[place]], _with(values, index, points[place])
         for place in _plateau_edges(line[1:-1], least) if effort is THOROUGH else ():
-            yield 0.0, np.where(np.arange(len(values)) == index, points[place], values)
+            yield 0.0, _with(values, index, points[place])
     for traded in _trades(land.fit, values):
         is_allowed = all(each.low < value < each.high for each, value in zip(land.fit.values(), traded, strict=True))
         if is_allowed and (cost := land.cost(traded)) < 2 * least + _SAME_COST * land.scatter**2:
@@ -145,7 +149,7 @@ def _trades(fit: Mapping[str, Parameter], values: Array) -> Iterator[Array]:
         yield traded
     for index, parameter in enumerate(fit.values()):
         if math.isfinite(parameter.high - parameter.low):
-            yield np.where(np.arange(len(values)) == index, -values, values)
+            yield _with(values, index, -values[index])
 
 
 def _restarts(fit: Mapping[str, Parameter], values: Array, count: int) -> list[Array]:

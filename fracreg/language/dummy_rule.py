@@ -20,7 +20,7 @@ from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import ONE, Expr, Term, apply, number, substitute, terms_of, walk
-from fracreg.numerics import legendre
+from fracreg.numerics.mesh import Mesh
 
 _NODES, _TOLERANCE = 20, 1e-13
 _MOST_NODES = 4000
@@ -121,26 +121,20 @@ def _integrands(functions: Sequence[Expr], dummy: str, where: dict[str, Any]) ->
     return integrands
 
 
-def _panels(low: Array, high: Array) -> tuple[Array, Array]:
-    """The nodes and the weights, with a row for each panel."""
-    (references, shares), half = legendre.gauss(_NODES), (high - low)[:, None] / 2
-    return low[:, None] + half * (1 + references), half * shares
-
-
 def _refined(edges: Array, integrands: Integrands) -> Array | None:
     """None if that takes too many panels."""
 
-    def sums(low: Array, high: Array) -> tuple[Array, Array]:
-        nodes, weights = _panels(low, high)
-        parts = weights[..., None] * integrands(nodes.ravel()).reshape(*nodes.shape, -1)
+    def sums(panels: Mesh) -> tuple[Array, Array]:
+        parts = (panels.weights[:, None] * integrands(panels.nodes)).reshape(len(panels), _NODES, -1)
         return parts.sum(axis=1), np.abs(parts).sum(axis=1)
 
     while len(edges) * _NODES < _MOST_NODES:
         low, middle, high = edges[:-1], (edges[:-1] + edges[1:]) / 2, edges[1:]
-        (whole, sizes), (left, _), (right, _) = sums(low, high), sums(low, middle), sums(middle, high)
+        whole, sizes = sums(Mesh(edges, _NODES))
+        halves, _ = sums(Mesh(np.sort(np.append(edges, middle)), _NODES))
         # A trial that is not finite lies where the formula is singular in a coordinate, and says nothing.
         allowed = _TOLERANCE * sizes.sum(axis=0) + np.finfo(float).tiny
-        if not (is_rough := (np.abs(whole - left - right) > allowed).any(axis=1)).any():
+        if not (is_rough := (np.abs(whole - halves[::2] - halves[1::2]) > allowed).any(axis=1)).any():
             return edges
         if ((middle == low) | (middle == high))[is_rough].any():
             break
@@ -165,7 +159,7 @@ def rule_for(piece: Piece, axes: Sequence[Axis]) -> tuple[Array, Array]:
         if finer is None:
             break
         if not used or (trial and len(finer) == len(edges)):
-            nodes, weights = _panels(finer[:-1], finer[1:])
-            return nodes.ravel(), weights.ravel()
+            panels = Mesh(finer, _NODES)
+            return panels.nodes, panels.weights
         edges = finer
     raise StudyError("an integral does not converge, or its integrand is too rough. Check it, or change its variable.")

@@ -19,6 +19,7 @@ from fracreg.language.tree import Expr, Term, substitute, symbol, terms_of, walk
 from fracreg.language.vocabulary import switch_of
 from fracreg.numerics import legendre
 from fracreg.numerics.approximation import JUST_INSIDE, NODES, approximate
+from fracreg.numerics.mesh import Mesh
 
 Sample = Callable[[Expr, Array], Array]
 """Gives a formula's values, with a row for each point along the axis, and a column for each line across it."""
@@ -34,7 +35,7 @@ def _references() -> Array:
 
 
 def _nodes(edges: Array) -> Array:
-    return np.asarray(edges[:-1, None] + np.diff(edges)[:, None] * (1 + _references()) / 2)
+    return Mesh(edges, NODES).place(_references())
 
 
 def _is_pointwise(node: Expr) -> bool:
@@ -50,9 +51,7 @@ def _with_peaks(formula: Expr, name: str, sample: Sample, edges: Array) -> Array
         return edges
     for _ in range(_PASSES):
         nodes = _nodes(edges)
-        columns = np.broadcast_arrays(
-            *(sample(meanings.get(term.expr, term.expr), nodes.ravel()) for term in audit.terms)
-        )
+        columns = np.broadcast_arrays(*(sample(meanings.get(term.expr, term.expr), nodes) for term in audit.terms))
         values, lines = [each.T.reshape(-1, NODES) for each in columns], columns[0].shape[1]
         side = Side(name, np.tile(edges[:-1], lines), np.tile(edges[1:], lines), _references())
         places = [

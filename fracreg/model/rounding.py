@@ -15,6 +15,7 @@ from fracreg.language.functions import ADD, MULTIPLY, SUBTRACT, WHOLE_POWER
 from fracreg.language.intervals import enclose
 from fracreg.language.precision import can_repair, precise_value
 from fracreg.language.program import Program
+from fracreg.language.switches import jumps_with_unknowns
 from fracreg.language.tree import ZERO, Expr, rewrite, substitute, symbol, terms_of, walk
 from fracreg.model.solution import Solution
 
@@ -27,9 +28,8 @@ _EPSILON = float(np.finfo(float).eps)
 
 def _can_bound(formula: Expr) -> bool:
     """A comparison may flip within any bound, and vectors and Python functions have none."""
-    nodes = walk(formula)
-    is_known = all(can_repair(node) or (node.kind == "term" and not node.size) for node in nodes)
-    return is_known and not any(node.function and node.function.jumps and node.has_terms for node in nodes)
+    is_known = all(can_repair(node) or (node.kind == "term" and not node.size) for node in walk(formula))
+    return is_known and not jumps_with_unknowns(formula)
 
 
 def _sampled(solution: Solution, formula: Expr, points: Sequence[Array]) -> tuple[Expr, dict[str, Array], list[str]]:

@@ -16,7 +16,7 @@ from fracreg.model.problem import Problem
 from fracreg.study.settings import Fitted
 
 MAX_PARAMETERS = 100
-_OWN_VARIABLES = ("aic", "correlation", "noise", "residuals", "rms")
+OWN_VARIABLES = ("aic", "correlation", "noise", "residuals", "rms")
 _NUDGE, _TRIAL = 1e-7, 1e-5
 """The shares by which a start is moved off a special value, and then again to see whether it matters."""
 
@@ -65,7 +65,7 @@ def require_free_names(names: Sequence[str]) -> None:
     """Refuse parameters that would be saved over another variable."""
     for name in names:
         if (
-            name in _OWN_VARIABLES
+            name in OWN_VARIABLES
             or names.count(name) > 1
             or (name.endswith("_stderr") and name.removesuffix("_stderr") in names)
         ):

@@ -18,6 +18,7 @@ from fracreg.model.problem import Problem
 from fracreg.model.quantities import Quantity
 from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion
 from fracreg.study.experiments import ONLY
+from fracreg.study.fit import OWN_VARIABLES
 from fracreg.study.inputs import Files
 from fracreg.study.output import output_grid
 from fracreg.study.reader import Table, plain, read_study
@@ -143,14 +144,8 @@ class Study:
         taken |= {f"{name}_component" for name, size in self.unknowns.items() if size}
         taken |= {f"fit_{name}{end}" for _, run in self.cells for name in run.fit for end in ("", "_stderr")}
         taken |= set() if ONLY in self.cells[0].run.experiments else {"experiment"}
-        taken |= {
-            "fit_residuals",
-            "fit_correlation",
-            "fit_rms",
-            "fit_aic",
-            "fit_noise",
-            *(f"{name}_standard_error" for name in self.unknowns),
-        }
+        taken |= {f"fit_{name}" for name in OWN_VARIABLES}
+        taken |= {f"{name}_standard_error" for name in self.unknowns}
         for name in [*self.grid, *self.unknowns, *(dimension.name for dimension in self.dimensions)]:
             if name in taken or re.match(r"measured_|order_\d", name) or len(name) > _LONGEST_NAME:
                 raise StudyError(

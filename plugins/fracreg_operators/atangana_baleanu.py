@@ -13,7 +13,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fracreg.api import Array, Derivative, Exponentials, Expr, Kernel, Memory, MemoryOperator, evaluate
+from fracreg.api import Array, Exponentials, Kernel, evaluate
 from fracreg.language.tree import symbol
 from fracreg.language.vocabulary import call
 from fracreg.numerics.approximation import Interpolant
@@ -66,17 +66,11 @@ class _MittagLeffler(Kernel):
         return compressed(np.append(0, rates), np.append(rest, weights), span)
 
 
-class AtanganaBaleanu(MemoryOperator):
+class AtanganaBaleanu(CaputoFabrizio):
     """Atangana and Baleanu's derivative, with a Mittag-Leffler kernel. Order 1 is the ordinary derivative."""
 
     name = "atangana_baleanu"
-    limits = {"order": (0, 1)}
-    derivative, starts_from_zero = 1, True
 
     def kernel(self, order: float) -> Kernel:
         """At order 0 it is a constant."""
-        return _MittagLeffler(order) if order > 0 else CaputoFabrizio().kernel(0)
-
-    def operator(self, *arguments: Expr) -> Memory | Derivative:
-        """At order 1 the kernel has shrunk to a point."""
-        return Derivative(1) if arguments[0].value >= 1 else super().operator(*arguments)
+        return _MittagLeffler(order) if order > 0 else super().kernel(0)
