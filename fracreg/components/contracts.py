@@ -118,6 +118,10 @@ class Solver(Component):
     """Whether it can differentiate a formula that jumps. If not, such a problem is refused likewise."""
     vectors: ClassVar[bool] = False
     """Whether it takes vectors that are kept whole. Short ones reach every solver as an unknown for each component."""
+    regions: ClassVar[bool] = False
+    """Whether it takes several coordinates of space, periodic ones, and `spectral_laplacian`."""
+    eigenvalues: ClassVar[bool] = False
+    """Whether it finds eigenvalues."""
     adaptive: ClassVar[bool] = False
     """Whether it works to the tolerance, and sets the solution's error estimates."""
     closed_form: ClassVar[bool] = False
@@ -130,6 +134,10 @@ class Solver(Component):
 
     def require_able(self, problem: Problem) -> None:
         """Raise StudyError if its capabilities or its `check` rule the problem out."""
+        if problem.needs_grid and not self.regions:
+            raise StudyError("it takes one coordinate of space, which is not periodic, and no spectral_laplacian.")
+        if problem.eigenvalues and not self.eigenvalues:
+            raise StudyError("it does not find eigenvalues.")
         require_known(problem, self.operators, self.jumps, self.vectors)
         self.check(problem)
 

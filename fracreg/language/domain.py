@@ -14,6 +14,8 @@ _NEAREST = 2.0**-10
 """The first cell of that search. Cells double from there, so each is as long as its distance from the origin."""
 _SCANNED = 10.0
 """A scan of an infinite axis is even in asinh x up to this, and so reaches x = 11,000."""
+_ROUNDED_WALL = 1e-14
+"""A point this share of its size outside a ball is on its wall, but for rounding."""
 
 
 class Axis(NamedTuple):
@@ -60,6 +62,26 @@ class Region(NamedTuple):
 
     indices: tuple[int, ...]
     axes: tuple[Axis, ...]
+    periodic: tuple[bool, ...]
+    ball: bool
+    """Whether it is only the ball inside that box."""
+
+    @property
+    def centre(self) -> list[float]:
+        """That of a bounded one."""
+        return [(axis.start + axis.stop) / 2 for axis in self.axes]
+
+    @property
+    def radius(self) -> float:
+        """That of a ball."""
+        return (self.axes[0].stop - self.axes[0].start) / 2
+
+    def holds(self, points: Sequence[Array]) -> Array:
+        """Which points of its box lie in it, given one array for each of its axes."""
+        if not self.ball:
+            return np.array(True)
+        squares = sum((each - middle) ** 2 for each, middle in zip(points, self.centre, strict=True))
+        return np.asarray(np.sqrt(squares) <= self.radius + _ROUNDED_WALL * (self.radius + np.abs(self.centre).max()))
 
 
 class Domain(NamedTuple):
@@ -68,18 +90,27 @@ class Domain(NamedTuple):
     axes: tuple[Axis, ...]
     time: int | None
     """The axis along which the solution evolves from initial values."""
+    periodic: tuple[str, ...] = ()
+    ball: bool = False
 
     @property
     def region(self) -> Region | None:
         """All the other axes, if there are any. Conditions hold at their ends."""
         indices = tuple(index for index in range(len(self.axes)) if index != self.time)
-        return Region(indices, tuple(self.axes[index] for index in indices)) if indices else None
+        axes = tuple(self.axes[index] for index in indices)
+        wraps = tuple(axis.name in self.periodic for axis in axes)
+        return Region(indices, axes, wraps, self.ball and len(axes) > 1) if indices else None
+
+    @property
+    def space(self) -> Region:
+        """The same, for code that has made sure that there is one."""
+        assert self.region is not None
+        return self.region
 
     @property
     def line(self) -> int:
         """The one axis of space, for code that has made sure that there is exactly one."""
-        assert self.region is not None
-        (index,) = self.region.indices
+        (index,) = self.space.indices
         return index
 
 

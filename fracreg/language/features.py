@@ -25,14 +25,14 @@ from fracreg.language.program import Program
 from fracreg.language.tree import ONE, Expr, terms_of, walk
 from fracreg.language.vocabulary import switch_of
 
-_PARTS = 8
-"""Into which a box is divided along each axis."""
-_ROUNDS = 18
-"""So many divisions reach the spacing of floats."""
-MOST_BOXES = 2048
-"""Followed in one round. Those whose bounds reach furthest are kept."""
-_SHRINKING = 0.25
-"""Bounds that are too wide lose a factor `_PARTS` of their excess in each round, so at least this."""
+_PARTS = (8, 8, 4, 4)
+"""Into which a box is divided along each axis, by the number of axes."""
+_FINEST = 2.0**54
+"""Divisions go on until a box is this many times smaller than its cell, which is the spacing of floats."""
+MOST_BOXES = (2048, 2048, 512, 64)
+"""Followed in one round, by the number of axes. Those whose bounds reach furthest are kept."""
+_SHRINKING = 2
+"""Bounds that are too wide shrink with the box, so in one round at least to this over the number of parts."""
 _LOW_POWER = 12
 """Up to this exponent, a power is as easy to follow as its base."""
 _NEGLIGIBLE = 1e-15
@@ -100,10 +100,17 @@ class Audit:
 
     A switch counts if it holds unknowns, or if `known_switches`; the others are breakpoints. One that is within
     `tolerance` of flipping is not taken to flip. A method that does not stop at each flip asks for `windows` too.
+    Without `pairs`, two fronts between the same nodes are not sought. `repairs` is that of `Program`.
     """
 
     def __init__(
-        self, nodes: Iterable[Expr], tolerance: float = _NOISE, known_switches: bool = False, windows: bool = False
+        self,
+        nodes: Iterable[Expr],
+        tolerance: float = _NOISE,
+        known_switches: bool = False,
+        windows: bool = False,
+        pairs: bool = True,
+        repairs: bool = True,
     ) -> None:
         nodes = list(nodes)
         switches = [switch for node in nodes if (switch := switch_of(node)) and not switch.is_number]
@@ -117,12 +124,12 @@ class Audit:
         self.tested += [ONE / node.args[1] for node in quotients]
         self.tolerance = tolerance
         self.bending = list(filter(can_bend, nodes))
-        self.may_pair = len(self.tested) - len(self.switches) + len(self.bending) > 1
+        self.may_pair = pairs and len(self.tested) - len(self.switches) + len(self.bending) > 1
         self.bending = self.bending if self.may_pair else []
         self.nodes = walk(*self.tested)
         self.terms = terms_of([*self.tested, *self.bending])
-        self.bending_program = Program(self.bending, self.terms)
-        self.program = Program(self.tested, self.terms)
+        self.bending_program = Program(self.bending, self.terms, repairs=repairs)
+        self.program = Program(self.tested, self.terms, repairs=repairs)
         self.largest = np.zeros((len(self.tested), 1))
 
     def __bool__(self) -> bool:
@@ -138,6 +145,7 @@ class _Search:
     """One search of some cells. Boxes are parts of cells, given by their ends in [-1, 1] along each side."""
 
     def __init__(self, audit: Audit, sides: Sequence[Side], terms: Sequence[Array]) -> None:
+        self.parts = _PARTS[len(sides) - 1]
         self.audit, self.sides, self.samples = audit, sides, terms
         self.cells = np.arange(len(sides[0].low))
         self.sampled = sampled = self._values(self.cells, [side.nodes[None] for side in sides], terms)
@@ -194,7 +202,7 @@ class _Search:
                     [spread_along(each, index, len(self.sides)) for each in (ends[:, :-1], ends[:, 1:])]
                 )
         bounds = enclose(audit.nodes, leaves)
-        table = np.empty((2, len(audit.tested), len(cells), *(_PARTS for _ in self.sides)))
+        table = np.empty((2, len(audit.tested), len(cells), *(self.parts for _ in self.sides)))
         for row, node in enumerate(audit.tested):
             table[:, row] = bounds[node]
         return table.reshape(2, len(audit.tested), len(cells), -1)
@@ -237,10 +245,11 @@ class _Search:
             if len(steep):
                 marks[: len(steep)] &= ~self._singular[first:][spread]
             others = [each for each in self.sides if each is not side]
-            for cell, *across, gap in np.argwhere(marks.sum(axis=0) > 1).tolist():
+            paired = np.argwhere(marks.sum(axis=0) > 1)
+            for cell, *across, gap in paired[np.unique(paired[:, 0], return_index=True)[1]].tolist():
                 places = [float(other.nodes[node]) for other, node in zip(others, across, strict=True)]
                 places.insert(index, float(side.nodes[gap : gap + 2].mean()))
-                function = [*audit.tested[first:], *audit.bending][marks.argmax(axis=0)[cell, *across, gap]]
+                function = [*audit.tested[first:], *audit.bending][marks[:, cell, *across, gap].argmax()]
                 self.finds.setdefault(cell, Find(cell, tuple(places), function, index))
 
     def _blame(self, cell: int, function: int, places: Sequence[float]) -> int:
@@ -273,10 +282,10 @@ class _Search:
 
     def run(self) -> list[Find]:
         """Divide the boxes whose bounds leave the band, until none does."""
-        shares = np.linspace(0, 1, 2 * _PARTS + 1)
+        shares, most = np.linspace(0, 1, 2 * self.parts + 1), MOST_BOXES[len(self.sides) - 1]
         cells, references = self.cells, [2 * shares[None] - 1] * len(self.sides)
         highest = 0.0
-        for depth in range(_ROUNDS if self.audit.tested else 0):
+        for depth in range(round(math.log(_FINEST, self.parts)) if self.audit.tested else 0):
             terms = self._terms(cells, references)
             low, high = self._enclose(cells, references, terms)
             if not self._excess(cells, low, high).any():
@@ -287,10 +296,10 @@ class _Search:
             excess = self._excess(cells, low, high).max(axis=0)
             count = np.count_nonzero(excess)
             # A feature is narrow and keeps its height. Bounds that are too wide are so everywhere, and shrink.
-            if not count or (count > MOST_BOXES and excess.max() < _SHRINKING * highest):
+            if not count or (count > most and excess.max() < _SHRINKING / self.parts * highest):
                 break
-            worst, highest = np.argsort(-excess.ravel(), kind="stable")[: min(count, MOST_BOXES)], excess.max()
-            boxes, *parts = np.unravel_index(worst, (len(cells), *(_PARTS for _ in self.sides)))
+            worst, highest = np.argsort(-excess.ravel(), kind="stable")[: min(count, most)], excess.max()
+            boxes, *parts = np.unravel_index(worst, (len(cells), *(self.parts for _ in self.sides)))
             ends = [np.broadcast_to(each, (len(cells), len(shares)))[:, ::2] for each in references]
             references = [
                 each[boxes, part, None] + (each[boxes, part + 1] - each[boxes, part])[:, None] * shares

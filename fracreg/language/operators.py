@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.errors import StudyError
 from fracreg.language.domain import Axis
 from fracreg.language.program import evaluate
 from fracreg.language.survey import highest_value
@@ -136,11 +137,15 @@ class Laplacian(Operator):
     """(-Δ)^(alpha/2), with Fourier symbol |k|^alpha, of a function that is 0 outside the region."""
 
     alpha: Expr
+    across: tuple[int, ...] = ()
+    """The axes that it acts along together, on each of which it stands. It is empty for the one on an interval."""
+    spectral: bool = False
+    """Whether it is instead that power of -Δ with the problem's own conditions."""
 
     @property
     def word(self) -> str:
-        """fractional_laplacian."""
-        return "fractional_laplacian"
+        """What a formula calls it."""
+        return "spectral_laplacian" if self.spectral else "fractional_laplacian"
 
     @property
     def order(self) -> Expr:
@@ -152,6 +157,8 @@ class Laplacian(Operator):
         return 2
 
     def _matrices(self, mesh: Mesh, points: Array, where: Points) -> dict[int, Array]:
+        if self.across:
+            raise StudyError(f"this method's solution cannot give {self.word} on such a domain.")
         if self.alpha.value == 2:
             return {2: -mesh.values(points)}
         return {0: laplacian_matrix(mesh, points, self.alpha.value)}

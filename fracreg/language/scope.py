@@ -16,20 +16,32 @@ from fracreg.language.domain import Axis
 from fracreg.language.fitted import FittedValue
 from fracreg.language.from_end import FromEnd
 from fracreg.language.inputs import Input, PythonFunction, Table, Values
-from fracreg.language.named import DummyOperator, NamedOperator, arguments_of
+from fracreg.language.named import DummyOperator, NamedOperator
 from fracreg.language.operations import Helper, distribute, memory_of, term_at
 from fracreg.language.operators import (
     IDENTITY,
     MAX_ORDER,
     Derivative,
     Integral,
-    Laplacian,
     Memory,
 )
 from fracreg.language.parser import NAME, parse
 from fracreg.language.program import evaluate
+from fracreg.language.space import WORDS, call_in_space, holds_normal, normal
 from fracreg.language.survey import survey
-from fracreg.language.tree import ZERO, Expr, Term, components, number, rewrite, symbol, terms_of, vector, walk
+from fracreg.language.tree import (
+    ZERO,
+    Expr,
+    Term,
+    components,
+    number,
+    rewrite,
+    substitute,
+    symbol,
+    terms_of,
+    vector,
+    walk,
+)
 from fracreg.language.vectors import WrongForm, by_component, constant, total
 from fracreg.language.vocabulary import Pointwise
 from fracreg.numerics.orders import ROUNDING
@@ -48,6 +60,8 @@ class Scope(Pointwise):
     """Reads the formulas of one problem. Each method that takes a `key` names it in its refusals.
 
     An unknown such as "y[3]" is a vector. Unless those are kept `whole`, each component is an unknown of its own.
+    `periodic` coordinates wrap. With `ball`, space is the ball inside its box. `position` may name the vector of the
+    coordinates of space.
     """
 
     def __init__(
@@ -56,9 +70,14 @@ class Scope(Pointwise):
         unknowns: Sequence[str] = (),
         parameters: Mapping[str, Parameter] | None = None,
         whole: bool = False,
+        periodic: Sequence[str] = (),
+        ball: bool = False,
+        position: str = "",
     ) -> None:
         super().__init__({})
-        self.axes, self.whole = tuple(axes), whole
+        self.axes, self.whole, self.periodic, self.ball = tuple(axes), whole, tuple(periodic), ball
+        self.names_boundary = False
+        """Whether the last equation that it read called `boundary`."""
         self.unknowns: tuple[str, ...] = ()
         self.declared: dict[str, int] = {}
         """The size of each of the user's unknowns, which is 0 for one that is no vector."""
@@ -74,11 +93,19 @@ class Scope(Pointwise):
         self.helpers: dict[str, Helper] = {}
         self.doubtful_starts: set[int] = set()
         """The axes along which a formula such as t >= 0 is differentiated, which may mean a step or a constant."""
+        self.position = position
         for name in self.coordinates:
             self.define("equation.domain", name, symbol(name))
+        if position:
+            self.define("equation.domain", position, vector([symbol(self.coordinates[axis]) for axis in self.space]))
         self._define_parameters(dict(parameters or {}))
         for declaration in unknowns:
             self._declare(declaration)
+
+    @property
+    def space(self) -> tuple[int, ...]:
+        """The axes that an operator such as `laplacian` acts along: all but t, unless that is the only one."""
+        return tuple(index for index, name in enumerate(self.coordinates) if name != "t") or (0,)
 
     def _declare(self, declaration: str) -> None:
         name, size = declaration, 0.0
@@ -143,6 +170,8 @@ class Scope(Pointwise):
         """Read a formula that goes into an equation, and so may hold operators that only a solver can work out."""
         with blame(f"{key} = {quote(text)}"):
             node = parse(text, self, matrix=matrix) if isinstance(text, str) else number(text)
+            if holds_normal(node, self.coordinates):
+                raise StudyError("normal_derivative stands only in a condition on a wall.")
             if not unknowns and node.has_terms and any(term.unknown in self.unknowns for term in terms_of([node])):
                 raise StudyError("this may not mention the unknowns.")
             if not all(part.names or part.has_terms or math.isfinite(part.value) for (part,) in components(node)):
@@ -176,6 +205,7 @@ class Scope(Pointwise):
 
     def equation(self, key: str, text: str) -> Expr:
         """Read an equation or a condition as its left side less its right."""
+        self.names_boundary = False
         with blame(f"{key} {quote(text)}"):
             node = parse(text, self, equation=True)
             if not all(part.has_terms and (not self.whole or terms_of([part])) for (part,) in components(node)):
@@ -199,7 +229,7 @@ class Scope(Pointwise):
 
     def callable_names(self) -> list[str]:
         """Every name that may be called."""
-        return [*super().callable_names(), "diff", "fractional_laplacian", *_ON_VECTORS]
+        return [*super().callable_names(), "diff", *WORDS, *_ON_VECTORS]
 
     def prime(self, operand: Expr) -> Expr:
         """The derivative along the only coordinate."""
@@ -215,9 +245,12 @@ class Scope(Pointwise):
         """A derivative or a memory operator on any expression, as a formula would apply it."""
         return by_component(lambda part: memory_of(self, operator, part, axis, start), operand)
 
-    def integral(self, operand: Expr, axis: int) -> Expr:
-        """Over a whole axis."""
-        return distribute(self, Integral(), expand(operand), axis)
+    def integral(self, operand: Expr, *axes: int) -> Expr:
+        """Over some whole axes."""
+        operand = expand(operand)
+        for axis in axes:
+            operand = distribute(self, Integral(), operand, axis)
+        return operand
 
     def call(self, word: str, arguments: list[Expr]) -> Expr:
         """A name before brackets."""
@@ -255,8 +288,8 @@ class Scope(Pointwise):
             if times not in range(MAX_ORDER + 1):
                 raise StudyError(f"diff takes a whole order up to {MAX_ORDER}. Use caputo for other orders.")
             return self.apply(Derivative(int(times)), operand, self.axis_named(word, rest))
-        if word == "fractional_laplacian":
-            return self._laplacian(word, operand, rest)
+        if word in WORDS:
+            return call_in_space(self, word, arguments)
         found = self.lookup(word)
         if isinstance(found, type) and issubclass(found, NamedOperator):
             return found().call(self, arguments)
@@ -276,16 +309,11 @@ class Scope(Pointwise):
         if not arguments and len(self.axes) == 1:
             return 0
         if not arguments and "t" in self.coordinates and word != "diff":
-            time = self.coordinates.index("t")
-            return 1 - time if in_space else time
+            if not in_space:
+                return self.coordinates.index("t")
+            if len(self.space) == 1:
+                return self.space[0]
         raise StudyError(f"{word} needs one coordinate to act along: {' or '.join(self.coordinates)}.")
-
-    def _laplacian(self, word: str, operand: Expr, rest: list[Expr]) -> Expr:
-        (order,) = arguments_of(word, ["order"], rest)
-        if not (order.is_number and 0 < order.value <= 2):
-            given = f"{order.value:g}" if order.is_number else "a formula"
-            raise StudyError(f"{word} needs a constant order in (0, 2], not {given}.")
-        return distribute(self, Laplacian(order), expand(operand), self.axis_named(word, rest[1:], in_space=True))
 
     def at(self, operand: Expr, point: list[Expr]) -> Expr:
         """An expression at a point, as in y'(0) or u(x, 0)."""
@@ -317,6 +345,9 @@ class Scope(Pointwise):
                 raise StudyError("a fractional operator on a formula cannot be taken at one point.")
             return number(position) if node is symbol(name) else None
 
+        if axis in self.space and position in (start, stop):
+            outward = {normal(each): number(0) for each in self.coordinates}
+            operand = substitute(operand, outward | {normal(name): number(1 if position == stop else -1)})
         operand = expand(operand)
         result = rewrite(operand, fixed)
         if not (result.is_number or result.names or result.has_terms):  # It may be 0/0 there, and have a limit.

@@ -12,7 +12,7 @@ from fracreg.arrays import Array
 from fracreg.language.domain import Axis
 from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import CLIPPED_POWER
-from fracreg.language.landmarks import landmarks
+from fracreg.language.landmarks import Feature, by_axis, features_of
 from fracreg.language.operators import Laplacian, Memory, Operator, RiemannLiouville
 from fracreg.language.sampling import Pieces, pieces_along
 from fracreg.language.survey import highest_value
@@ -21,7 +21,8 @@ from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of, walk, wit
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.conditions import Condition
 from fracreg.model.delays import delayed_terms, with_images
-from fracreg.model.extent import extent_of
+from fracreg.model.extent import extents_of
+from fracreg.model.walls import WallCondition, is_total, wall_conditions
 
 if TYPE_CHECKING:
     from fracreg.model.problem import Problem
@@ -51,7 +52,7 @@ class Analysis:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self._extents: dict[float, tuple[float, float]] = {}
+        self._extents: dict[float, list[tuple[float, float]]] = {}
 
     @cached_property
     def _levels(self) -> Mapping[tuple[str, int], int]:
@@ -92,6 +93,8 @@ class Analysis:
 
         So it does under a fractional Laplacian, a right-sided operator, or Riemann and Liouville's derivative.
         """
+        if self.problem.needs_grid:
+            return {}
         problem, space = self.problem, self.problem.domain.line
         axis, operators = problem.axes[space], self.operators(space)
         walls = dict.fromkeys(axis.finite_ends if self.laplacian_order() else [], self.tail_order() / 2)
@@ -202,9 +205,19 @@ class Analysis:
         return (1 - _NUDGE) * start + _NUDGE**2
 
     @cached_property
+    def features(self) -> list[Feature]:
+        """Those of the formulas that a coarse mesh would miss. A grid keeps fluxes whole, and so needs no slopes."""
+        problem = self.problem
+        if not problem.needs_grid:
+            return features_of([node for node in self.nodes if not node.has_terms], problem.axes)
+        orders = [each.order for term in problem.terms for each in term.operators]
+        roots = [*problem.conservative, *(each.residual for each in problem.conditions), *orders]
+        return features_of([node for node in walk(*roots) if not (node.has_terms or node.has_flux)], problem.axes)
+
+    @cached_property
     def landmarks(self) -> list[Array]:
-        """For each axis, the points at which the formulas have features that a coarse mesh would miss."""
-        found = landmarks([node for node in self.nodes if not node.has_terms], self.problem.axes)
+        """For each axis, the points at which those lie."""
+        found = by_axis(self.features, self.problem.axes)
         return [np.union1d(own, pieces.edges) for own, pieces in zip(found, self.sampled, strict=True)]
 
     @cached_property
@@ -213,17 +226,33 @@ class Analysis:
         formulas = [*self.problem.initial.values(), *map(without_terms, self.problem.residuals)]
         return [formula for formula in dict.fromkeys(formulas) if formula is not ZERO]
 
-    def extent(self, share: float = 0.1) -> tuple[float, float]:
-        """The axis of space, or if it is infinite, the part where some profile is above a share of its peak."""
+    def extents(self, share: float = 0.1) -> list[tuple[float, float]]:
+        """Each axis of space, or if it is infinite, the part where some profile is above a share of its peak."""
         if share not in self._extents:
-            self._extents[share] = extent_of(self.profiles, self.problem.axes, self.problem.domain.line, share)
+            self._extents[share] = extents_of(
+                self.profiles, self.problem.axes, self.problem.domain.space.indices, share
+            )
         return self._extents[share]
+
+    def extent(self, share: float = 0.1) -> tuple[float, float]:
+        """The same for the only one."""
+        (only,) = self.extents(share)
+        return only
+
+    @cached_property
+    def wall_conditions(self) -> list[WallCondition]:
+        """For a problem that needs a grid: what holds for each unknown on each wall."""
+        return wall_conditions(self.problem)
 
     @cached_property
     def normalisation(self) -> Condition | None:
         """An integral condition beyond the count of conditions, which sets the size of a homogeneous solution."""
         conditions = self.problem.conditions
-        if self.problem.time is not None or len(conditions) != self.boundary_count + 1:
+        if self.problem.time is not None:
+            return None
+        if self.problem.needs_grid:
+            return next((each for each in conditions if is_total(each)), None)
+        if len(conditions) != self.boundary_count + 1:
             return None
         return next((condition for condition in conditions if condition.positions == {None}), None)
 

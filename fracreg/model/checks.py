@@ -7,7 +7,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import RunError, StudyError, quote
-from fracreg.language.domain import Axis
+from fracreg.language.domain import Axis, grid
 from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import ROUNDED_BASE, WHERE
 from fracreg.language.operators import Delayed, Laplacian, Memory
@@ -19,6 +19,7 @@ from fracreg.model.conditions import point_term
 from fracreg.model.delays import check_delays
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
+from fracreg.model.region_checks import check_eigenproblem, check_region
 from fracreg.numerics.orders import ceiling
 
 _ISOLATED = 0.05
@@ -32,14 +33,20 @@ def check_problem(problem: Problem) -> None:
     check_delays(problem)
     if problem.time is not None:
         check_bounded_kernels(problem, problem.time)
+    if problem.eigenvalues:
+        check_eigenproblem(problem)
     if problem.space is None:
         _check_start_is_regular(problem)
         return
-    _check_boundary_count(problem, problem.space)
-    _check_zero_outside(problem, problem.space)
-    _check_inlets(problem, problem.space)
+    if problem.needs_grid:
+        check_region(problem)
+    else:
+        _check_boundary_count(problem, problem.space)
+        _check_zero_outside(problem, problem.space)
+        _check_inlets(problem, problem.space)
     if problem.time is not None:
-        _check_diffusion(problem, problem.space, problem.time)
+        for space in problem.domain.space.indices:
+            _check_diffusion(problem, space, problem.time)
         for value in problem.initial.values():
             check_decay("equation.conditions: the initial value", value, problem.axes)
 
@@ -233,7 +240,8 @@ def _check_diffusion(problem: Problem, space: int, time: int) -> None:
         rates: dict[float, Expr] = {}
         for term, factor in factors.items():
             order, damping = _damping(problem, term, space)
-            if term.unknown == lead.unknown and not isinstance(term.operators[time], Delayed):
+            is_mixed = sum(bool(term.operators[axis].local_order) for axis in problem.domain.space.indices) > 1
+            if term.unknown == lead.unknown and not (is_mixed or isinstance(term.operators[time], Delayed)):
                 rates[order] = rates.get(order, ZERO) + damping * factor * factors[lead]
         for rate in rates.values():
             if not rate.has_terms and (backward := (found := survey(rate, problem.axes)).values < -_ROUNDED_RATE).any():
@@ -257,14 +265,18 @@ def _lead_term(problem: Problem, factors: Mapping[Term, Expr], space: int, time:
 _FAR_POINTS = 1e12 * np.array([1.0, 1.37, 1.91])
 """Three that no period is likely to share, so that an oscillation is not taken for decay."""
 _DECAYED = 1e-7
+_ACROSS = 41
+"""Points along each other axis."""
 
 
 def check_decay(key: str, value: Expr, axes: Sequence[Axis]) -> None:
     """Refuse a profile that does not fall to zero toward an infinite end."""
+    used = [axis for axis in axes if axis.name in value.names]
     for axis in axes:
         for end in filter(math.isinf, (axis.start, axis.stop)):
-            far = np.nan_to_num(np.abs(evaluate(value, {axis.name: math.copysign(1, end) * _FAR_POINTS}))).max()
-            if far > 0 and far > _DECAYED * np.nan_to_num(np.abs(survey(value, [axis], narrow=True).values)).max():
+            where = {each.name: each.scan(_ACROSS) for each in used} | {axis.name: math.copysign(1, end) * _FAR_POINTS}
+            far = np.nan_to_num(np.abs(evaluate(value, grid(list(where), list(where.values()))))).max()
+            if far > 0 and far > _DECAYED * np.nan_to_num(np.abs(survey(value, used, narrow=True).values)).max():
                 raise StudyError(
                     f"{key} does not decay as {axis.name} goes to {end:g}. Make it decay, or use a finite domain."
                 )

@@ -30,9 +30,10 @@ class Condition:
 
     @cached_property
     def axis(self) -> int:
-        """The coordinate that it fixes."""
+        """The coordinate that it fixes, or the first of those that it integrates over."""
         fixed = {tuple(i for i, each in enumerate(term.operators) if each.removes_coordinate) for term in self.factors}
-        if len(fixed) != 1 or len(axes := fixed.pop()) != 1:
+        is_total = all(each.at is None for term in self.factors for each in term.operators)
+        if len(fixed) != 1 or not (axes := fixed.pop()) or (len(axes) > 1 and not is_total):
             raise StudyError(
                 f"equation.conditions {quote(self.text)} must fix one coordinate, "
                 "the same in every term, as in y(0) = 1 or u(x, 0) = sin(x)."
@@ -60,6 +61,15 @@ class Condition:
     def value(self) -> Expr:
         """The right side of a linear condition."""
         return -without_terms(self.residual)
+
+
+class SphereCondition(Condition):
+    """One that holds on the wall of a ball. Its terms and its coordinates are left as they are."""
+
+    axis = -1
+
+    def check(self, names: Sequence[str]) -> None:
+        """It may mention any coordinate."""
 
 
 def point_term(unknown: str, axes: Sequence[Axis], axis: int, derivative: int, position: float) -> Term:

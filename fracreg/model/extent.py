@@ -19,7 +19,7 @@ from fracreg.language.tree import Expr, walk
 _UNIT = 1.0
 """The scale of a problem whose data give none."""
 _CELL_SAMPLES = 8
-_OTHER_SAMPLES = 9
+_OTHER_SAMPLES, _OTHER_INFINITE_SAMPLES = 9, 21
 _ZOOM_SAMPLES = 257
 _ENOUGH = 64
 """Samples inside the range, which then fix its ends to about 2% of its length."""
@@ -29,9 +29,15 @@ _DECAYED = 1e-3
 """A profile that is above this share of its peak at the far ends, as a constant is, has no extent."""
 
 
+def _across(axis: Axis) -> Array:
+    """Where a profile is sampled along an axis other than the one that is searched."""
+    return axis.scan(_OTHER_SAMPLES if axis.bounded else _OTHER_INFINITE_SAMPLES)
+
+
 def _profile_range(profile: Expr, axes: Sequence[Axis], line: int, share: float) -> tuple[float, float] | None:
     axis, marks = axes[line], landmarks([profile], axes)
-    others = [np.union1d(each.scan(_OTHER_SAMPLES), found) for each, found in zip(axes, marks, strict=True)]
+    others = [np.union1d(_across(each), found) for each, found in zip(axes, marks, strict=True)]
+    others = [each if name in profile.names else each[:1] for each, (name, *_) in zip(others, axes, strict=True)]
 
     def sizes(points: Array) -> Array:
         where = grid(
@@ -56,7 +62,7 @@ def _profile_range(profile: Expr, axes: Sequence[Axis], line: int, share: float)
     return float(bracket[0]), float(bracket[1])
 
 
-def extent_of(profiles: Sequence[Expr], axes: Sequence[Axis], line: int, share: float) -> tuple[float, float]:
+def _extent_of(profiles: Sequence[Expr], axes: Sequence[Axis], line: int, share: float) -> tuple[float, float]:
     """A bounded axis itself. Otherwise its finite end, and where some profile is above a share of its peak."""
     axis = axes[line]
     if axis.bounded:
@@ -65,3 +71,10 @@ def extent_of(profiles: Sequence[Expr], axes: Sequence[Axis], line: int, share: 
     ends = [end for found in ranges if found for end in found]
     ends = ends or [max(axis.origin - _UNIT, axis.start), min(axis.origin + _UNIT, axis.stop)]
     return min(ends + axis.finite_ends), max(ends + axis.finite_ends)
+
+
+def extents_of(
+    profiles: Sequence[Expr], axes: Sequence[Axis], space: Sequence[int], share: float
+) -> list[tuple[float, float]]:
+    """That of each axis of space."""
+    return [_extent_of(profiles, axes, line, share) for line in space]

@@ -85,6 +85,10 @@ class PiecewiseSolution(Solution):
 
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
         """The series at the points."""
+        return self.series_at(unknown, points)
+
+    def series_at(self, unknown: str, points: Sequence[Array]) -> Array:
+        """At scattered points."""
         if self.problem.term(unknown).size:
             return self.series_on_grid(unknown, [0], points)
         elements, tables = zip(*(self.functions(unknown, axis, each) for axis, each in enumerate(points)), strict=True)

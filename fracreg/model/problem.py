@@ -3,13 +3,13 @@
 import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, partials
 from fracreg.language.domain import Axis, Domain
 from fracreg.language.operations import value_at_start
-from fracreg.language.operators import Delayed, Derivative, Memory
+from fracreg.language.operators import Delayed, Derivative, Laplacian, Memory
 from fracreg.language.scope import Scope
 from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of
 from fracreg.language.vectors import WrongForm
@@ -17,6 +17,16 @@ from fracreg.model.analysis import Analysis, needed_levels
 from fracreg.model.conditions import Condition, initial_values
 from fracreg.model.delays import conditions_from_history
 from fracreg.model.riemann_liouville import restate
+
+MOST_DIMENSIONS = 3
+
+
+class Eigenvalues(NamedTuple):
+    """Asks for the lowest values of a constant for which a problem has a solution other than 0."""
+
+    leaf: Expr
+    """That constant, as it stands in the equations."""
+    number: int
 
 
 def _is_beyond(condition: Condition, levels: Mapping[tuple[str, int], int], time: int) -> bool:
@@ -29,6 +39,7 @@ class Problem:
     """The mathematics, and nothing else: what follows from it is in `analysis`.
 
     `residuals` are the equations, each as an expression that should be zero. `exact` gives closed forms by unknown.
+    A `density` is an unknown whose equation keeps its mass, which must then be as accurate as its values.
     """
 
     def __init__(
@@ -37,8 +48,10 @@ class Problem:
         residuals: Sequence[Expr],
         conditions: Sequence[Condition],
         exact: Mapping[str, Expr] | None = None,
+        density: str = "",
+        eigenvalues: Eigenvalues | None = None,
     ) -> None:
-        self.scope, self.exact = scope, dict(exact or {})
+        self.scope, self.exact, self.density, self.eigenvalues = scope, dict(exact or {}), density, eigenvalues
         self.outputs = scope.unknowns
         """The unknowns that the user named, or their components if a vector is written out."""
         definitions = [self.term(name).expr - helper.meaning for name, helper in scope.helpers.items()]
@@ -55,7 +68,7 @@ class Problem:
         self.conditions = [*conditions, *from_history, *self._helper_conditions()]
         for condition in self.conditions:
             condition.check(self.names)
-        self.domain = Domain(scope.axes, self._find_time())
+        self.domain = Domain(scope.axes, self._find_time(), scope.periodic, scope.ball)
         self.lapsed: list[Condition] = []
         """Initial slopes that a fitted order is too low to need, at its present value."""
         self.initial: Mapping[tuple[str, int], Expr] = {}
@@ -94,6 +107,15 @@ class Problem:
         """The first axis with conditions at its ends, or None."""
         region = self.domain.region
         return region.indices[0] if region else None
+
+    @cached_property
+    def needs_grid(self) -> bool:
+        """Whether its space is more than an interval: it has several axes, wraps, or has a spectral Laplacian."""
+        region = self.domain.region
+        if region is None:
+            return False
+        joint = any(isinstance(each, Laplacian) and each.across for term in self.terms for each in term.operators)
+        return len(region.axes) > 1 or any(region.periodic) or joint
 
     @cached_property
     def analysis(self) -> Analysis:
@@ -152,19 +174,36 @@ class Problem:
         causal = all(
             isinstance(each, Derivative | Memory | Delayed) and each.at in (None, axis.start) for each in operators
         )
-        return axis.bounded and causal and all(each.positions == {axis.start} for each in self.conditions_on(index))
+        is_closed = axis.name in self.scope.periodic or (self.scope.ball and axis.name != "t")
+        return (
+            axis.bounded
+            and causal
+            and not is_closed
+            and all(each.positions == {axis.start} for each in self.conditions_on(index))
+        )
 
     def _find_time(self) -> int | None:
         if len(self.axes) == 1:
-            return 0 if self._evolves(0) else None
-        candidates = [self.names.index("t")] if "t" in self.names else [1, 0]
-        time = next(filter(self._evolves, candidates), None)
-        if time is None:
-            raise StudyError(
-                "equation.domain: one of two coordinates must be time, with a finite range, conditions only at its "
-                "start, and no fractional Laplacian or right-sided operator. Two space dimensions are not supported."
-            )
-        return time
+            return 0 if self._evolves(0) and not self.eigenvalues else None
+        if "t" in self.names:
+            if not self._evolves(time := self.names.index("t")):
+                raise StudyError(
+                    "equation.domain: t is time, and needs a finite range, conditions only at its start, and no "
+                    "fractional Laplacian or right-sided operator. For a coordinate of space, choose another name."
+                )
+            return time
+        # Any axis with no conditions at its end could be time. One that has none at all is more likely a slip.
+        candidates = [index for index in range(len(self.axes)) if len(self.axes) == 2 or self.conditions_on(index)]
+        found = next(filter(self._evolves, reversed(candidates)), None)
+        if found is None and len(self.axes) > MOST_DIMENSIONS:
+            raise StudyError(f"equation.domain takes {MOST_DIMENSIONS} coordinates of space, and a time named t.")
+        return found if found is None or self._has_order_in_time(found) else None
+
+    def _has_order_in_time(self, index: int) -> bool:
+        """Whether an axis with no condition at its end is not rather one of space, whose wall was forgotten."""
+        levels = needed_levels(self.terms, self.axes)
+        given, needed = len(self.conditions_on(index)), sum(levels[name, index] for name in self.unknowns)
+        return given >= needed or any(isinstance(term.operators[index], Memory) for term in self.terms)
 
     def _apply_initial_values(self, time: int) -> None:
         """Read the initial values, and put them in place of the terms that the equations take at the start."""

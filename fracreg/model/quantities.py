@@ -1,13 +1,14 @@
 """Formulas in the unknowns of a solution, such as y' or a flux."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.calculus import differentiate, expand
 from fracreg.language.landmarks import landmarks
+from fracreg.language.operators import IDENTITY
 from fracreg.language.program import Program
 from fracreg.language.scope import Scope
 from fracreg.language.switches import breakpoints
@@ -17,11 +18,12 @@ from fracreg.model.riemann_liouville import as_caputo
 from fracreg.model.solution import Solution
 from fracreg.numerics.mesh import Mesh
 
+if TYPE_CHECKING:
+    from fracreg.numerics.grids.grid import Grid
+
 Mend = Callable[[Term, Array], Array]
 _ERROR = 1e-6
 """Of a term's size. The solver's error is taken to be no more."""
-_SCATTERED = 256
-"""Scattered points in several coordinates are taken so many at a time, on the grid that they span."""
 
 
 class Quantity:
@@ -43,44 +45,38 @@ class Quantity:
 
         Where the formula is NaN, it is tried again on what `mend` makes of each term.
         """
-        formula = formula or self.formula
-        parts, terms, shape = [part for (part,) in components(formula)], terms_of([formula]), tuple(map(len, points))
         flat = [each.ravel() for each in np.meshgrid(*points, indexing="ij")]
+        values = self._values(formula, flat, lambda term: self._source(solution, term).term_on_grid(term, points), mend)
+        return values.reshape((*values.shape[:-1], *map(len, points)))
+
+    def at(
+        self, solution: Solution, points: Sequence[Array], formula: Expr | None = None, mend: Mend | None = None
+    ) -> Array:
+        """The same at scattered points."""
+        return self._values(formula, points, lambda term: self._source(solution, term).term_at(term, points), mend)
+
+    def _source(self, solution: Solution, term: Term) -> Solution:
+        return _Helper(self, solution, term.unknown) if term.unknown in self.scope.helpers else solution
+
+    def _values(
+        self, formula: Expr | None, points: Sequence[Array], values_of: Callable[[Term], Array], mend: Mend | None
+    ) -> Array:
+        formula = formula or self.formula
+        parts, terms = [part for (part,) in components(formula)], terms_of([formula])
         with np.errstate(all="ignore"):
-            leaves = [
-                self._term(solution, term, points).reshape((term.size, -1) if term.size else -1) for term in terms
-            ]
+            leaves = [values_of(term).reshape((term.size, -1) if term.size else -1) for term in terms]
             program = Program(parts, terms)
-            bound = program.bind(dict(zip(self.scope.coordinates, flat, strict=True)))
+            bound = program.bind(dict(zip(self.scope.coordinates, points, strict=True)))
             outputs = program(bound, leaves)
             if mend:
                 mended = list(map(mend, terms, leaves))
                 if any(np.isnan(each).any() for each in outputs):
-                    outputs = [
-                        np.where(np.isnan(old), new, old)
-                        for old, new in zip(outputs, program(bound, mended), strict=True)
-                    ]
+                    again = program(bound, mended)
+                    outputs = [np.where(np.isnan(old), new, old) for old, new in zip(outputs, again, strict=True)]
         rows = [
-            np.broadcast_to(each, (part.size or 1, len(flat[0]))) for each, part in zip(outputs, parts, strict=True)
+            np.broadcast_to(each, (part.size or 1, len(points[0]))) for each, part in zip(outputs, parts, strict=True)
         ]
-        return np.concatenate(rows, dtype=float).reshape((formula.size, *shape) if formula.size else shape)
-
-    def _term(self, solution: Solution, term: Term, points: Sequence[Array]) -> Array:
-        source = _Helper(self, solution, term.unknown) if term.unknown in self.scope.helpers else solution
-        return source.term_on_grid(term, points)
-
-    def at(self, solution: Solution, points: Sequence[Array]) -> Array:
-        """At scattered points inside the domain."""
-        if len(points) == 1:
-            return self.on_grid(solution, points)
-        distinct = [np.unique(each, return_inverse=True) for each in points]
-        if np.prod([len(values) for values, _ in distinct]) > max(_SCATTERED**2, 2 * len(points[0])):
-            firsts = range(0, len(points[0]), _SCATTERED)
-            batches = [self.at(solution, [each[first : first + _SCATTERED] for each in points]) for first in firsts]
-            return np.concatenate(batches, axis=-1)
-        values = self.on_grid(solution, [values for values, _ in distinct])
-        index: Any = (..., *(places for _, places in distinct))
-        return np.asarray(values[index])
+        return np.concatenate(rows, dtype=float).reshape((formula.size, -1) if formula.size else -1)
 
 
 class _Helper(Solution):
@@ -99,6 +95,14 @@ class _Helper(Solution):
         """A density that is 0 or negative only by its error is tiny instead, so that u log u has an integral."""
         size = self._sizes[term] = np.fmax.reduce(np.abs(values), None, initial=self._sizes.get(term, 0.0))
         return np.where((values <= 0) & (values >= -_ERROR * size), np.finfo(float).tiny - values, values)
+
+    def term_at(self, term: Term, points: Sequence[Array]) -> Array:
+        if all(each == IDENTITY for each in term.operators):
+            return self.owner.at(self.solution, points, self.meaning, self._positive)
+        return super().term_at(term, points)
+
+    def own_grid(self) -> "Grid":
+        return self.solution.own_grid()
 
     def state(self) -> dict[str, Array]:
         return self.solution.state()

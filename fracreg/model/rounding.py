@@ -65,7 +65,7 @@ def floor_of_observed(solution: Solution, text: str, points: Sequence[Array]) ->
     with np.errstate(all="ignore"):
         plain, values, terms = _sampled(solution, formula, points)
         widths = _widths(plain, values, {name: _EPSILON * np.abs(values[name])[None] for name in terms})
-    return float(np.median(widths)) / _PESSIMISM
+    return float(np.nanmedian(widths)) / _PESSIMISM
 
 
 def _in_values(residual: Expr) -> Expr:
@@ -89,7 +89,7 @@ def _is_polynomial(node: Expr) -> bool:
 
 def _error_of_equation(solution: Solution, residual: Expr, points: Sequence[Array], tolerance: float) -> float:
     formula, values, terms = _sampled(solution, residual, points)
-    allowed = {name: np.array([[0], [tolerance * np.abs(values[name]).max()]]) for name in terms}
+    allowed = {name: np.array([[0], [tolerance * np.nanmax(np.abs(values[name]))]]) for name in terms}
     rounding, with_change = _widths(formula, values, allowed)
     program = Program([formula], repairs=False)
     floats = np.broadcast_to(program(program.bind(values))[0], rounding.shape)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,15 +19,18 @@ from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, Term
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
-from fracreg.model.terms import Terms
+from fracreg.model.terms import Terms, total_of
 from fracreg.numerics.grading import graded, outward
 from fracreg.numerics.mesh import Mesh
 
 if TYPE_CHECKING:
     from fracreg.model.quantities import Quantity
+    from fracreg.numerics.grids.grid import Grid
 
 CHUNK = 16_384
 """The most points that are evaluated at once, which bounds the memory."""
+_SPANNED = 65_536
+"""The most points of the grid that a batch of scattered ones spans."""
 _ROUNDED_END = 1e-14
 """A point this share of its size outside the domain is on its end, but for rounding."""
 _QUADRATURE_CELLS, _QUADRATURE_NODES = 8, 12
@@ -57,6 +62,8 @@ class Solution(ABC):
         """The largest absolute error, as the method itself estimates it."""
         self.relative_estimate: float | None = None
         """The same, relative to each unknown's largest magnitude."""
+        self.eigenvalues: Array | None = None
+        """Those of an eigenproblem. Each unknown then has a first axis of modes."""
         self.trusted_until: float | None = None
         """The last time up to which the tolerance is known to hold, for a problem that evolves."""
         self.standard_error: Solution | None = None
@@ -103,16 +110,47 @@ class Solution(ABC):
         return self.problem.scope.declared.get(text, 0) if text in self.problem.outputs else self.quantity(text).size
 
     def __getitem__(self, text: str) -> Callable[..., Array]:
-        size = self.size_of(text)
+        self.size_of(text)  # A formula that cannot be read is refused at once.
 
         def function(*coordinates: ArrayLike) -> Array:
-            if len(coordinates) != len(self.problem.axes):
-                raise TypeError(f"call it as solution[{text!r}]({', '.join(self.problem.names)})")
-            arrays = np.broadcast_arrays(*(np.asarray(values, dtype=float) for values in coordinates))
-            values = self._anywhere(text, size, [array.ravel() for array in arrays])
-            return values.reshape((*values.shape[:-1], *arrays[0].shape))[()]
+            return self.at(text, self._by_axis(text, [np.asarray(each, dtype=float) for each in coordinates]))
 
         return function
+
+    @property
+    def arguments(self) -> list[str]:
+        """The names of what its functions are called with."""
+        scope = self.problem.scope
+        return [scope.position, *self.problem.names[len(scope.space) :]] if scope.position else self.problem.names
+
+    def _by_axis(self, text: str, given: Sequence[Array]) -> Sequence[Array]:
+        scope = self.problem.scope
+        is_short = bool(scope.position and given) and given[0].shape[-1:] != (len(scope.space),)
+        if len(given) != len(self.arguments) or is_short:
+            vector = (
+                f", with {len(scope.space)} components on the last axis of {scope.position}" if scope.position else ""
+            )
+            raise TypeError(f"call it as solution[{text!r}]({', '.join(self.arguments)}){vector}")
+        return [*np.moveaxis(given[0], -1, 0), *given[1:]] if scope.position else given
+
+    def at(self, text: str, coordinates: Sequence[ArrayLike]) -> Array:
+        """An unknown or a formula, at one coordinate for each axis. They broadcast together."""
+        arrays = np.broadcast_arrays(*(np.asarray(values, dtype=float) for values in coordinates))
+        flat = [self._wrapped(axis, array.ravel()) for axis, array in zip(self.problem.axes, arrays, strict=True)]
+        values = self._anywhere(text, self.size_of(text), flat)
+        return values.reshape((*values.shape[:-1], *arrays[0].shape))[()]
+
+    def _wrapped(self, axis: Axis, points: Array) -> Array:
+        if axis.name not in self.problem.scope.periodic:
+            return points
+        with np.errstate(invalid="ignore"):
+            return np.where(inside(axis, points), points, axis.start + (points - axis.start) % (axis.stop - axis.start))
+
+    def holds(self, points: Sequence[Array]) -> Array:
+        """Which points lie in the domain, given one array for each axis. They broadcast together."""
+        valid = reduce(np.logical_and, [self.inside(axis, values) for axis, values in enumerate(points)])
+        region = self.problem.domain.region
+        return valid & region.holds([points[axis] for axis in region.indices]) if region and region.ball else valid
 
     def band(self, text: str, *coordinates: ArrayLike, level: float = 0.95) -> tuple[Array, Array]:
         """After a fit, the lower and the upper confidence limits of an unknown or a formula at each point."""
@@ -128,7 +166,7 @@ class Solution(ABC):
         return inside(self.problem.axes[axis], points)
 
     def _anywhere(self, text: str, size: int, points: list[Array]) -> Array:
-        valid = np.logical_and.reduce([self.inside(axis, values) for axis, values in enumerate(points)])
+        valid = self.holds(points)
         is_plain = text in self.problem.outputs
         if is_plain and 0 < len(valid) <= CHUNK and valid.all():
             return self.values(text, points)
@@ -142,11 +180,11 @@ class Solution(ABC):
 
     def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
         """An unknown on the tensor product of `points`, with NaN outside the domain."""
-        return self[unknown](*np.ix_(*points))
+        return self.at(unknown, np.ix_(*points))
 
     def tabulate(self, text: str, points: Sequence[Array]) -> Array:
         """The same for any formula."""
-        return self.on_grid(text, points) if text in self.problem.outputs else self[text](*np.ix_(*points))
+        return self.on_grid(text, points) if text in self.problem.outputs else self.at(text, np.ix_(*points))
 
     def derivative_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
         """An ordinary derivative of an unknown, of some order along each axis, at points inside the domain."""
@@ -157,6 +195,26 @@ class Solution(ABC):
     def term_on_grid(self, term: Term, points: Sequence[Array]) -> Array:
         """An unknown under any operators."""
         return Terms(self).on_grid(term, points)
+
+    def term_at(self, term: Term, points: Sequence[Array]) -> Array:
+        """The same at scattered points, which are taken a few at a time on the grid that they span."""
+        if len(points) == 1:
+            return self.term_on_grid(term, points)
+        distinct = [np.unique(each, return_inverse=True) for each in points]
+        if np.prod([len(values) for values, _ in distinct], dtype=float) > max(_SPANNED, 2 * len(points[0])):
+            step = math.floor(_SPANNED ** (1 / len(points)))
+            firsts = range(0, len(points[0]), step)
+            return np.concatenate(
+                [self.term_at(term, [each[i : i + step] for each in points]) for i in firsts], axis=-1
+            )
+        index: Any = (..., *(places for _, places in distinct))
+        return np.asarray(self.term_on_grid(term, [values for values, _ in distinct])[index])
+
+    def own_grid(self) -> Grid:
+        """One on which integrals over its region are taken."""
+        from fracreg.model.plain_grid import plain_grid
+
+        return plain_grid(self.problem)
 
     def smooth_pieces(self, axis: int) -> Mesh | None:
         """A mesh on whose every element it is a polynomial along an axis, if there is one."""
@@ -183,6 +241,8 @@ class Solution(ABC):
 
     def integral(self, unknown: str, times: Array | None = None) -> Array:
         """The integral of an unknown over space, at each time if there is time."""
+        if self.problem.needs_grid:
+            return total_of(self, self.problem.term(unknown), times)
         along = self.problem.domain.line if len(self.problem.axes) > 1 else 0
         mesh = self.quadrature(along)
         points = [mesh.nodes if axis == along or times is None else times for axis in range(len(self.problem.axes))]
@@ -191,7 +251,9 @@ class Solution(ABC):
     def quadrature(self, axis: int) -> Mesh:
         """A mesh on which Gauss rules integrate the solution."""
         analysis, (_, start, stop) = self.problem.analysis, self.problem.axes[axis]
-        low, high = (start, stop) if self.problem.axes[axis].bounded else analysis.extent(_END_SHARE)
+        low, high = start, stop
+        if not self.problem.axes[axis].bounded:
+            low, high = analysis.extents(_END_SHARE)[self.problem.domain.space.indices.index(axis)]
         edges = [np.linspace(low, high, _QUADRATURE_CELLS + 1), analysis.breakpoints[axis]]
         for end, near, direction in ((start, low, -1), (stop, high, 1)):
             if np.isfinite(end):
@@ -221,7 +283,7 @@ class Solution(ABC):
 
     def __repr__(self) -> str:
         estimate = "" if self.error_estimate is None else f", error estimate {self.error_estimate:.1e}"
-        functions = ", ".join(f"{name}({', '.join(self.problem.names)})" for name in self.problem.scope.declared)
+        functions = ", ".join(f"{name}({', '.join(self.arguments)})" for name in self.problem.scope.declared)
         return f"<Solution {functions}: {self.status}{estimate}>"
 
 
@@ -237,7 +299,7 @@ class ExactSolution(Solution):
         formula = self.problem.exact[unknown]
         for axis, times in enumerate(orders):
             formula = self.problem.scope.diff(formula, axis, times)
-        return self._evaluate(unknown, formula, np.ix_(*points))
+        return np.where(self.holds(np.ix_(*points)), self._evaluate(unknown, formula, np.ix_(*points)), np.nan)
 
     def _evaluate(self, unknown: str, formula: Expr, points: Sequence[Array]) -> Array:
         values, size = evaluate(formula, dict(zip(self.problem.names, points, strict=True))), self.size_of(unknown)

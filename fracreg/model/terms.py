@@ -19,6 +19,7 @@ from fracreg.language.from_end import FromEnd
 from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivative, Integral, Memory, Operator
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Term
+from fracreg.model.on_grids import plain_in_space
 from fracreg.numerics.approximation import Sampler, approximate, series_on, unresolved_share
 from fracreg.numerics.convolution import Curve, convolve
 
@@ -41,6 +42,17 @@ _MOST_PAIRS, _BATCH_PAIRS = 50_000_000, 100_000
 
 def _replaced(points: Sequence[Array], axis: int, along: Array) -> list[Array]:
     return [along if index == axis else each for index, each in enumerate(points)]
+
+
+def total_of(solution: Solution, term: Term, times: Array | None) -> Array:
+    """The integral of a term over a region that needs a grid, at each time if there is time."""
+    grid, time = solution.own_grid(), solution.problem.time
+    space = [each.ravel() for each in np.broadcast_arrays(*grid.coordinates)]
+    totals = []
+    for moment in [0.0] if times is None else times.tolist():
+        points = space if time is None else [*space[:time], np.full(len(space[0]), moment), *space[time:]]
+        totals.append(grid.integral(grid.gather(solution.term_at(term, points).reshape(grid.full(0).shape))))
+    return np.reshape(totals, () if times is None else -1)
 
 
 class Terms:
@@ -94,6 +106,11 @@ class Terms:
                 term.along(axis, operator.taken_at(None)), _replaced(points, axis, np.array([operator.at]))
             )
             return np.repeat(once, len(points[axis]), place)
+        if self._is_total(term):
+            time, region = self.problem.time, self.problem.domain.space
+            totals = total_of(self.solution, plain_in_space(term, region), None if time is None else points[time])
+            shape = [len(each) if index == time else 1 for index, each in enumerate(points)]
+            return np.broadcast_to(totals.reshape(shape), [len(each) for each in points]).copy()
         if isinstance(operator, Componentwise):
             values = np.empty((term.size, len(points[0])))
             for each in dict.fromkeys(operator.operators):
@@ -113,6 +130,12 @@ class Terms:
             *(len(each) for index, each in enumerate(points) if index != axis),
         ]
         return np.moveaxis(rows.reshape(-1, *shape), 0, place)
+
+    def _is_total(self, term: Term) -> bool:
+        """Whether a term is an integral over a whole region."""
+        if not self.problem.needs_grid:
+            return False
+        return all(isinstance(term.operators[axis], Integral) for axis in self.problem.domain.space.indices)
 
     def _delayed(self, term: Term, axis: int, operator: Delayed, points: Sequence[Array]) -> Array:
         name, start, stop = self.problem.axes[axis]

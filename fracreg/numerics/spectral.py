@@ -19,12 +19,16 @@ _GRADED = 1e4
 """With no element this much shorter than the solution's scale, the ordinary SVD is right to 1e-11, and far quicker."""
 
 
+def nodal_derivative(nodes: Array) -> Array:
+    """From values to slopes, at some nodes on [-1, 1]. Each row sums to 0, so that a constant has no slope."""
+    table = legendre.vandermonde(nodes, len(nodes))
+    matrix = table @ legendre.differentiation(len(nodes), 1) @ np.linalg.inv(table)
+    return np.asarray(matrix - np.diag(matrix.sum(axis=1)))
+
+
 @cache
 def _derivative(count: int) -> Array:
-    """At the Lobatto nodes on [-1, 1]. Each row sums to 0, so that a constant has no slope."""
-    nodes = legendre.lobatto(count)[0]
-    matrix = legendre.vandermonde(nodes, count) @ legendre.differentiation(count, 1) @ legendre.lobatto_analysis(count)
-    return np.asarray(matrix - np.diag(matrix.sum(axis=1)))
+    return nodal_derivative(legendre.lobatto(count)[0])
 
 
 class LobattoLine:
@@ -62,23 +66,26 @@ class Modes(NamedTuple):
     back: Array
 
 
+def singular_modes(scaled: Array, graded: bool) -> tuple[Array, Array]:
+    """The singular values of G M^-½, and its right singular vectors as columns."""
+    from scipy.linalg import svd
+    from scipy.linalg.lapack import dgejsv
+
+    if not graded:
+        _, wavenumbers, transposed = svd(scaled, full_matrices=False, check_finite=False)
+        return wavenumbers, transposed.T
+    wavenumbers, _, vectors, work, *_ = dgejsv(scaled, joba=2, jobu=3, jobv=0, jobr=0, jobp=0)
+    return wavenumbers * work[0] / work[1], vectors
+
+
 @lru_cache(maxsize=8)
 def line_modes(lengths: bytes, degree: int, width: float) -> Modes:
     """The modes that are 0 at both ends. `width` is the scale of the solution.
 
     The lengths come as bytes, so that a fit finds the modes again.
     """
-    from scipy.linalg import svd
-    from scipy.linalg.lapack import dgejsv
-
     line = LobattoLine(np.frombuffer(lengths), degree)
     roots = np.sqrt(line.masses)
-    scaled = (line.gradient() / roots)[:, 1:-1]
-    if _GRADED * line.lengths.min() > width:
-        _, wavenumbers, transposed = svd(scaled, full_matrices=False, check_finite=False)
-        vectors = transposed.T
-    else:
-        wavenumbers, _, vectors, work, *_ = dgejsv(scaled, joba=2, jobu=3, jobv=0, jobr=0, jobp=0)
-        wavenumbers = wavenumbers * work[0] / work[1]
+    wavenumbers, vectors = singular_modes((line.gradient() / roots)[:, 1:-1], _GRADED * line.lengths.min() <= width)
     vectors = np.pad(vectors, ((1, 1), (0, 0)))
     return Modes(wavenumbers, vectors.T * roots, vectors / roots[:, None])

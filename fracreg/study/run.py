@@ -26,7 +26,7 @@ _FIT_WEIGHT = 100.0
 """In a fit the data must outweigh what the basis leaves of the residual, or that biases the parameters."""
 _WORKED_TO, _JUDGED_BY = 1e-8, 1e-2
 """The default tolerance of a method that can work to one or has no error, and that of any other."""
-_REFERENCE_TOLERANCES = {"in time": 1e-12, "in space": 1e-10, "in both": 1e-8}
+_REFERENCE_TOLERANCES = {"in time": 1e-12, "in space": 1e-10, "in both": 1e-8, "on a plane": 1e-6, "in a volume": 1e-4}
 """Each is about the finest that takes well under a second."""
 
 
@@ -147,11 +147,16 @@ def _closed_form(problem: Problem, method: Solver | Training) -> Solver | None:
     return next(filter(None, solvers), None)
 
 
+def _kind(problem: Problem) -> str:
+    dimensions = len(problem.axes) - (problem.time is not None)
+    if dimensions > 1:
+        return "on a plane" if dimensions == 2 else "in a volume"
+    return "in time" if problem.space is None else "in space" if problem.time is None else "in both"
+
+
 def _reference(table: Table, problem: Problem, method: Solver | Training) -> Yardstick | None:
     """By default the closed form, or else the default solver, unless that is the method itself."""
-    tolerance = _REFERENCE_TOLERANCES[
-        "in time" if problem.space is None else "in space" if problem.time is None else "in both"
-    ]
+    tolerance = _REFERENCE_TOLERANCES[_kind(problem)]
     closed_form = _closed_form(problem, method)
     if "reference" not in table:
         is_default = isinstance(method, Solver) and method.is_default and type(method) in built_in("solver")

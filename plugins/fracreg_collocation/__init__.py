@@ -5,6 +5,7 @@ has an axis of space is discretised in `space`.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 from pydantic import Field
 
@@ -26,15 +27,19 @@ from fracreg.language.from_end import FromEnd
 from fracreg.language.operators import Delayed
 from fracreg.language.survey import extremes
 from fracreg.language.switches import jumps_with_unknowns
+from fracreg.language.tree import walk
+from fracreg.language.vocabulary import switch_of
 from fracreg.numerics.orders import ROUNDING, ceiling
 from fracreg_collocation.fluxes import integrated
+
+_SWITCHING_FLUX = "its mesh cannot follow a flux that switches with the unknowns. Write it with max, min or tanh."
 
 
 class Collocation(Solver):
     """High-order collocation on meshes that it chooses itself, to the tolerance, with a global error estimate."""
 
     name = "collocation"
-    is_default = adaptive = jumps = vectors = True
+    is_default = adaptive = jumps = vectors = regions = eigenvalues = True
     operators = (Derivative, Memory, Laplacian, Integral, Delayed, FromEnd)
     layout_version, older_layouts = 2, (1,)
     chaotic: bool = Field(False, description="Give one trajectory with accurate steps, and no estimate of its error.")
@@ -43,6 +48,9 @@ class Collocation(Solver):
         """Jumps must lie still, and an order may depend on both coordinates only in a plain time derivative."""
         if problem.time is not None:
             integrated(problem, problem.time)
+        if problem.needs_grid:
+            _check_grid(problem)
+            return
         if problem.space is not None:
             _check_space(problem, problem.space)
         if problem.time is not None and problem.space is not None:
@@ -50,8 +58,12 @@ class Collocation(Solver):
 
     def solve(self, problem: Problem, context: Context) -> Solution:
         """Solve on finer and finer meshes until two solutions agree."""
-        from fracreg_collocation.refinement import solve
+        from fracreg_collocation.refinement import solve, workable
 
+        if problem.eigenvalues:
+            from fracreg_collocation.modes.passes import solve_modes
+
+            return solve_modes(problem, workable(context.tolerance), context.observed)
         return solve(problem, context, self.chaotic)
 
     def nearby(self, solution: Solution, problems: Sequence[Problem], context: Context) -> list[Solution]:
@@ -66,12 +78,22 @@ class Collocation(Solver):
 
     def restore(self, problem: Problem, state: Mapping[str, Array]) -> Solution:
         """Layout 1 was a plain series on each element."""
-        if "strips" not in state:
+        if "strips" not in state and not problem.eigenvalues:
             return PiecewiseSolution.restore(problem, state)
         from fracreg_collocation.refinement import zoom
         from fracreg_collocation.solution import CollocationSolution
 
-        return CollocationSolution.restore_with(problem, state, zoom)
+        kind: type[CollocationSolution] = CollocationSolution
+        if problem.needs_grid:
+            from fracreg_collocation.regions.solution import FieldSolution
+
+            kind = FieldSolution
+        if not problem.eigenvalues:
+            return kind.restore_with(problem, state, zoom)
+        from fracreg_collocation.modes.passes import with_zoom
+        from fracreg_collocation.modes.solution import Modes
+
+        return Modes.restore(problem, state, lambda own: with_zoom(kind.restore_with(problem, own, zoom), problem))
 
 
 def _check_space(problem: Problem, space: int) -> None:
@@ -80,9 +102,7 @@ def _check_space(problem: Problem, space: int) -> None:
             f"along {problem.names[space]}, a fractional derivative of a formula that jumps is not supported."
         )
     if problem.time is None and any(jumps_with_unknowns(flux.args[0]) for flux in problem.analysis.fluxes):
-        raise StudyError(
-            "its mesh cannot follow a flux that switches with the unknowns. Write it with max, min or tanh."
-        )
+        raise StudyError(_SWITCHING_FLUX)
     integrated(problem, space)
 
 
@@ -97,17 +117,44 @@ def _check_space_and_time(problem: Problem, space: int, time: int) -> None:
             and not node.has_terms
         ):
             raise StudyError(f"its mesh cannot follow a jump that depends on both {x} and {t}.")
-    for term in problem.terms:
-        across, along = term.operators[space], term.operators[time]
+    _check_orders(problem, [space], time)
+
+
+def _check_orders(problem: Problem, space: Sequence[int], time: int) -> None:
+    t = problem.names[time]
+    for term, axis in product(problem.terms, space):
+        x, across, along = problem.names[axis], term.operators[axis], term.operators[time]
         if t in across.order.names:
             raise StudyError(f"an order along {x} may not depend on {t}.")
         if x in along.order.names:
             least, most = extremes(along.order, problem.axes)
-            if across.local_order != 0 or ceiling(most) > least + 1 + ROUNDING:
+            if any(term.operators[each].local_order != 0 for each in space) or ceiling(most) > least + 1 + ROUNDING:
                 raise StudyError(
-                    f"an order along {t} that depends on {x} may not cross an integer, "
-                    f"or act on a derivative along {x}."
+                    f"an order along {t} that depends on {x} may not cross an integer, or act on a derivative in space."
                 )
+
+
+def _check_grid(problem: Problem) -> None:
+    """Elements must be able to end where a formula jumps."""
+    region, analysis = problem.domain.space, problem.analysis
+    names = {axis.name for axis in region.axes}
+    switches = [switch_of(node) for node in analysis.nodes if node.function and node.function.jumps]
+    jumps = [each for each in switches if each and not each.has_terms and each.names & names]
+    if region.ball or any(len(each.names) > 1 for each in jumps):
+        from fracreg_collocation.regions.radial import centre_of, radial_breakpoints, suits_polar
+
+        if not suits_polar(problem) or radial_breakpoints(problem, centre_of(problem)) is None:
+            raise StudyError(
+                "its grid can follow a jump in a box only along one coordinate, and in a ball or the whole space only "
+                "at a radius. Smooth it with tanh. On a ball, an order in time may not vary in space either."
+            )
+    for flux in analysis.fluxes:
+        if any(node.kind == "flux" and node.content.jumps for node in walk(flux.args[0])):
+            raise StudyError("it cannot differentiate the derivative of a jump. Name the inner one as an unknown.")
+        if flux.content.axis != problem.time and jumps_with_unknowns(flux.args[0]):
+            raise StudyError(_SWITCHING_FLUX)
+    if problem.time is not None:
+        _check_orders(problem, region.indices, problem.time)
 
 
 @hookimpl

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.api import Array, RunError
-from fracreg.language.vectors import MOST_JUDGED_APART
 from fracreg.model.rounding import error_of_equations, floor_of_observed
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation.solution import CollocationSolution
@@ -17,7 +16,8 @@ _PLACES = np.array([-0.97, -0.6, -0.1, 0.45, 0.9, 1.0])
 _DECADES = 10.0 ** -np.array([1, 1.5, 2, 3, 4, 6, 9, 13, 20, 40, 80])
 """Shares of a first element, which holds a singular start."""
 _ROUNDING = 1e-15
-_EVEN_POINTS = 200
+_EVEN_POINTS = (200, 200, 30, 14)
+"""Along each axis, by the number of axes."""
 _EARLIEST = 1e-9
 """The share of the range from which formulas are judged. Before it, their terms may cancel to nothing but rounding."""
 
@@ -38,6 +38,8 @@ def _points(
     coarse: CollocationSolution, fine: CollocationSolution, axis: int, excluded: Sequence[tuple[float, float]]
 ) -> Array:
     problem, edges = coarse.problem, coarse.edges[axis]
+    if problem.needs_grid and axis != problem.time:  # These serve only for formulas.
+        return np.array(problem.analysis.extents()[problem.domain.space.indices.index(axis)])
     points = Mesh(edges, 1).place(_PLACES)
     if axis == problem.time:
         firsts = coarse.singular_elements()
@@ -67,24 +69,13 @@ def _shares(solution: CollocationSolution, unknown: str, times: Array) -> Array:
     return shares
 
 
-def _by_time(values: Array, solution: CollocationSolution, size: int) -> Array:
-    """The largest magnitudes, with a row for each component that is judged apart and a column for each time."""
-    time, axes = solution.problem.time, len(solution.problem.axes)
-    magnitudes = np.abs(values) if size else np.abs(values)[None]
-    others = tuple(1 + axis for axis in range(axes) if axis != time)
-    magnitudes = np.fmax.reduce(magnitudes, others).reshape(len(magnitudes), -1)
-    return np.asarray(magnitudes.max(axis=0, keepdims=True) if size > MOST_JUDGED_APART else magnitudes)
-
-
 def _of_unknown(
     coarse: CollocationSolution, fine: CollocationSolution, name: str, points: Sequence[Array]
 ) -> tuple[float, Array]:
     """The largest absolute difference, and the relative one at each time."""
-    time, values = fine.problem.time, fine.unresolved(name, points)
-    differences = values - coarse.unresolved(name, points)
-    if not np.isfinite(differences).all():
+    time, (magnitudes, errors) = fine.problem.time, fine.compared_with(coarse, name, points)
+    if not np.isfinite(errors).all():
         raise RunError(f"{name} is not finite. Check the equations for a division by zero.", "diverged")
-    magnitudes, errors = (_by_time(each, fine, fine.size_of(name)) for each in (values, differences))
     shares = 1.0 if time is None else _shares(fine, name, points[time])
     sizes = np.maximum((shares * magnitudes).max(axis=1, keepdims=True), fine.initial_size(name))
     errors = errors * np.where(magnitudes > sizes, sizes / magnitudes, 1) + _ROUNDING * sizes
@@ -98,7 +89,7 @@ def _formula_errors(
     values = fine.tabulate(text, grid)
     known, size = np.isfinite(values), fine.size_of(text)
     errors = np.nan_to_num(np.where(known, values - coarse.tabulate(text, grid), 0), nan=math.inf, posinf=math.inf)
-    return _by_time(np.where(known, values, 0), fine, size), _by_time(errors, fine, size)
+    return fine.by_time(np.where(known, values, 0), size), fine.by_time(errors, size)
 
 
 def _of_formula(coarse: CollocationSolution, fine: CollocationSolution, text: str, points: Sequence[Array]) -> float:
@@ -106,20 +97,21 @@ def _of_formula(coarse: CollocationSolution, fine: CollocationSolution, text: st
 
     Between the grid's points a derivative may be unbounded, so there the difference is relative to the larger value.
     """
-    grid = [
-        fine.readily_known(axis, coarse.readily_known(axis, np.linspace(each[0], each[-1], _EVEN_POINTS)[1:]))
-        for axis, each in enumerate(points)
-    ]
-    is_bounded = all(axis.bounded for axis in fine.problem.axes)
-    if (space := fine.problem.space) is not None and not is_bounded:
-        grid[space] = np.linspace(*fine.problem.analysis.extent(), _EVEN_POINTS)
+    problem, count = fine.problem, _EVEN_POINTS[len(points) - 1]
+    grid = [np.linspace(each[0], each[-1], count)[1:] for each in points]
+    is_bounded = all(axis.bounded for axis in problem.axes)
+    if problem.needs_grid:  # A derivative may be unbounded at a corner.
+        grid = [each if axis == problem.time else each[:-1] for axis, each in enumerate(grid)]
+    elif problem.space is not None and not is_bounded:
+        grid[problem.space] = np.linspace(*problem.analysis.extent(), count)
+    grid = [fine.readily_known(axis, coarse.readily_known(axis, each)) for axis, each in enumerate(grid)]
     fine.lost_share = 0.0
     magnitudes, errors = _formula_errors(coarse, fine, text, grid)
     sizes = magnitudes.max(axis=1, keepdims=True)
     floor = floor_of_observed(fine, text, grid)
     sizes = np.where(sizes > 0, sizes, floor or 1)
     worst = (np.maximum(errors, floor) / sizes).max()
-    if len(grid) == 1 and is_bounded:
+    if len(grid) == 1 and is_bounded and not problem.needs_grid:
         (own,) = points
         magnitudes, errors = _formula_errors(coarse, fine, text, [own[own > own[0] + _EARLIEST * np.ptp(own)]])
         worst = max(worst, (errors / np.maximum(sizes, magnitudes)).max())

@@ -38,7 +38,18 @@ class Focus(NamedTuple):
     """The end of time."""
     wall: float | None = None
     wall_strip: float | None = None
-    """A wall of the fractional Laplacian, and the share of the width next to it that may be left unresolved."""
+    """A wall of the fractional Laplacian, and the share of the width next to it that may be left unresolved.
+    On a grid, that share holds for all the walls.
+    """
+
+
+def focus_on(problem: Problem, strip: Strip, depth: int, outer: Focus) -> Focus:
+    """That for some depth of a strip, in a solution that has the `outer` one."""
+    reach = strip.reach * strip.finer ** (depth - 1)
+    if strip.axis == problem.time:
+        return outer._replace(stop=math.nextafter(strip.point + reach, math.inf))
+    low, high = problem.analysis.extents()[problem.domain.space.indices.index(strip.axis)]
+    return outer._replace(wall=strip.point, wall_strip=abs(reach) * strip.finer / (high - low))
 
 
 class Passes(ABC):
@@ -65,6 +76,8 @@ class Passes(ABC):
         """Whether its solutions should carry what a replay needs."""
         self.most_elements = math.inf
         """In time, beyond which a pass gives up."""
+        self.exhausted = False
+        """Whether no further pass could be finer."""
         self.caveat = ""
         """Why a pass worked to less than it was asked."""
 

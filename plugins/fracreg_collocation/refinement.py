@@ -7,11 +7,12 @@ meshes that share no edges, are there to prevent.
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from fracreg.api import Context, Problem, RunError
 from fracreg.errors import quote
 from fracreg_collocation.comparison import difference, rounding_error
-from fracreg_collocation.passes import Focus, Ordinary, Passes
+from fracreg_collocation.passes import Focus, Ordinary, Passes, focus_on
 from fracreg_collocation.solution import CollocationSolution, Strip
 
 _FINEST, _COARSEST = 1e-14, 1e-3
@@ -24,6 +25,7 @@ _OVERHEAD = 5
 """The work of a solve besides its elements, counted in elements."""
 _CHAOTIC_PASS = 1
 """The pass that gives the one trajectory of a chaotic run."""
+_WHOLE = Focus()
 _DIVERGED_ONCE = (
     "One pass diverged and another did not, so small errors decide what happens. End the domain at its trusted_until, "
     "or take as the unknown its distance from the equilibrium that it leaves."
@@ -33,10 +35,16 @@ _DIVERGED_ONCE = (
 def _passes(problem: Problem, tolerance: float, focus: Focus, like: object = None) -> Passes:
     if problem.space is None:
         return Ordinary(problem, tolerance, focus, zoom)
+    known = like.plan if isinstance(like, CollocationSolution) else None
+    if problem.needs_grid:
+        from fracreg_collocation.regions.passes import EvolvingGridPasses, SteadyGridPasses
+
+        on_grid = SteadyGridPasses if problem.time is None else EvolvingGridPasses
+        return on_grid(problem, tolerance, focus, partial(zoom, outer=focus), known)
     from fracreg_collocation.space.passes import EvolvingPasses, SteadyPasses
 
     kind = SteadyPasses if problem.time is None else EvolvingPasses
-    return kind(problem, tolerance, focus, zoom, like.plan if isinstance(like, CollocationSolution) else None)
+    return kind(problem, tolerance, focus, zoom, known)
 
 
 def _first(passes: Passes) -> tuple[CollocationSolution, int]:
@@ -67,6 +75,8 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
             fine = passes.solve(index)
         except RunError as error:
             failure = _DIVERGED_ONCE if error.status == "diverged" else f"A finer pass failed: {error}"
+            if passes.exhausted:
+                break
             continue
         coarse.tolerance = fine.tolerance = tolerance  # An observed formula may reach into their strips.
         found = difference(coarse, fine, tolerance, _around_flips(passes, tolerance), observed)
@@ -78,7 +88,7 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
             best, estimate = fine, relative
         coarse = fine
         is_hopeless = estimate > _HOPELESS and index + 1 >= _FAIR_TRIES
-        if estimate <= max(tolerance, passes.tolerance) or setbacks == _SETBACKS or is_hopeless:
+        if estimate <= max(tolerance, passes.tolerance) or setbacks == _SETBACKS or is_hopeless or passes.exhausted:
             break
     best.tolerance, best.advice = tolerance, failure or _advice(passes, best)
     if not passes.problem.analysis.is_linear and estimate <= tolerance < (spoilt := rounding_error(best, tolerance)):
@@ -116,16 +126,23 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
     )
 
 
+def workable(tolerance: float) -> float:
+    """The nearest tolerance that a pass can work to."""
+    return min(max(tolerance, _FINEST), _COARSEST)
+
+
 def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolution:
     """The solution, with its error estimate unless the context or `chaotic` waives that."""
-    tolerance = min(max(context.tolerance, _FINEST), _COARSEST)
+    tolerance = workable(context.tolerance)
     passes = _passes(problem, tolerance, Focus(), context.like)
     if chaotic:
         solution = passes.solve(_CHAOTIC_PASS)
         solution.unjudged = (
             "with solver.chaotic each step is accurate, but nearby solutions may separate, so there is no estimate."
         )
-    elif context.verify or (len(problem.axes) > 1 and context.like is None):  # Its mesh will serve a whole fit.
+    elif context.verify or (
+        (len(problem.axes) > 1 or problem.needs_grid) and context.like is None
+    ):  # Its mesh will serve a whole fit.
         return _refine(passes, tolerance, context.observed)
     else:
         passes.keeps_elements = True
@@ -136,12 +153,6 @@ def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolut
     return solution
 
 
-def zoom(problem: Problem, strip: Strip, depth: int, tolerance: float) -> CollocationSolution:
-    """The solution that is resolved at some depth of a strip."""
-    reach = strip.reach * strip.finer ** (depth - 1)
-    if strip.axis == problem.time:
-        focus = Focus(stop=math.nextafter(strip.point + reach, math.inf))
-    else:
-        low, high = problem.analysis.extent()
-        focus = Focus(wall=strip.point, wall_strip=abs(reach) * strip.finer / (high - low))
-    return _refine(_passes(problem, tolerance, focus), tolerance)
+def zoom(problem: Problem, strip: Strip, depth: int, tolerance: float, outer: Focus = _WHOLE) -> CollocationSolution:
+    """The solution that is resolved at some depth of a strip. `outer` is what the strip's own solution was about."""
+    return _refine(_passes(problem, tolerance, focus_on(problem, strip, depth, outer)), tolerance)

@@ -9,6 +9,7 @@ import numpy as np
 
 from fracreg.api import Array, PiecewiseSolution, Problem, RunError, Solution, Term, evaluate
 from fracreg.language.operators import Delayed
+from fracreg.language.vectors import MOST_JUDGED_APART
 from fracreg.model.piecewise import contract
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation.singular import singular_functions
@@ -99,11 +100,16 @@ class CollocationSolution(PiecewiseSolution):
             return super().functions(unknown, axis, points - self.origin if self.origin else points, derivative)
         return self._in_time(unknown, axis, points, derivative, self.forms[unknown][:, 0])
 
+    def terms_in_time(self, unknown: str) -> int:
+        """How many coefficients it has on each element in time."""
+        assert self.problem.time is not None
+        return int(self.coefficients[unknown].shape[2 * self.problem.time + 1])
+
     def _in_time(
         self, unknown: str, axis: int, points: Array, derivative: int, exponents: Array
     ) -> tuple[Array, Array]:
         element, share = self.locate(axis, points)
-        width, terms = self.coefficients[unknown].shape[2 * axis + 1], int(self.forms[unknown][0, 2])
+        width, terms = self.terms_in_time(unknown), int(self.forms[unknown][0, 2])
         table = singular_functions(share, exponents[element], self.forms[unknown][element, 1], width, terms, derivative)
         if derivative:
             table /= self.lengths(axis, element)[:, None] ** derivative
@@ -123,6 +129,18 @@ class CollocationSolution(PiecewiseSolution):
     def unresolved(self, unknown: str, points: Sequence[Array]) -> Array:
         """On a tensor grid, as its own elements have it, whatever the strips and the initial values."""
         return super().on_grid(unknown, points)
+
+    def by_time(self, values: Array, size: int) -> Array:
+        """The largest magnitudes, with a row for each component that is judged apart and a column for each time."""
+        magnitudes = np.abs(values) if size else np.abs(values)[None]
+        others = tuple(1 + axis for axis in range(len(self.problem.axes)) if axis != self.problem.time)
+        magnitudes = magnitudes.max(others).reshape(len(magnitudes), -1)
+        return np.asarray(magnitudes.max(axis=0, keepdims=True) if size > MOST_JUDGED_APART else magnitudes)
+
+    def compared_with(self, coarse: Self, unknown: str, points: Sequence[Array]) -> tuple[Array, Array]:
+        """Those of an unknown, and of its difference from a coarser solution."""
+        values, size = self.unresolved(unknown, points), self.size_of(unknown)
+        return self.by_time(values, size), self.by_time(values - coarse.unresolved(unknown, points), size)
 
     def _outline(self) -> Self:
         """The same with no strips."""
@@ -227,7 +245,7 @@ class CollocationSolution(PiecewiseSolution):
     def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
         """On a tensor grid."""
         if len(points) == 1:
-            return self[unknown](points[0])
+            return self.at(unknown, points)
         with np.errstate(invalid="ignore"):
             values = super().on_grid(unknown, points)
         outside = np.isnan(values)

@@ -1,17 +1,20 @@
 """Any equations, typed as on paper."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
-from fracreg.api import Axis, Condition, Equation, Expr, Formula, Problem, Scope, StudyError
-from fracreg.components.options import Texts
+from fracreg.api import Axis, Equation, Expr, Formula, Problem, Scope, StudyError
+from fracreg.components.options import Options, Texts
+from fracreg.language.fitted import FreeValue
 from fracreg.language.inputs import PythonFunction
 from fracreg.language.ranges import read_axis
 from fracreg.language.scope import MAX_WRITTEN_OUT
 from fracreg.language.tree import components
 from fracreg.language.vectors import WrongForm
+from fracreg.model.problem import MOST_DIMENSIONS, Eigenvalues
+from fracreg.model.reading import check_shape, read_condition, read_equation
 
 _MOST_WRITTEN_OUT = 24
 """Components. Up to so many, an unknown for each is as quick, and every method can solve it.
@@ -20,19 +23,34 @@ Saved solutions are stored by those unknowns, so a change of this number, or of 
 """
 _MOST_WITH_SWITCHES = 100
 """The same if components switch. Written out, a switch at a known time is a breakpoint and need not be searched for."""
+_MOST_EIGENVALUES = 200
+
+
+class Spectrum(Options):
+    """Which eigenvalues to find."""
+
+    name: str = Field(description="What the equations call the eigenvalue.")
+    count: int = Field(1, ge=1, le=_MOST_EIGENVALUES, description="How many, from the lowest.")
 
 
 class Custom(Equation):
-    """Equations in the maths language, in one variable or in space and time."""
+    """Equations in the maths language, in time, in up to three coordinates of space, or in both."""
 
     name = "custom"
     is_default = True
-    domain: dict[str, Any] = Field(min_length=1, max_length=2, description="Each coordinate's range: `{ t = [0, 5] }`.")
+    domain: dict[str, Any] = Field(
+        min_length=1, max_length=MOST_DIMENSIONS + 1, description="Each coordinate's range: `{ t = [0, 5] }`."
+    )
     unknowns: Texts = Field(
         min_length=1, max_length=MAX_WRITTEN_OUT, description="Their names, or for a vector, as `y[100]`."
     )
     equations: Texts = Field(description="One equation for each unknown.")
     conditions: Texts = Field([], description="Initial, boundary and integral conditions.")
+    periodic: Texts = Field([], description="The coordinates that wrap around. They take no conditions.")
+    shape: Literal["box", "ball"] = Field("box", description="`ball` is the disk or the ball inside the ranges.")
+    eigenvalues: Spectrum | None = Field(
+        None, description='Find the lowest eigenvalues, as in `{ name = "lam", count = 5 }`.'
+    )
     history: dict[str, Formula | list[Formula]] | None = Field(
         None, description="For delays, a formula for each unknown before the start. It also gives initial values."
     )
@@ -43,8 +61,11 @@ class Custom(Equation):
     def problem(self) -> Problem:
         """Read the formulas, with any vectors in the form that suits them best, or failing that in the other."""
         axes = [read_axis(f"equation.domain.{name}", name, ends, self.parameters) for name, ends in self.domain.items()]
-        if len(axes) > 1 or not any("[" in name for name in self.unknowns):
-            return self._read(Scope(axes, self.unknowns, self.parameters))
+        check_shape(axes, self.periodic, self.shape == "ball")
+        in_space = len(axes) > 1 or self.periodic or self.eigenvalues
+        if in_space or not any("[" in name for name in self.unknowns):
+            parameters = self.parameters | self._eigenvalue()
+            return self._read(Scope(axes, self.unknowns, parameters, periodic=self.periodic, ball=self.shape == "ball"))
         sizes = Scope(axes, self.unknowns, self.parameters, whole=True).declared.values()
         calls_python = any(isinstance(each, PythonFunction) for each in self.parameters.values())
         is_long = sum(sizes) > _MOST_WITH_SWITCHES or (sum(sizes) > _MOST_WRITTEN_OUT and not self._switches(axes))
@@ -57,6 +78,14 @@ class Custom(Equation):
                 refusals[whole] = error
         raise refusals[isinstance(refusals[False], WrongForm)]
 
+    def _eigenvalue(self) -> dict[str, float]:
+        """The eigenvalue as a parameter that stays a leaf of the formulas."""
+        if self.eigenvalues is None:
+            return {}
+        if self.eigenvalues.name in self.parameters:
+            raise StudyError(f"equation.parameters.{self.eigenvalues.name} is the eigenvalue. Remove it.")
+        return {self.eigenvalues.name: FreeValue(1.0, self.eigenvalues.name)}
+
     def _switches(self, axes: Sequence[Axis]) -> bool:
         try:
             return bool(self._read(Scope(axes, self.unknowns, self.parameters, whole=True)).analysis.state_switches)
@@ -67,14 +96,8 @@ class Custom(Equation):
         scope.history = dict(self.history or {})
         if strange := scope.history.keys() - scope.declared.keys():
             raise StudyError(f"equation.history.{min(strange)} is none of the unknowns ({', '.join(scope.declared)}).")
-        conditions = [
-            Condition(text, part)
-            for text in self.conditions
-            for (part,) in components(scope.equation("equation.conditions", text))
-        ]
-        residuals = [
-            part for text in self.equations for (part,) in components(scope.equation("equation.equations", text))
-        ]
+        conditions = [each for text in self.conditions for each in read_condition(scope, text)]
+        residuals = [each for text in self.equations for each in read_equation(scope, text)]
         given, needed = sum(each.size or 1 for each in residuals), sum(size or 1 for size in scope.declared.values())
         if given != needed:
             counted = "components" if any(scope.declared.values()) else "names"
@@ -82,7 +105,9 @@ class Custom(Equation):
                 f"equation.equations has {given} for the {needed} {counted} in equation.unknowns. "
                 "Give one equation for each unknown."
             )
-        return Problem(scope, residuals, conditions, self._exact(scope))
+        spectrum = self.eigenvalues
+        wanted = Eigenvalues(scope.names[spectrum.name], spectrum.count) if spectrum else None
+        return Problem(scope, residuals, conditions, self._exact(scope), eigenvalues=wanted)
 
     def _exact(self, scope: Scope) -> dict[str, Expr]:
         if self.exact is None:

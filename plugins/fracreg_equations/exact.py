@@ -12,7 +12,7 @@ class Exact(Solver):
 
     name = "exact"
     operators = (Operator,)
-    jumps = vectors = closed_form = True
+    jumps = vectors = regions = closed_form = True
 
     def check(self, problem: Problem) -> None:
         """Every unknown needs a formula."""

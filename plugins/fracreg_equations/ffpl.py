@@ -1,17 +1,24 @@
-"""The fractional Fokker-Planck-Lévy equation: u_t = -(f u)_x + (G u_x)_x - σ (-Δ)^(α/2) u."""
+"""The fractional Fokker-Planck-Lévy equation: u_t = -∇·(f u) + ∇·(G ∇u) - σ (-Δ)^(α/2) u."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fracreg.api import Axis, Condition, Derivative, Equation, Expr, Formula, Output, Problem, Scope, StudyError
 from fracreg.errors import blame, quote
 from fracreg.language.ranges import read_axis
+from fracreg.language.tree import ZERO, vector
 from fracreg.model.checks import check_decay
+from fracreg.model.problem import MOST_DIMENSIONS
 
 _PAPER_RANGE = (-1.0, 1.0)
 """Where the FDM-APINN paper shows its solution and measures its errors."""
+_SHOWN_RANGE = (-3.0, 3.0)
+"""Above one dimension. It holds the bulk of the default density."""
+_DRIFT, _INITIAL = "-x*tanh(abs(x)/sqrt(2))", "exp(-x^2)"
+_RADIAL_DRIFT, _RADIAL_INITIAL = "-x*tanh(norm(x)/sqrt(2))", "exp(-norm(x)^2)"
 
 
 class FokkerPlanckLevy(Equation):
@@ -21,11 +28,16 @@ class FokkerPlanckLevy(Equation):
     alpha: Formula = Field(description="The order of the jumps, in (0, 2].")
     sigma: Formula = Field(0.1, description="The strength of the jumps.")
     diffusion: Formula = Field(1.0, description="G(x, t), at least 0.")
-    drift: Formula = Field("-x*tanh(abs(x)/sqrt(2))", description="f(x, t).")
-    initial: Formula = Field("exp(-x^2)", description="u at t = 0. It is not rescaled.")
+    dimension: int = Field(1, ge=1, le=MOST_DIMENSIONS, description="Above 1, `x` and the drift are vectors.")
+    drift: Formula | list[Formula] = Field(
+        _DRIFT, description="f(x, t), or a list of its components. Above one dimension, `norm` stands for `abs`."
+    )
+    initial: Formula = Field(
+        _INITIAL, description="u at t = 0. It is not rescaled. Above one dimension, the default is `exp(-norm(x)^2)`."
+    )
     t_max: float = Field(1, gt=0, description="The end of time.")
-    steady: bool = Field(False, description="Solve for the steady density of unit mass, on the whole line.")
-    domain: Any = Field([-math.inf, math.inf], description="The range of x. Finite ends absorb.")
+    steady: bool = Field(False, description="Solve for the steady density of unit mass, in all of space.")
+    domain: Any = Field([-math.inf, math.inf], description="The range of x, or of each component. Finite ends absorb.")
     exact: Formula | None = Field(None, description="The solution in closed form, to measure errors against.")
 
     @classmethod
@@ -33,42 +45,81 @@ class FokkerPlanckLevy(Equation):
         """The keys that a fit may learn."""
         return ["alpha", "sigma", "diffusion", "drift"]
 
-    def _line(self) -> Axis:
-        return read_axis("equation.domain", "x", self.domain, self.parameters)
+    @model_validator(mode="before")
+    @classmethod
+    def _radial_defaults(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("dimension", 1) != 1:
+            return {"drift": _RADIAL_DRIFT, "initial": _RADIAL_INITIAL} | given
+        return given
+
+    def _space(self) -> list[Axis]:
+        names = ["x"] if self.dimension == 1 else [f"x{index}" for index in range(self.dimension)]
+        return [read_axis("equation.domain", name, self.domain, self.parameters) for name in names]
 
     def output(self) -> Output:
-        """The mass too, and on the whole line the paper's range."""
-        return Output({} if self._line().finite_ends else {"x": _PAPER_RANGE}, {"mass": "u"})
+        """The mass too, and if space is unbounded, the middle of it."""
+        shown = _PAPER_RANGE if self.dimension == 1 else _SHOWN_RANGE
+        return Output({axis.name: shown for axis in self._space() if not axis.finite_ends}, {"mass": "u"})
+
+    def _drift(self, scope: Scope) -> Sequence[Expr]:
+        """Its components."""
+        if isinstance(self.drift, list):
+            drift = vector([scope.formula("equation.drift", each) for each in self.drift])
+        else:
+            drift = scope.formula("equation.drift", self.drift)
+        if drift is ZERO or (self.dimension == 1 and not drift.size):
+            return [drift] * self.dimension
+        if drift.size != self.dimension or any(each.size for each in drift.args):
+            raise StudyError(
+                f"equation.drift = {quote(self.drift)} must be a vector of {self.dimension}, such as -x, A @ x or a "
+                "list of formulas."
+            )
+        return drift.args
+
+    def _scalar(self, scope: Scope, key: str) -> Expr:
+        formula = scope.formula(f"equation.{key}", getattr(self, key))
+        if formula.size:
+            raise StudyError(
+                f"equation.{key} = {quote(getattr(self, key))} is a vector. Use norm(x), sum(...) or x[0]."
+            )
+        return formula
 
     def _outflow(self, scope: Scope) -> Expr:
         """Minus the right side."""
         u = scope.names["u"]
-        alpha = scope.formula("equation.alpha", self.alpha)
+        alpha, sigma, diffusion = (self._scalar(scope, key) for key in ("alpha", "sigma", "diffusion"))
         if not (alpha.is_number and 0 < alpha.value <= 2):
             raise StudyError(f"equation.alpha must be a number in (0, 2], not {quote(self.alpha)}.")
-        sigma = scope.within("equation.sigma", self.sigma, 0)
-        diffusion = scope.within("equation.diffusion", self.diffusion, 0)
-        drift = scope.formula("equation.drift", self.drift)
-        with blame("equation.drift or equation.diffusion"):
-            divergence = scope.apply(Derivative(1), drift * u - diffusion * scope.diff(u, 0), 0)
+        scope.within("equation.sigma", self.sigma, 0)
+        scope.within("equation.diffusion", self.diffusion, 0)
+        divergence = ZERO
+        for axis, drift in enumerate(self._drift(scope)):
+            with blame("equation.drift or equation.diffusion"):
+                divergence += scope.apply(Derivative(1), drift * u - diffusion * scope.diff(u, axis), axis)
         return divergence + sigma * scope.call("fractional_laplacian", [u, alpha])
 
     def problem(self) -> Problem:
         """State the equation."""
-        line = self._line()
-        scope = Scope([line] if self.steady else [line, Axis("t", 0, self.t_max)], ["u"], self.parameters)
+        space, time = self._space(), self.dimension
+        axes = space if self.steady else [*space, Axis("t", 0, self.t_max)]
+        scope = Scope(axes, ["u"], self.parameters, position="x" if self.dimension > 1 else "")
         u, outflow = scope.names["u"], self._outflow(scope)
-        exact = {} if self.exact is None else {"u": scope.formula("equation.exact", self.exact)}
+        exact = {} if self.exact is None else {"u": self._scalar(scope, "exact")}
         if self.steady:
-            if line.finite_ends:
+            if space[0].finite_ends:
                 raise StudyError(
                     f"equation.steady needs the whole line: the ends of equation.domain = {self.domain} absorb all "
                     "the mass. Remove one of the two keys."
                 )
-            return Problem(scope, [outflow], [Condition("unit mass", scope.call("integral", [u]) - 1)], exact)
+            unit_mass = Condition("unit mass", scope.call("integral", [u]) - 1)
+            return Problem(scope, [outflow], [unit_mass], exact, density="u")
 
-        initial = scope.fix(scope.formula("equation.initial", self.initial), 1, 0.0)
-        check_decay(f"equation.initial = {quote(self.initial)}", initial, [line])
-        conditions = [Condition(f"u = 0 at x = {end:g}", scope.fix(u, 0, end)) for end in line.finite_ends]
-        conditions.append(Condition("equation.initial", scope.fix(u, 1, 0.0) - initial))
-        return Problem(scope, [scope.diff(u, 1) + outflow], conditions, exact)
+        initial = scope.fix(self._scalar(scope, "initial"), time, 0.0)
+        check_decay(f"equation.initial = {quote(self.initial)}", initial, space)
+        conditions = [
+            Condition(f"u = 0 at {axis.name} = {end:g}", scope.fix(u, index, end))
+            for index, axis in enumerate(space)
+            for end in axis.finite_ends
+        ]
+        conditions.append(Condition("equation.initial", scope.fix(u, time, 0.0) - initial))
+        return Problem(scope, [scope.diff(u, time) + outflow], conditions, exact, density="u")

@@ -17,6 +17,7 @@ from fracreg.language.calculus import partials
 from fracreg.language.dummies import Piece, pieces_of
 from fracreg.language.dummy_rule import rule_for
 from fracreg.language.named import DummyOperator, KernelMemory
+from fracreg.language.space import axes_named
 from fracreg.language.tree import ZERO, components, number, substitute, vector
 from fracreg.numerics.kernels import PowerSum
 from fracreg.numerics.orders import ceiling
@@ -79,8 +80,8 @@ class DummyIntegral(DummyOperator):
     name = "integral"
 
     def call(self, scope: Scope, arguments: Sequence[Expr]) -> Expr:
-        """With no dummy, it is the integral over a whole axis."""
-        return scope.integral(arguments[0], scope.axis_named(self.name, arguments[1:], in_space=True))
+        """With no dummy, it is the integral over a whole axis, or over all of space."""
+        return scope.integral(arguments[0], *axes_named(scope, self.name, arguments[1:]))
 
     def over(self, scope: Scope, body: Callable[[Expr], Expr], dummy: Axis) -> Expr:
         """Piece by piece, and component by component."""

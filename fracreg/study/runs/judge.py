@@ -21,8 +21,8 @@ from fracreg.study.runs.sealed import Sealed
 
 SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
 """The statuses, from the worst."""
-_EVEN_POINTS = {"alone": 2000, "space": 201, "time": 101}
-_MOST_TELLING = {"alone": 2000, "space": 100, "time": 60}
+_EVEN_POINTS = {"alone": 2000, "space": 201, "time": 101, "plane": 41, "volume": 13, "time of a field": 11}
+_MOST_TELLING = {"alone": 2000, "space": 100, "time": 60, "plane": 12, "volume": 5, "time of a field": 6}
 """Of each further kind of point. Where there are more, the first and last few and an even share of the rest serve."""
 _AT_EACH_END = 12
 _AFTER_BREAKPOINT = 10.0 ** -np.arange(1, 7)
@@ -78,6 +78,9 @@ def solve_reference(problem: Problem, yardstick: Yardstick) -> Reference:
 
 
 def _role(problem: Problem, axis: int) -> str:
+    dimensions = len(problem.axes) - (problem.time is not None)
+    if dimensions > 1:
+        return "time of a field" if axis == problem.time else "plane" if dimensions == 2 else "volume"
     return "alone" if len(problem.axes) == 1 else "time" if axis == problem.time else "space"
 
 
@@ -91,7 +94,8 @@ def _even_grid(problem: Problem, ranges: Sequence[tuple[float, float]]) -> list[
 def _thinned(points: Array, most: int) -> Array:
     if len(points) <= most:
         return points
-    return np.concatenate([points[:_AT_EACH_END], points[:: math.ceil(len(points) / most)], points[-_AT_EACH_END:]])
+    at_end = min(_AT_EACH_END, most // 4)
+    return np.concatenate([points[:at_end], points[:: math.ceil(len(points) / most)], points[-at_end:]])
 
 
 def _off_breakpoints(points: Array, breakpoints: Array) -> Array:
@@ -114,7 +118,7 @@ def _telling_points(solution: Solution, truth: Solution, axis: int, saved: Array
         for wall in problem.analysis.walls:
             kinds = [each[np.abs(each - wall) >= _NEAREST_TO_WALL * (high - low)] for each in kinds]
     kinds = [_off_breakpoints(each[(each >= low) & (each <= high)], breakpoints) for each in (*kinds, saved)]
-    return np.concatenate([_thinned(each, _MOST_TELLING[_role(problem, axis)]) for each in kinds])
+    return np.unique(np.concatenate([_thinned(each, _MOST_TELLING[_role(problem, axis)]) for each in kinds]))
 
 
 def _largest(values: Array) -> float:

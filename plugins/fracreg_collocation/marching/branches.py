@@ -31,7 +31,7 @@ def _nonlinear_blocks(problem: Problem) -> list[list[list[Expr]]]:
         return []
     from scipy.sparse import csgraph, csr_array
 
-    axis = problem.domain.line if problem.time is None else problem.time
+    axis = problem.domain.space.indices[0] if problem.time is None else problem.time
     rising = sorted(problem.terms, key=lambda term: highest_value(term.operators[axis].order, problem.axes))
     highest = list({term.unknown: term for term in rising}.values())
     pattern = np.array([[term in row for term in highest] for row in problem.partials])

@@ -30,7 +30,7 @@ def _blows_up(state: State, block: int) -> tuple[str, float] | None:
     if not growing.any():
         return None
     column = int(np.argmax(np.where(growing, nearest, 0)))
-    last = np.abs(state.tracks[block].ends[-pieces[-1].shape.lowest, column])
+    last = system.local_sizes(block, np.abs(state.tracks[block].ends[-pieces[-1].shape.lowest]))[column]
     return system.blocks[block].unknown_of(column), float(last)
 
 

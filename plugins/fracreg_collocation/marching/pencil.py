@@ -11,17 +11,23 @@ Source: Hairer and Wanner, Solving Ordinary Differential Equations II, Springer,
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fracreg.api import Array
-from fracreg.numerics.factors import Pencil, ReducedPencil
 from fracreg.numerics.newton import Solve
 from fracreg_collocation.marching.system import Element
 
 Key = tuple[int, int]
 """A block, and one of its operators."""
+
+
+class Factorisable(Protocol):
+    """Some large matrices."""
+
+    def factorise(self, weights: Sequence[Any]) -> Callable[[Array], Array] | None:
+        """Their sum with some weights. None if it is singular."""
 
 
 class _Modes(NamedTuple):
@@ -66,7 +72,7 @@ def factorise(
     element: Element,
     lead: Key,
     groups: Sequence[Sequence[Key]],
-    pencil: Pencil | ReducedPencil,
+    pencil: Factorisable,
     columns: Sequence[slice],
 ) -> Solve | None:
     """From residuals by node and row to free values by node and column.

@@ -230,7 +230,8 @@ class Rules:
         )
         if len(self._kept) >= _KEPT_RULES:
             del self._kept[next(iter(self._kept))]
-        self._kept[shape, length, has_past] = rule
+        if self._is_stationary:
+            self._kept[shape, length, has_past] = rule
         return rule
 
     def _power_laws(self, shape: Shape, segment: Segment) -> Scalable:

@@ -35,7 +35,7 @@ _DEEPER = 0.2
 """Each pass grades toward singular points, and reaches into tails, as for this share of the last one's tolerance."""
 
 
-class _Meshes:
+class Meshes:
     """The mesh that each pass starts from."""
 
     def __init__(self, problem: Problem, tolerance: float, focus: Focus, known: Layout | None) -> None:
@@ -81,7 +81,7 @@ class _Meshes:
         return solution
 
 
-def _for_discretisation(problem: Problem) -> Problem:
+def for_discretisation(problem: Problem) -> Problem:
     """Spectral elements keep fluxes whole by themselves. For the other discretisation, each becomes an unknown."""
     if roles_of(problem):
         return problem
@@ -120,8 +120,8 @@ class SteadyPasses(Passes):
 
     def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom, known: Layout | None) -> None:
         super().__init__(problem, tolerance, focus, zoom)
-        restated = _for_discretisation(problem)
-        self.formulation, self.meshes = Formulation(restated, tolerance), _Meshes(restated, tolerance, focus, known)
+        restated = for_discretisation(problem)
+        self.formulation, self.meshes = Formulation(restated, tolerance), Meshes(restated, tolerance, focus, known)
         self.meshes.support = density_edges(problem)
         self.before: Steady | None = None
 
@@ -153,10 +153,10 @@ class EvolvingPasses(Marched):
 
     def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom, known: Layout | None) -> None:
         super().__init__(problem, tolerance, focus, zoom)
-        restated = _for_discretisation(integrated(problem, self.time))
+        restated = for_discretisation(integrated(problem, self.time))
         self.clock, self.opening = Clock(restated), Opening(restated)
         self.formulation = Formulation(restated, tolerance, self.clock.rewritten)
-        self.meshes = _Meshes(restated, tolerance, focus, known)
+        self.meshes = Meshes(restated, tolerance, focus, known)
 
     def solve(self, index: int) -> CollocationSolution:
         """The mesh in space is refined during the march. If it would grow too large, the march works to less."""

@@ -30,7 +30,7 @@ class Roles(NamedTuple):
     """The infinite ends at which the axis is cut by a wall that nothing crosses. At others, the unknowns are 0."""
 
 
-def _owners(problem: Problem) -> list[str] | None:
+def owners_of(problem: Problem) -> list[str] | None:
     """Pair equations with unknowns: by the highest derivative in time, then by that in space."""
     if len(problem.unknowns) == 1:
         return list(problem.unknowns)
@@ -41,8 +41,9 @@ def _owners(problem: Problem) -> list[str] | None:
         for term in factors:
             orders = [highest_value(operator.order, problem.axes) for operator in term.operators]
             in_time = 0 if problem.time is None else orders[problem.time]
+            in_space = max(orders[axis] for axis in problem.domain.space.indices)
             column = problem.unknowns.index(term.unknown)
-            merit[row, column] = max(merit[row, column], _TIME_MERIT * in_time + orders[problem.domain.line])
+            merit[row, column] = max(merit[row, column], _TIME_MERIT * in_time + in_space)
     try:
         return [problem.unknowns[column] for column in linear_sum_assignment(merit, maximize=True)[1]]
     except ValueError:  # No pairing exists.
@@ -106,7 +107,7 @@ def roles_of(problem: Problem) -> Roles | None:
     nested = any(node.args[0].has_flux for node in analysis.fluxes if node.content.axis == space)
     if not suits or nested or analysis.has_memory(space) or _has_singular_end(problem):
         return None
-    if any(analysis.level(name, space) > 2 for name in problem.unknowns) or not (owners := _owners(problem)):
+    if any(analysis.level(name, space) > 2 for name in problem.unknowns) or not (owners := owners_of(problem)):
         return None
 
     roles = Roles(owners, set(), {}, _inflow_ends(problem))

@@ -77,6 +77,11 @@ def frozen_growth(
             at_end = np.broadcast_to(slope[-1] if np.ndim(slope) == 2 else slope, count)[chosen]
             columns.append(np.outer(_symbol(system.rows.operators[term], squares), at_end).ravel())
             entries.append((row, system.term_keys[term][0], orders[system.time_operators[term]]))
+    return growth_of_waves(entries, columns, horizon)
+
+
+def growth_of_waves(entries: Sequence[tuple[int, int, float]], columns: Sequence[Array], horizon: float) -> Growth:
+    """From each term's equation, unknown and order in time, and its coefficient for each point and wave."""
     modes = Symbol(*zip(*entries, strict=True)).modes(finite(np.column_stack(columns)))
     speed = min(fastest_growing(modes, horizon), _MOST_TURNS / horizon)
     return Growth(speed, min(float(modes.real.max()), speed))

@@ -1,0 +1,166 @@
+"""Eigenproblems on finer and finer meshes, until two agree on the eigenvalues and on the modes."""
+
+import copy
+import math
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+
+from fracreg.api import Array, Problem, RunError
+from fracreg_collocation.comparison import difference
+from fracreg_collocation.modes.on_grid import OnGrid
+from fracreg_collocation.modes.on_line import OnLine
+from fracreg_collocation.modes.search import Discrete, Found, lowest, together
+from fracreg_collocation.modes.shift import first_shift
+from fracreg_collocation.modes.solution import Modes
+from fracreg_collocation.passes import Focus, Passes, focus_on
+from fracreg_collocation.regions.passes import Plans
+from fracreg_collocation.solution import CollocationSolution, Strip
+from fracreg_collocation.space.passes import Meshes
+
+_ROUNDS = 60
+_ROUGH = 1e-4
+"""The tolerance of the first search, which only shows what mesh the modes need."""
+_NODES_PER_MODE = 4
+_MATCHED_POINTS = (400, 40, 14)
+"""Along each axis, at which one solution's modes are matched with another's."""
+
+
+def combination(modes: Sequence[CollocationSolution], shares: Array) -> CollocationSolution:
+    """A weighted sum of solutions on one mesh."""
+    total = copy.copy(modes[0])
+    total.coefficients = {
+        name: np.tensordot(shares, [each.coefficients[name] for each in modes], 1) for name in total.coefficients
+    }
+    return total
+
+
+def _matching(modes: Sequence[CollocationSolution], other: CollocationSolution) -> CollocationSolution:
+    """The combination of some modes that is nearest to another."""
+    problem = other.problem
+    points = [other.readily_known(axis, other.quadrature(axis).nodes) for axis in range(len(problem.axes))]
+    points = [each[:: len(each) // _MATCHED_POINTS[len(points) - 1] + 1] for each in points]
+    target, *rows = (
+        np.nan_to_num([each.unresolved(name, points) for name in problem.outputs]).ravel() for each in (other, *modes)
+    )
+    return combination(modes, np.linalg.lstsq(np.transpose(rows), target)[0])
+
+
+class ModePasses(Passes):
+    """Each pass gives the first mode, and leaves all of them in `found`."""
+
+    shares = (0.5, 0.2, 0.03, 3e-3)
+
+    def __init__(self, problem: Problem, tolerance: float, focus: Focus) -> None:
+        super().__init__(problem, tolerance, focus, _no_zoom)
+        self.meshes = Plans(self, problem, None) if problem.needs_grid else Meshes(problem, tolerance, focus, None)
+        self.found: Found | None = None
+
+    def _start(self, index: int) -> Discrete:
+        assert self.problem.eigenvalues is not None
+        if isinstance(self.meshes, Plans):
+            return OnGrid(self.meshes, self.meshes.start(index))
+        return OnLine(self.meshes, self.meshes.layout(index), self.zoom)
+
+    def _large_enough(self, discrete: Discrete) -> Discrete:
+        """Random vectors are rough everywhere, so they make any mesh finer."""
+        assert self.problem.eigenvalues is not None
+        while len(discrete.weights) < _NODES_PER_MODE ** len(self.problem.axes) * self.problem.eigenvalues.number:
+            if (
+                finer := discrete.finer(np.random.default_rng(0).standard_normal((1, len(discrete.weights))), _ROUGH)
+            ) is None:
+                break
+            discrete = finer
+        return discrete
+
+    def solve(self, index: int) -> CollocationSolution:
+        """The mesh is refined until it follows all the modes."""
+        tolerance = self.tolerance * self.shares[index]
+        with np.errstate(all="ignore"):
+            discrete: Discrete | None = self._large_enough(self._start(index))
+            for _ in range(_ROUNDS):
+                assert discrete is not None
+                shift = self.found.shift if self.found else first_shift(self.problem)
+                self.found = lowest(self.problem, discrete, shift, self.found, tolerance)
+                if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:
+                    break
+        assert self.found is not None
+        self.own_error = self.found.error
+        self.modes = [self.found.discrete.solution(each) for each in self.found.vectors]
+        return self.modes[0]
+
+
+def _no_zoom(*_: object) -> CollocationSolution:
+    raise RunError("the modes were not solved there.")
+
+
+def _estimate(
+    coarse: Found, coarse_modes: Sequence[CollocationSolution], passes: ModePasses, observed: Sequence[str]
+) -> tuple[float, float]:
+    """The largest absolute difference in a mode, and the largest relative one in a mode or an eigenvalue."""
+    assert passes.found is not None and passes.problem.eigenvalues is not None
+    values, scale, count = passes.found.values, passes.found.shift.scale, passes.problem.eigenvalues.number
+    if min(len(values), len(coarse.values)) < count:
+        return math.inf, math.inf
+    sizes = np.maximum(np.abs(values[:count]), min(scale, np.abs(values).max() if len(values) > 1 else scale))
+    absolute, relative = 0.0, float((np.abs(values[:count] - coarse.values[:count]) / sizes).max())
+    for mode, close in zip(coarse_modes[:count], together(values, scale), strict=False):
+        nearest = _matching([each for each, is_close in zip(passes.modes, close, strict=True) if is_close], mode)
+        found = difference(mode, nearest, passes.tolerance, observed=observed)
+        absolute, relative = max(absolute, found.absolute), max(relative, found.relative)
+    return absolute, max(relative, passes.own_error)
+
+
+def _settled(
+    problem: Problem, tolerance: float, focus: Focus, observed: Sequence[str] = ()
+) -> tuple[ModePasses, float, float]:
+    """The passes, with the absolute and the relative estimate of the last."""
+    passes, absolute, relative = ModePasses(problem, tolerance, focus), math.inf, math.inf
+    passes.solve(0)
+    for index in range(1, len(passes.shares)):
+        coarse, modes = passes.found, passes.modes
+        assert coarse is not None
+        try:
+            passes.solve(index)
+        except RunError:
+            if not passes.exhausted:
+                raise
+            break
+        absolute, relative = _estimate(coarse, modes, passes, observed)
+        if relative <= passes.tolerance or passes.exhausted:
+            break
+    return passes, absolute, relative
+
+
+_zoomed = lru_cache(maxsize=2)(_settled)
+
+
+def _zoom(
+    mode: CollocationSolution, whole: Problem, _: Problem, strip: Strip, depth: int, tolerance: float
+) -> CollocationSolution:
+    """A mode as the modes that are resolved in a strip have it."""
+    passes, absolute, relative = _zoomed(whole, tolerance, focus_on(whole, strip, depth, Focus()))
+    found = _matching(passes.modes, mode)
+    found.error_estimate, found.relative_estimate, found.tolerance = absolute, relative, tolerance
+    return with_zoom(found, whole)
+
+
+def with_zoom(mode: CollocationSolution, problem: Problem) -> CollocationSolution:
+    """A mode that can be asked for values in its strips."""
+    mode.zoom = partial(_zoom, mode, problem)
+    return mode
+
+
+def solve_modes(problem: Problem, tolerance: float, observed: Sequence[str]) -> Modes:
+    """The lowest eigenvalues and their modes, with the estimate."""
+    passes, absolute, relative = _settled(problem, tolerance, Focus(), observed)
+    assert passes.found is not None and problem.eigenvalues is not None
+    modes = [with_zoom(each, problem) for each in passes.modes[: problem.eigenvalues.number]]
+    solution = Modes(problem, passes.found.values[: len(modes)], modes)
+    for each in (solution, *modes):
+        each.error_estimate, each.relative_estimate = absolute, relative
+    for mode in modes:
+        mode.tolerance = tolerance
+    solution.advice = f"{passes.caveat} Raise tolerance, or ask for fewer eigenvalues.".strip()
+    return solution

@@ -1,0 +1,142 @@
+"""The lowest eigenvalues of a problem on one mesh.
+
+Method: shift and invert. With A u = λ B u, the largest eigenvalues of (A - σB)⁻¹B belong to the λ nearest to σ. The
+shift σ starts below the spectrum, and closes in on the lowest eigenvalue, which speeds the rest.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fracreg.api import Array, Problem, RunError
+from fracreg.numerics.subspace import Ritz, Subspace
+from fracreg_collocation.modes.shift import Shift
+from fracreg_collocation.solution import CollocationSolution
+
+_SPARE = 3
+"""Vectors beyond those that are wanted, so that the last of those converges as fast as the others."""
+CLOSE = 1e-2
+"""Eigenvalues within this share of each other belong together. Their modes are found as a set."""
+_GOAL_SHARE = 0.01
+"""Of the tolerance, for a residual. A mode's error is that over the gap to the next eigenvalue."""
+_LEAST_GOAL = 1e-14
+_ROUNDS, _SHIFTS, _BEFORE_SHIFTING = 80, 60, 3
+_TOO_FAR, _APPROACH = 2.0, 0.75
+"""A shift that lies so many times further from the eigenvalues than they spread goes this share of the way to them."""
+_COMPLEX = 1e-6
+
+
+class Discrete(ABC):
+    """An eigenproblem on one mesh. A vector holds the states of all the unknowns."""
+
+    weights: Array
+    """That make the entries of a vector alike in size."""
+
+    @abstractmethod
+    def operator(self, shift: float, step: float) -> Callable[[Array, float], Array]:
+        """(A - shift B)⁻¹B, to some relative accuracy. B may be found as a difference over a `step` in the shift."""
+
+    @abstractmethod
+    def taken_from(self, other: Any, vector: Array) -> Array:
+        """A vector of the same problem on another mesh."""
+
+    @abstractmethod
+    def samples(self, vectors: Array) -> tuple[Array, Array]:
+        """The outputs at the points, with a row for each vector, and those points' weights in an integral."""
+
+    @abstractmethod
+    def finer(self, vectors: Array, tolerance: float) -> "Discrete | None":
+        """On a mesh that follows some vectors better, if they need one."""
+
+    @abstractmethod
+    def solution(self, vector: Array) -> CollocationSolution:
+        """A vector as functions."""
+
+
+class Found(NamedTuple):
+    """The eigenvalues that are wanted, with any that are close to the last, and their modes."""
+
+    discrete: Discrete
+    values: Array
+    vectors: Array
+    spare: Array
+    """Further vectors, to start the next search from."""
+    shift: Shift
+    error: float
+    """The largest relative residual."""
+
+
+def together(values: Array, scale: float) -> Array:
+    """For each pair of eigenvalues, whether they are close."""
+    return np.asarray(np.abs(values[:, None] - values) <= CLOSE * np.maximum(np.abs(values[:, None]), scale))
+
+
+def _wanted(values: Array, count: int, scale: float) -> int:
+    return int(np.flatnonzero(together(values, scale)[min(count, len(values)) - 1]).max()) + 1
+
+
+def _nearer(values: Array, shift: Shift) -> Shift | None:
+    """A better shift, if the eigenvalues lie far above this one, or some lie below it."""
+    heights = shift.direction * (values - shift.value)
+    least, spread = heights.min(), max(np.ptp(heights), 1e-6 * shift.scale)
+    if least > 0 and least <= _TOO_FAR * spread:
+        return None
+    move = _APPROACH * least if least > 0 else least - spread
+    return shift._replace(value=shift.value + shift.direction * move)
+
+
+def _orthonormal(discrete: Discrete, values: Array, vectors: Array, scale: float) -> Array:
+    """With a square that integrates to 1, a first large value that is positive, and repeated modes made orthogonal."""
+    samples, weights = discrete.samples(vectors)
+    for index, (vector, own) in enumerate(zip(vectors, samples, strict=True)):
+        for other in np.flatnonzero(
+            np.abs(values[:index] - values[index]) <= _COMPLEX * max(abs(values[index]), scale)
+        ):
+            overlap = weights @ (own * samples[other])
+            vector -= overlap * vectors[other]
+            own -= overlap * samples[other]
+        factor = np.sign(own[(np.abs(own) > np.abs(own).max() / np.pi).argmax()]) / np.sqrt(weights @ own**2)
+        vector *= factor
+        own *= factor
+    return vectors
+
+
+def lowest(problem: Problem, discrete: Discrete, shift: Shift, before: Found | None, tolerance: float) -> Found:
+    """Starting from what was found on another mesh, if anything was."""
+    assert problem.eigenvalues is not None
+    count, goal = problem.eigenvalues.number, max(_GOAL_SHARE * tolerance, _LEAST_GOAL)
+    known = [] if before is None else [*before.vectors, *before.spare[: _SPARE - 1]]
+    start = [discrete.taken_from(before.discrete, each) for each in known] if before else []
+    random, ritz = np.random.default_rng(0), Ritz(*np.empty((3, 0)))
+    for _ in range(_SHIFTS):
+        apply = discrete.operator(shift.value, shift.scale)
+        # One vector is always new, so that a mode which the last mesh could not hold is found too.
+        fresh = random.standard_normal((max(count + _SPARE - len(start), 1), len(discrete.weights)))
+        start += [apply(apply(each * (discrete.weights > 0), 0.1), 0.1) for each in fresh]
+        subspace = Subspace(apply, discrete.weights, np.array(start), goal)
+        for done in range(_ROUNDS):
+            ritz = subspace.ritz()
+            values = shift.value + 1 / ritz.values
+            wanted = _wanted(values.real, count, shift.scale)
+            has_converged = ritz.residuals[:wanted].max() <= goal and (done > 0 or len(known) < count)
+            if (
+                nearer := _nearer(values.real, shift) if done >= _BEFORE_SHIFTING or has_converged else None
+            ) or has_converged:
+                break
+            subspace.improve(ritz, wanted)
+        start = list(ritz.vectors)
+        if nearer is None and (wanted < len(values) or len(values) > 2 * (count + _SPARE)):
+            break
+        shift = nearer or shift
+        start = start if nearer is None else start[:-1]
+
+    if (
+        np.abs(values[:wanted].imag).max() > _COMPLEX * max(np.abs(values[:wanted]).max(), shift.scale)
+        and has_converged
+    ):
+        first = values[np.abs(values[:wanted].imag).argmax()]
+        raise RunError(f"the eigenvalue {first:.6g} is complex, and only real ones are given. Ask for fewer.")
+    vectors = _orthonormal(discrete, values[:wanted].real, ritz.vectors[:wanted], shift.scale)
+    return Found(discrete, values[:wanted].real, vectors, ritz.vectors[wanted:], shift, ritz.residuals[:wanted].max())

@@ -1,0 +1,123 @@
+"""The formulas that a grid must follow before anything is solved on it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fracreg.api import Array, Expr, Problem, evaluate
+from fracreg.language.landmarks import Feature
+from fracreg.language.tree import walk
+from fracreg.numerics.grids.grid import Grid
+from fracreg.numerics.grids.polar import Polar
+
+_COEFFICIENT_SHARE = 0.03
+"""Times the root of the tolerance, for a coefficient or a source. The solution's series then show the rest."""
+_MOMENTS = np.array([0.003, 0.37, 1.0])
+"""The shares of time at which formulas are read, besides those of their features."""
+_MOST_MOMENTS = 12
+_PROBES, _PROBE_MARGIN = 6, 10.0
+"""So many directions test a polar grid between its own. They may show this multiple of the error that is allowed."""
+_SEEN = 0.01
+"""A feature that an interpolant has to within this share of its size shows in the series, which do the rest."""
+
+
+class Data:
+    """A problem's initial values, coefficients and sources, and any narrow function among them on its own."""
+
+    def __init__(self, problem: Problem, tolerance: float) -> None:
+        self.problem, self.tolerance, analysis = problem, tolerance, problem.analysis
+        self.names = [axis.name for axis in problem.domain.space.axes]
+        fluxes = [node.args[0] for node in analysis.fluxes]
+        roots = [
+            *problem.conservative,
+            *fluxes,
+            *(each.residual for each in analysis.wall_conditions if not problem.domain.space.ball),
+        ]
+        parts = [
+            arg for node in walk(*roots) if node.has_terms for arg in node.args if not (arg.has_terms or arg.has_flux)
+        ]
+        self.features = [each for each in analysis.features if each.point.keys() & set(self.names)]
+        loose = max(_COEFFICIENT_SHARE * math.sqrt(tolerance), tolerance)
+        shares = dict.fromkeys([*parts, *(each.node for each in self.features if each.node.function)], loose)
+        shares |= dict.fromkeys(problem.initial.values(), tolerance)
+        self.shares = {formula: share for formula, share in shares.items() if formula.names & set(self.names)}
+        """Of its size, by which each may err."""
+        self.moments = self._moments()
+
+    def _moments(self) -> Array:
+        if (time := self.problem.time) is None:
+            return np.zeros(1)
+        (_, start, stop), analysis = self.problem.axes[time], self.problem.analysis
+        cuts = np.concatenate([[start], analysis.breakpoints[time], [stop]])
+        special = np.append((cuts[1:] + cuts[:-1])[1:] / 2, analysis.landmarks[time])
+        return np.append(start + (stop - start) * _MOMENTS, special[:: len(special) // _MOST_MOMENTS + 1])
+
+    def places(self, otherwise: Sequence[float]) -> Array:
+        """A row for each narrow feature in space, with some coordinates for those that it does not mention."""
+        rows = [
+            [point.get(name, usual) for name, usual in zip(self.names, otherwise, strict=True)]
+            for _, point in self.features
+        ]
+        return np.reshape(rows, (-1, len(self.names)))
+
+    def at_moments(self, where: Mapping[str, Array]) -> dict[str, Array]:
+        """Some coordinates in space, with the moments on a further first axis."""
+        if self.problem.time is None:
+            return dict(where)
+        depth = max(np.ndim(each) for each in where.values())
+        return {**where, self.problem.names[self.problem.time]: self.moments.reshape(-1, *[1] * depth)}
+
+    def _values(self, formula: Expr, where: Mapping[str, Array], near: Any) -> Array:
+        """With a row for each moment. It is 0 where it is not finite, or is a coefficient that is not `near`."""
+        problem, shape = self.problem, np.broadcast_shapes(*(each.shape for each in where.values()))
+        values = evaluate(formula, self.at_moments(where) if formula.names - where.keys() else where).reshape(
+            -1, *shape
+        )
+        is_anywhere = formula in problem.initial.values() or any(formula is each.node for each in self.features)
+        return np.where(np.isfinite(values) & (is_anywhere | near), values, 0)
+
+    def scaled(self, where: Mapping[str, Array], near: Any = True) -> Array:
+        """All the formulas at some points, stacked, and each over the error that it is allowed."""
+        parts = [self._values(formula, where, near) for formula in self.shares]
+        return (
+            np.concatenate(
+                [
+                    each / (share * np.abs(each).max() or 1)
+                    for each, share in zip(parts, self.shares.values(), strict=True)
+                ]
+            )
+            if parts
+            else np.empty(0)
+        )
+
+    def on(self, grid: Grid, near: Array) -> Array:
+        """The same at a grid's points."""
+        return self.scaled(dict(zip(self.names, grid.coordinates, strict=True)), near)
+
+    def is_seen(self, feature: Feature, place: Array, grid: Grid) -> bool:
+        """Whether a grid's interpolant has a narrow feature, which lies at some place."""
+        node, point = feature
+        true = evaluate(node, {**dict(zip(self.names, place, strict=True)), **point})
+        values = np.nan_to_num(
+            evaluate(node, {**point, **dict(zip(self.names, grid.coordinates, strict=True))}), posinf=0, neginf=0
+        )
+        error = np.abs(grid.sample(grid.gather(values), list(place[:, None]), [0] * len(place)) - true)
+        return bool(error <= _SEEN * max(np.abs(values).max(), abs(true)))
+
+    def missed_by(self, grid: Polar, near: Array) -> float:
+        """The error of a grid's harmonics between its directions, over the allowed one, or 0 if that is small."""
+        toward = self.places(grid.centre) - grid.centre
+        directions = np.vstack(
+            [np.random.default_rng(0).standard_normal((_PROBES, len(self.names))), toward[toward.any(axis=1)]]
+        ).T
+        directions /= np.linalg.norm(directions, axis=0)
+        every = np.hstack([directions, grid.sphere.directions])
+        where = {
+            name: middle + np.outer(grid.radius.points, own)
+            for name, middle, own in zip(self.names, grid.centre, every, strict=True)
+        }
+        between, own = np.split(self.scaled(where, near), [directions.shape[1]], axis=-1)
+        excess = float(np.abs(grid.harmonics(own) @ grid.sphere.table(directions).T - between).max()) / _PROBE_MARGIN
+        return excess if excess > 1 else 0.0

@@ -1,0 +1,217 @@
+"""The first grid, from the formulas alone.
+
+It has edges at the breakpoints and at the narrow features, is graded toward the walls of a fractional Laplacian, and
+is made finer until it follows the data. A ball gets a polar grid. So does the whole space, whose tails are then a
+single line, unless the data lie too far to one side.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fracreg.api import Array, Laplacian, Problem, evaluate
+from fracreg.language.domain import Axis
+from fracreg.language.vocabulary import switch_of
+from fracreg.model.on_grids import action_of
+from fracreg.numerics.grids.box import Box
+from fracreg.numerics.grids.elements import Elements
+from fracreg.numerics.grids.line import Fourier, Line
+from fracreg.numerics.grids.polar import Polar
+from fracreg_collocation.regions import spans
+from fracreg_collocation.regions.data import Data
+from fracreg_collocation.regions.plan import Plan, fourier_up_to, highest_needed
+from fracreg_collocation.regions.radial import acts_jointly, centre_of, is_radial, radial_breakpoints, suits_polar
+from fracreg_collocation.regions.spans import BETWEEN_FLOATS, Span
+
+_SPARE_DEGREES, _LEAST_DEGREE, _MOST_DEGREE = 2, 5, 12
+"""The first degree is the tolerance's digits and some more, within these."""
+_FIRST_HARMONICS, _FIRST_WAVES = 2, 4
+_PERIODIC_SAMPLES, _PERIODIC_SHARE = 2048, 1e-2
+"""Data are smooth across a seam if the upper half of so many samples' modes is below this share of what is allowed."""
+_ACROSS = np.array([0.13, 0.29, 0.5, 0.61, 0.87])
+"""The shares of each other axis at which those samples are taken."""
+_MOST_FIRST_HARMONICS = {2: 96, 3: 28}
+"""Data that need more do better on a box."""
+_FAINT = 1e-10
+"""Data down to this share of their peak must lie inside the grid."""
+_ROUNDS = 40
+_ROUNDING = 1e-15
+_MOST_MARKED = 4_000_000
+_DATA_SHARE = 0.5
+"""Of the cost that a grid may have, which the data alone may take."""
+_STEEP_AT_WALL = 1e6
+"""A coefficient that grows by this from the middle to a wall is infinite there, as 1/r is."""
+
+
+def _degree(tolerance: float) -> int:
+    return min(max(round(-math.log10(tolerance)) + _SPARE_DEGREES, _LEAST_DEGREE), _MOST_DEGREE)
+
+
+def _fourier(data: Data, axis: Axis, others: Sequence[tuple[Axis, tuple[float, float]]]) -> Fourier | None:
+    """A line that follows the data, if they are smooth all the way around."""
+    line = Fourier(axis.start, axis.stop - axis.start, _PERIODIC_SAMPLES)
+    points = np.ix_(*(low + (high - low) * _ACROSS for _, (low, high) in others), line.points)
+    values = data.scaled(dict(zip([*(each.name for each, _ in others), axis.name], points, strict=True)))
+    amplitudes = line.amplitudes(values, -1) if len(values) else np.zeros(_PERIODIC_SAMPLES // 2 + 1)
+    left_out = np.cumsum(np.where(amplitudes > _ROUNDING * np.abs(values).max(initial=0), amplitudes, 0)[::-1])[::-1]
+    if left_out[_PERIODIC_SAMPLES // 4] > _PERIODIC_SHARE:
+        return None
+    return fourier_up_to(line, max(int((left_out > 1).sum()) + 2, _FIRST_WAVES))
+
+
+def _is_axis_of_symmetry(problem: Problem, direction: int) -> bool:
+    """Whether a coefficient is infinite at the start of an axis, where all that the conditions ask is a level slope."""
+    axis = problem.domain.space.axes[direction]
+    given = [each for each in problem.analysis.wall_conditions if each.wall == (direction, 0)]
+    if not given or not all(each.is_level for each in given):
+        return False
+    where = {each.name: each.scan(3)[1] + 1 / math.pi for each in problem.axes}
+    where[axis.name] = axis.start + np.array([0, np.ptp(problem.analysis.extents()[direction]) / math.e])
+    factors = [
+        each for row in problem.partials for each in row.values() if axis.name in each.names and not each.has_terms
+    ]
+    sizes = [np.abs(evaluate(each, where)) for each in factors]
+    return any(not at_wall < _STEEP_AT_WALL * inside and inside > 0 for at_wall, inside in sizes)
+
+
+def _with_marks(line: Elements, span: Span, marks: Array) -> Elements:
+    """With edges at some coordinates, and with tails beyond them."""
+    offsets = marks - line.origin
+    return spans.with_edges(spans.reaching(line, span, 2 * np.abs(offsets - span.middle).max(initial=0)), span, offsets)
+
+
+def _seeing_features(plan: Plan, data: Data) -> Plan:
+    """With edges through the narrow features that it would miss. They are added one by one, as many lie together."""
+    grid = plan.grid
+    middle = grid.centre if isinstance(grid, Polar) else [float(np.median(line.nodes)) for line in grid.lines]
+    for feature, place in zip(data.features, data.places(middle), strict=True):
+        if data.is_seen(feature, place, plan.grid):
+            continue
+        marks = [np.linalg.norm(place - middle)] if isinstance(grid, Polar) else place
+        is_along = [isinstance(grid, Polar) or name in feature.point for name in data.names]
+        plan = plan.with_lines(
+            [
+                _with_marks(line, span, np.array([mark])) if isinstance(line, Elements) and is_cut else line
+                for line, span, mark, is_cut in zip(plan.grid.lines, plan.spans, marks, is_along, strict=False)
+            ]
+        )
+        if plan.cost > _MOST_MARKED:
+            break
+    return plan
+
+
+def _line(problem: Problem, direction: int, data: Data, strip: float) -> tuple[Line, Span]:
+    region, analysis = problem.domain.space, problem.analysis
+    axis, index, (low, high) = region.axes[direction], region.indices[direction], analysis.extents()[direction]
+    origin = (low + high) / 2 if axis.bounded else axis.origin if axis.finite_ends else 0.0
+    fixed = np.union1d(axis.finite_ends, analysis.breakpoints[index]) - origin
+    span = Span(fixed, (math.isinf(axis.start), math.isinf(axis.stop)), (low + high) / 2 - origin, high - low, strip)
+    if region.periodic[direction] and len(fixed) == 2 and not len(analysis.landmarks[index]):
+        others = [pair for pair in zip(region.axes, analysis.extents(), strict=True) if pair[0] != axis]
+        if line := _fourier(data, axis, others):
+            return line, span
+
+    edges = np.union1d(fixed, np.array([low, high]) - origin)
+    edges = np.linspace(edges[0], edges[1], 3) if len(edges) == 2 else edges
+    degrees = np.full(len(edges) - 1, _degree(data.tolerance))
+    elements = Elements(
+        edges, degrees, origin, region.periodic[direction], int(_is_axis_of_symmetry(problem, direction))
+    )
+    faint = np.abs(np.array(analysis.extents(_FAINT)[direction]) - origin - span.middle)
+    return _with_marks(spans.reaching(elements, span, 2 * faint.max()), span, analysis.sampled[index].edges), span
+
+
+def _box(problem: Problem, data: Data, strip: float) -> Plan:
+    lines, own = zip(
+        *(_line(problem, each, data, strip) for each in range(len(problem.domain.space.axes))), strict=True
+    )
+    return Plan(Box(lines), own, data.tolerance)
+
+
+def _polar(problem: Problem, data: Data) -> Plan | None:
+    """None if the data jump along anything but a circle around the centre."""
+    region, analysis, centre = problem.domain.space, problem.analysis, centre_of(problem)
+    if (breakpoints := radial_breakpoints(problem, centre)) is None:
+        return None
+
+    def furthest(share: float) -> float:
+        return float(np.abs(np.array(analysis.extents(share)).T - centre).max())
+
+    width = region.radius if region.ball else furthest(0.1)
+    origin = width if region.ball else 0.0
+    fixed = np.union1d([0, width] if region.ball else [0], breakpoints) - origin
+    span = Span(fixed, (False, not region.ball), -origin, width, BETWEEN_FLOATS)
+    edges = np.union1d(fixed, [width - origin])
+    radius = Elements(edges, np.full(len(edges) - 1, _degree(data.tolerance)), origin, dimension=len(centre))
+    radius = spans.reaching(radius, span, 2 * furthest(_FAINT))
+    return Plan(Polar(radius, _FIRST_HARMONICS, centre), (span,), data.tolerance)
+
+
+def _for_laplacians(problem: Problem, plan: Plan) -> Plan:
+    """Graded toward the walls that a fractional Laplacian crosses, and with tails for the jumps that it stands for."""
+    region, lines, own = problem.domain.space, list(plan.grid.lines), list(plan.spans)
+    orders, falls_all_round = [], suits_polar(problem)
+    for index, (line, span) in enumerate(zip(lines, own, strict=True)):
+        operators = problem.analysis.operators(region.indices[index])
+        laplacians = [each for each in operators if isinstance(each, Laplacian) and each.order.value < 2]
+        if not (isinstance(line, Elements) and laplacians):
+            continue
+        alpha = min(each.order.value for each in laplacians)
+        line = spans.reaching(
+            line, span, span.width * plan.tolerance ** (-1 / ((len(region.axes) if falls_all_round else 1) + alpha))
+        )
+        if integral := [each.order.value for each in laplacians if not each.spectral]:
+            for end in (each for each in line.walls if not span.cuts[each]):
+                element = end * (len(line.lengths) - 1)
+                span = span._replace(singular=span.singular | {float(line.edges[-end])})
+                line = spans.with_parts(
+                    line, {element: spans.graded_part(line, span, element, end, min(integral) / 2, plan.tolerance)}
+                )
+                orders.append(min(integral))
+        lines[index], own[index] = line, span
+    is_closed = all(axis.bounded for axis in region.axes) and not any(region.periodic) and acts_jointly(problem)
+    padded = replace(plan, wall_order=min(orders, default=0.0), wall_dimension=len(region.axes) if is_closed else 1)
+    return padded.with_lines(lines, own)
+
+
+def _following(plan: Plan, data: Data, most: float) -> tuple[Plan, float]:
+    """A plan that follows the data as far as it may, and their error on it over the allowed one, or 0."""
+    plan, excess = _seeing_features(plan, data), 0.0
+    for _ in range(_ROUNDS):
+        if not len(values := data.on(plan.grid, plan.near())):
+            break
+        finer, excess, _ = plan.refinement(values, fading=None)
+        if finer is None and isinstance(plan.grid, Polar) and (excess := data.missed_by(plan.grid, plan.near())):
+            finer = plan.with_degree(highest_needed(np.full(plan.grid.sphere.degree + 1, excess))[0])
+        if finer is None or finer.cost > _DATA_SHARE * most:
+            break
+        plan = finer
+    return plan, excess
+
+
+def _travels(problem: Problem) -> bool:
+    """Whether a constant drift carries a solution with light tails away from any centre."""
+    region = problem.domain.space
+    drifts = [
+        each for row in problem.partials for term, each in row.items() if action_of(term, region).orders.count(1) == 1
+    ]
+    is_smooth = not any(len(switch.names) > 1 for node in problem.analysis.nodes if (switch := switch_of(node)))
+    return (
+        bool(drifts) and all(each.is_number for each in drifts) and is_smooth and not problem.analysis.laplacian_order()
+    )
+
+
+def first_plan(problem: Problem, tolerance: float, strip: float, most: float) -> tuple[Plan, float]:
+    """A plan to start from, and the data's error on it over the allowed one, or 0. `most` limits its cost."""
+    region, data = problem.domain.space, Data(problem, tolerance)
+    if suits_polar(problem) and (polar := _polar(problem, data)):
+        plan, excess = _following(_for_laplacians(problem, polar), data, most)
+        assert isinstance(plan.grid, Polar)
+        if is_radial(problem, plan.grid, data):
+            return replace(plan.with_degree(0), is_radial=True), excess
+        fits = plan.grid.sphere.degree <= _MOST_FIRST_HARMONICS[len(region.axes)] and not excess
+        if region.ball or (fits and not _travels(problem)):
+            return plan, excess
+    return _following(_for_laplacians(problem, _box(problem, data, strip)), data, most)
