@@ -32,6 +32,8 @@ def summarise(dataset: xr.Dataset) -> int:
     if dataset.attrs["title"]:
         print(printable(dataset.attrs["title"]))
     _print_table(runs.summary())
+    if len(eigenvalues := runs.eigenvalues()):
+        _print_table(eigenvalues)
     remarks = runs.remarks()
     for remark in remarks.head(10).itertuples():
         print(printable(f"{remark.status} ({remark.runs}): {remark.message}"))

@@ -35,7 +35,7 @@ _AS_LIKELY = 3.0
 _WIDE_DATA = 100
 """Among measurements that span more than this factor, absolute weights all but ignore the small ones."""
 _MOST_RIVALS, _REWEIGHTINGS = 3, 4
-_FORMULA_POINTS = {1: 40, 2: 10}
+_FORMULA_POINTS = {1: 40, 2: 10, 3: 6, 4: 4}
 """Along each axis, by the number of axes."""
 
 
@@ -186,6 +186,7 @@ def sample_formulas(solution: Solution, formulas: Mapping[str, float | str]) -> 
         for ends in solution.output.ranges(problem.axes)
     ]
     points = [each.ravel() for each in np.meshgrid(*axes)]
+    points = [each[solution.holds(points)] for each in points]
     where = dict(zip(problem.names, points, strict=True))
     return {
         name: Series(points, evaluate(problem.scope.formula(name, text), where), None)

@@ -53,7 +53,7 @@ class Estimate(NamedTuple):
 
 def modelled(solution: Solution, measurements: Measurements) -> Array:
     """A solution's values where they were measured."""
-    parts = {name: solution[name](*series.points) for name, series in measurements.items()}
+    parts = {name: solution.at(name, series.points) for name, series in measurements.items()}
     for name in parts.keys() & solution.observed.keys():
         if parts[name].ndim > 1 or not np.isfinite(parts[name]).all():
             raise RunError(f"{name} is not one finite number at every measured point. Leave those out by data.window.")

@@ -108,6 +108,11 @@ class Problem:
         region = self.domain.region
         return region.indices[0] if region else None
 
+    @property
+    def dimensions(self) -> int:
+        """The number of its axes of space."""
+        return len(self.axes) - (self.time is not None)
+
     @cached_property
     def needs_grid(self) -> bool:
         """Whether its space is more than an interval: it has several axes, wraps, or has a spectral Laplacian."""

@@ -7,9 +7,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
+from fracreg.arrays import Array
+from fracreg.model.maps import MOST_FRAMES, draw_maps, mode_titles, size_for
 from fracreg.model.output import shown_components
 
-_CURVE_POINTS, _MAP_POINTS = 2001, 201
+_POINTS = {1: 2001, 2: 201, 3: 41}
+"""Along each axis of a picture, by their number."""
+_MOST_CURVES = 8
 
 
 def _shown(text: str, size: int) -> list[str]:
@@ -17,21 +21,62 @@ def _shown(text: str, size: int) -> list[str]:
     return [f"{operand}[{index}]" for index in shown_components(size)] or [text]
 
 
+def _curves(solution: Any, shown: Sequence[str], points: Array) -> Figure:
+    figure, panel = plt.subplots(layout="constrained")
+    for text in shown:
+        values = solution.tabulate(text, [points])
+        if solution.eigenvalues is None:
+            panel.plot(points, values, label=text)
+            continue
+        for title, mode in zip(mode_titles(solution.eigenvalues[:_MOST_CURVES]), values, strict=False):
+            panel.plot(points, mode, label=f"{text}, {title}")
+    panel.legend()
+    panel.set_xlabel(solution.problem.names[0])
+    return figure
+
+
+def _heat_maps(solution: Any, shown: Sequence[str], points: Sequence[Array]) -> Figure:
+    """Over space and time."""
+    figure, panels = plt.subplots(1, len(shown), squeeze=False, layout="constrained")
+    for text, panel in zip(shown, panels[0], strict=True):
+        figure.colorbar(panel.pcolormesh(*points, solution.tabulate(text, points).T), label=text)
+        panel.set(xlabel=solution.problem.names[0], ylabel=solution.problem.names[1])
+    return figure
+
+
+def _frames(solution: Any, text: str, points: Sequence[Array]) -> list[tuple[str, Array]]:
+    time, values = solution.problem.time, solution.tabulate(text, points)
+    if solution.eigenvalues is not None:
+        return list(zip(mode_titles(solution.eigenvalues[:MOST_FRAMES]), values, strict=False))
+    if time is None:
+        return [("", values)]
+    titles = [f"{solution.problem.names[time]} = {each:.3g}" for each in points[time]]
+    return list(zip(titles, np.moveaxis(values, time, 0), strict=True))
+
+
+def _fields(solution: Any, shown: Sequence[str], window: Sequence[tuple[float, float]]) -> Figure:
+    """Maps at a few times, or of the first modes."""
+    problem, region = solution.problem, solution.problem.domain.space
+    counts = [MOST_FRAMES if axis == problem.time else _POINTS[len(region.axes)] for axis in range(len(window))]
+    points = [np.linspace(low, high, count) for (low, high), count in zip(window, counts, strict=True)]
+    space = {problem.names[axis]: points[axis] for axis in region.indices}
+    frames = [_frames(solution, text, points) for text in shown]
+    width, height = size_for(len(frames[0]), len(space))
+    figure = plt.figure(figsize=(width, len(shown) * height), layout="constrained")
+    for part, text, own in zip(figure.subfigures(len(shown), 1, squeeze=False)[:, 0], shown, frames, strict=True):
+        draw_maps(part, text, own, space)
+    return figure
+
+
 def sketch(solution: Any, unknowns: Sequence[str]) -> Figure:
-    """Curves on one pair of axes, or a heat map for each unknown."""
-    names, window = solution.problem.names, solution.output.ranges(solution.problem.axes)
-    points = [np.linspace(low, high, _CURVE_POINTS if len(window) == 1 else _MAP_POINTS) for low, high in window]
+    """Curves on one pair of axes, or maps of each unknown."""
+    window = solution.output.ranges(solution.problem.axes)
     shown = [name for unknown in unknowns for name in _shown(unknown, solution.size_of(unknown))]
-    figure, panels = plt.subplots(1, 1 if len(names) == 1 else len(shown), squeeze=False, layout="constrained")
-    for index, unknown in enumerate(shown):
-        values, panel = solution.tabulate(unknown, points), panels[0, 0 if len(names) == 1 else index]
-        if len(names) == 1:
-            panel.plot(points[0], values, label=unknown)
-            panel.legend()
-        else:
-            figure.colorbar(panel.pcolormesh(*points, values.T), label=unknown)
-            panel.set_ylabel(names[1])
-        panel.set_xlabel(names[0])
+    if solution.problem.dimensions > 1:
+        figure = _fields(solution, shown, window)
+    else:
+        points = [np.linspace(low, high, _POINTS[len(window)]) for low, high in window]
+        figure = _curves(solution, shown, *points) if len(window) == 1 else _heat_maps(solution, shown, points)
     # A notebook shows the returned figure; one still open in pyplot would appear twice.
     if "inline" in plt.get_backend():
         plt.close(figure)

@@ -33,6 +33,7 @@ def node_table(runs: Runs, shown: Shown, chosen: Sequence[str]) -> pd.DataFrame:
     """A row for each node. With several runs, a column of errors for each, or of values if they have no reference."""
     nodes = _nodes(runs, chosen)
     table, labels, where = dict(nodes), list(nodes), {name: xr.DataArray(points) for name, points in nodes.items()}
+    where |= {"mode": xr.DataArray(0)} if runs.has_modes else {}
     for unknown in runs.unknowns[:3]:
         for label, run in shown:
             values = run[unknown].sel(where).to_numpy()
@@ -42,6 +43,7 @@ def node_table(runs: Runs, shown: Shown, chosen: Sequence[str]) -> pd.DataFrame:
                 else None
             )
             suffix = f": {label}" if len(shown) > 1 else ""
+            suffix = f", mode 0{suffix}" if runs.has_modes else suffix
             if len(shown) == 1 or error is None or np.isnan(error).all():
                 table[unknown + suffix] = values
                 labels.append(unknown + suffix)

@@ -3,7 +3,7 @@
 import base64
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import matplotlib
@@ -12,7 +12,7 @@ import xarray as xr
 from jinja2 import Environment, PackageLoader
 
 from fracreg.errors import StudyError
-from fracreg.report import comparisons, solutions
+from fracreg.report import comparisons, fields, solutions
 from fracreg.report.export import to_csv, to_latex
 from fracreg.report.nodes import node_table
 from fracreg.report.style import SETTINGS, Plot
@@ -21,11 +21,18 @@ from fracreg.report.tables import Runs, display
 _ROWS = 100
 
 
+def _main_figures(runs: Runs) -> Callable[[Runs, solutions.Shown], Iterator[Plot]]:
+    if len(runs.space) > 1:
+        return fields.fields
+    if runs.has_modes:
+        return fields.mode_curves
+    return solutions.curves if len(runs.coordinates) == 1 else solutions.heat_maps
+
+
 def plots(runs: Runs, shown: solutions.Shown) -> Iterator[Plot]:
     """Every figure that the study has the data for."""
     if shown:
-        main = solutions.curves if len(runs.coordinates) == 1 else solutions.heat_maps
-        for draw in (solutions.fits, main, solutions.profiles, solutions.losses):
+        for draw in (solutions.fits, _main_figures(runs), solutions.profiles, solutions.losses):
             yield from draw(runs, shown)
     for compare in (
         comparisons.against_settings,
@@ -47,6 +54,7 @@ def write_report(
     frames = {
         "remarks": runs.remarks(),
         "summary": runs.summary(),
+        "eigenvalues": runs.eigenvalues(),
         "nodes": node_table(runs, shown, nodes),
         "runs": runs.frame,
     }

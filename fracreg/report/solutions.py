@@ -7,12 +7,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
 
 from fracreg.arrays import Array
 from fracreg.report.style import COLOURS, Plot, legend, literal, panels, positive
 from fracreg.report.tables import Runs
 
-MOST_RUNS, _MOST_MAPS, _MOST_UNKNOWNS = 8, 4, 6
+MOST_RUNS, MOST_MAPS, MOST_UNKNOWNS = 8, 4, 6
 _ONLY_RUN = "solution"
 _MOST_MARKED, _MOST_DRAWN = 25, 2000
 """Points. A curve with fewer than the first shows each one, and data with more than the second is thinned."""
@@ -39,7 +40,8 @@ def error_of(run: xr.Dataset, unknown: str) -> xr.DataArray | None:
     return error if error is not None and error.notnull().any() else None
 
 
-def _captioned(caption: str, label: str) -> str:
+def captioned(caption: str, label: str) -> str:
+    """A caption with its run, if there are several."""
     return caption if label == _ONLY_RUN else f"{caption}: {label}"
 
 
@@ -50,7 +52,7 @@ def _finish(panel: Axes, x: str, y: str) -> None:
 def curves(runs: Runs, shown: Shown) -> Iterator[Plot]:
     """Each unknown of a problem in one variable, beside its error."""
     (name,) = runs.coordinates
-    for number, unknown in enumerate(runs.unknowns[:_MOST_UNKNOWNS], 1):
+    for number, unknown in enumerate(runs.unknowns[:MOST_UNKNOWNS], 1):
         errors = [error_of(run, unknown) for _, run in shown]
         judged = any(error is not None and (error > 0).any() for error in errors)
         figure, (left, *right) = panels(2 if judged else 1)
@@ -74,9 +76,8 @@ def curves(runs: Runs, shown: Shown) -> Iterator[Plot]:
 
 def heat_maps(runs: Runs, shown: Shown) -> Iterator[Plot]:
     """For a few runs of a problem in space and time: the solution, its error, and some profiles."""
-    time = "t" if "t" in runs.coordinates else runs.coordinates[1]
-    (space,) = set(runs.coordinates) - {time}
-    picked = np.unique(np.linspace(0, len(shown) - 1, _MOST_MAPS).round().astype(int))
+    time, (space,) = runs.time, runs.space
+    picked = np.unique(np.linspace(0, len(shown) - 1, MOST_MAPS).round().astype(int))
     pairs = [(unknown, shown[index]) for unknown in runs.unknowns[:2] for index in picked]
     for number, (unknown, (label, run)) in enumerate(pairs, 1):
         values, error = run[unknown].transpose(time, space), error_of(run, unknown)
@@ -100,7 +101,7 @@ def heat_maps(runs: Runs, shown: Shown) -> Iterator[Plot]:
                 profiles.plot(run[space], run[f"{unknown}_reference"].isel({time: index}), "k--", linewidth=0.7)
         profiles.set(title="profiles" if error is None else "profiles (reference dashed)", xlabel=literal(space))
         figure.legend(loc="outside lower right", ncols=4)
-        yield Plot(f"map-{number}", _captioned(f"{unknown}({', '.join(runs.coordinates)})", label), figure)
+        yield Plot(f"map-{number}", captioned(f"{unknown}({', '.join(runs.coordinates)})", label), figure)
 
 
 def profiles(runs: Runs, shown: Shown) -> Iterator[Plot]:
@@ -130,18 +131,36 @@ def _measured(run: xr.Dataset, name: str, index: int) -> Array:
     return np.asarray(run[name].to_numpy()[run["measured_unknown"].to_numpy() == index])
 
 
+def _against_data(unknown: str, values: Array, misfit: Array) -> Figure:
+    """For a field, which no curve can show."""
+    figure, (left, right) = panels(2)
+    stride = len(values) // _MOST_DRAWN + 1
+    fitted = (values - misfit)[::stride]
+    left.plot(fitted, values[::stride], "o", markersize=3)
+    left.axline((fitted[0], fitted[0]), slope=1, color="k", linewidth=0.9)
+    right.plot(fitted, misfit[::stride], "o", markersize=3)
+    right.axhline(0, color="k", linewidth=0.9)
+    _finish(left, f"fitted {unknown}", f"measured {unknown}")
+    _finish(right, f"fitted {unknown}", "measured less fitted")
+    return figure
+
+
 def fits(runs: Runs, shown: Shown) -> Iterator[Plot]:
     """The fitted solution over its data, beside the residuals."""
     if "fit_residuals" not in runs.dataset:
         return
     label, run = shown[0]
-    x = runs.coordinates[0] if runs.coordinates[0] != "t" or len(runs.coordinates) == 1 else runs.coordinates[1]
-    other = next((name for name in runs.coordinates if name != x), None)
+    x = (runs.space or runs.coordinates)[0]
+    other = runs.time if runs.space else None
     for unknown, index in runs.numbers.items():
         points, values, misfit = (
             _measured(run, name, index) for name in (f"measured_{x}", "measured", "fit_residuals")
         )
         if not len(points):
+            continue
+        if len(runs.space) > 1:
+            caption = captioned(f"The fit of {unknown} against its data", label)
+            yield Plot(f"fit-{index + 1}", caption, _against_data(unknown, values, misfit))
             continue
         figure, (left, right) = panels(2)
         times = _measured(run, f"measured_{other}", index) if other else np.zeros(len(points))
@@ -161,7 +180,7 @@ def fits(runs: Runs, shown: Shown) -> Iterator[Plot]:
         left.legend()
         _finish(left, x, unknown)
         _finish(right, x, "measured less fitted")
-        yield Plot(f"fit-{index + 1}", _captioned(f"The fit of {unknown} (black) over its data", label), figure)
+        yield Plot(f"fit-{index + 1}", captioned(f"The fit of {unknown} (black) over its data", label), figure)
 
 
 def losses(runs: Runs, shown: Shown) -> Iterator[Plot]:

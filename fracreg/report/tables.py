@@ -13,7 +13,7 @@ import xarray as xr
 
 from fracreg.arrays import Array
 from fracreg.model.output import component_names, shown_components
-from fracreg.study.results.dataset import grid_dims, run_dims
+from fracreg.study.results.dataset import grid_dims, run_dims, time_dim
 from fracreg.study.runs.judge import SEVERITY
 
 _FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "fit_rms", "fit_aic", "seconds")
@@ -57,6 +57,9 @@ class Runs:
 
     def __init__(self, dataset: xr.Dataset) -> None:
         self.dims, self.coordinates = run_dims(dataset), grid_dims(dataset)
+        self.time = time_dim(dataset)
+        self.space = [name for name in self.coordinates if name != self.time]
+        self.has_modes = "eigenvalues" in dataset and "mode" in dataset["eigenvalues"].dims
         dataset, self.numbers = _by_experiment(*_by_component(dataset))
         self.dataset, self.unknowns = dataset, list(self.numbers)
         self.axes = [dim for dim in self.dims if dim != "seed"]
@@ -128,6 +131,15 @@ class Runs:
         worst = np.minimum((counts > 0).argmax(axis=1), SEVERITY.index("unverified"))
         table.attrs["labels"] = self.axes
         return table.iloc[np.argsort(worst, kind="stable")]
+
+    def eigenvalues(self) -> pd.DataFrame:
+        """A row for each mode of each run that found any."""
+        if not self.has_modes:
+            return pd.DataFrame()
+        frame = self.dataset["eigenvalues"].to_series().dropna().rename("eigenvalue").reset_index()
+        frame = frame.drop(columns="seed") if self.shape[-1] == 1 else frame
+        frame.attrs["labels"] = list(frame.columns)
+        return frame
 
     def _first_of(self, runs: Sequence[int]) -> str:
         first = self.label(runs[0]) or "the run"

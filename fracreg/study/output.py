@@ -9,23 +9,42 @@ from fracreg.arrays import Array
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.domain import Axis
+from fracreg.model.problem import Problem
 from fracreg.model.solution import inside
 from fracreg.study.settings import Range
 
-_CURVE_POINTS, _FIELD_POINTS = 201, 101
+_CURVE_POINTS = 201
+_SPACE_POINTS, _TIME_POINTS = {1: 101, 2: 101, 3: 33}, {1: 101, 2: 11, 3: 6}
+"""By the number of dimensions. A field then takes one or two megabytes."""
 
 
-def output_grid(table: Mapping[str, Any], windows: Sequence[Axis], domains: Sequence[Axis]) -> dict[str, Array]:
+def _default_count(problem: Problem, axis: int) -> int:
+    if len(problem.axes) == 1:
+        return _CURVE_POINTS
+    return (_TIME_POINTS if axis == problem.time else _SPACE_POINTS)[problem.dimensions]
+
+
+def by_axis(table: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
+    """An `[output]` in which what is said of a position holds for each of its components."""
+    if (position := problem.scope.position) not in table:
+        return dict(table)
+    shared = {axis.name: table[position] for axis in problem.domain.space.axes}
+    return shared | {name: each for name, each in table.items() if name != position}
+
+
+def output_grid(
+    table: Mapping[str, Any], problem: Problem, windows: Sequence[Axis], domains: Sequence[Axis]
+) -> dict[str, Array]:
     """The points of each coordinate. `windows` and `domains` span those of all the runs."""
     names = [axis.name for axis in windows]
     if strange := sorted(table.keys() - set(names)):
         raise StudyError(f"output.{strange[0]} is not a coordinate. {suggest(strange[0], names)}")
     grid = {}
-    for window, domain in zip(windows, domains, strict=True):
+    for axis, (window, domain) in enumerate(zip(windows, domains, strict=True)):
         name, start, stop = domain
         given = table.get(name, {})
         if isinstance(given, dict):
-            key, count = f"output.{name}", _CURVE_POINTS if len(windows) == 1 else _FIELD_POINTS
+            key, count = f"output.{name}", _default_count(problem, axis)
             points = validate(Range, given, key).points(key, window.start, window.stop, count)
         elif isinstance(given, list) and given and all(type(each) in (int, float) for each in given):
             points = np.unique(np.array(given, dtype=float))

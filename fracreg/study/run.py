@@ -148,9 +148,8 @@ def _closed_form(problem: Problem, method: Solver | Training) -> Solver | None:
 
 
 def _kind(problem: Problem) -> str:
-    dimensions = len(problem.axes) - (problem.time is not None)
-    if dimensions > 1:
-        return "on a plane" if dimensions == 2 else "in a volume"
+    if problem.dimensions > 1:
+        return "on a plane" if problem.dimensions == 2 else "in a volume"
     return "in time" if problem.space is None else "in space" if problem.time is None else "in both"
 
 
@@ -217,6 +216,8 @@ def read_run(table: Table, files: Files) -> tuple[Run, list[Problem]]:
     setups, fit = read_experiments(table, files, general.observe or {})
     (_, measurements, _), problem, data, _ = next(iter(setups.values()))
     method, work = _method(table, problem, data), 0
+    if fit and problem.eigenvalues:
+        raise StudyError("[fit] cannot be used with equation.eigenvalues. Sweep the parameter instead.")
     if fit and not (measurements or data.model_extra):
         raise StudyError('[fit] needs measurements. Add [data] with file = "measurements.csv".')
     count = sum(len(each.values) for setup in setups.values() for each in setup.experiment.measurements.values())

@@ -52,7 +52,12 @@ class Range(Options):
 
     start: float | None = Field(None, description="By default, the domain's start.")
     stop: float | None = Field(None, description="By default, its end.")
-    count: int | None = Field(None, ge=1, le=10_000_000, description="By default 201, or 101 in space and time.")
+    count: int | None = Field(
+        None,
+        ge=1,
+        le=10_000_000,
+        description="By default 201, or 101 with two coordinates. A plane has 101 at 11 times, and a volume 33 at 6.",
+    )
     spacing: Literal["linear", "log"] = Field("linear", description="With `log`, they are even in the logarithm.")
 
     def points(self, key: str, start: float, stop: float, count: int) -> Array:

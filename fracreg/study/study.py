@@ -20,7 +20,7 @@ from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion
 from fracreg.study.experiments import ONLY
 from fracreg.study.fit import OWN_VARIABLES
 from fracreg.study.inputs import Files
-from fracreg.study.output import output_grid
+from fracreg.study.output import by_axis, output_grid
 from fracreg.study.reader import Table, plain, read_study
 from fracreg.study.run import Run, read_run
 from fracreg.study.settings import DEVICE, Whole
@@ -70,6 +70,7 @@ class Study:
         self._integrals: set[str] = set()
         self._windows: list[Axis] = []
         self._domains: list[Axis] = []
+        self._modes = 0
         self.files = Files(self.folder)
         for label, table in expansion.cells():
             try:
@@ -85,10 +86,9 @@ class Study:
             except StudyError as error:
                 raise StudyError(f"{error} (In the run with {label[:300]}.)" if label else str(error)) from None
             self.cells.append(Cell(label, run))
-        self.grid = output_grid(whole.output, self._windows, self._domains)
-        given = [
-            name for name, each in whole.output.items() if isinstance(each, list) or each.keys() - {"count", "spacing"}
-        ]
+        output = by_axis(whole.output, self.problem)
+        self.grid = output_grid(output, self.problem, self._windows, self._domains)
+        given = [name for name, each in output.items() if isinstance(each, list) or each.keys() - {"count", "spacing"}]
         self.ranges = {name: (self.grid[name][0], self.grid[name][-1]) for name in given}
         """The ranges that `[output]` sets. Errors are measured there, and otherwise over each run's own window."""
         self.asked = self.grid if whole.output else {}
@@ -118,10 +118,14 @@ class Study:
     def _cover(self, problem: Problem, output: Output) -> None:
         """Widen the study's ranges to hold a run's."""
         windows = [Axis(name, *ends) for name, ends in zip(problem.names, output.ranges(problem.axes), strict=True)]
+        modes = problem.eigenvalues.number if problem.eigenvalues else 0
         if not self._windows:
-            self._windows, self._domains = windows, list(problem.axes)
+            self._windows, self._domains, self._modes = windows, list(problem.axes), modes
         if problem.names != [axis.name for axis in self._windows]:
             raise StudyError("equation: all the runs of a study must have the same coordinates. Split the study.")
+        if bool(modes) != bool(self._modes):
+            raise StudyError("equation.eigenvalues must be in all the runs of a study, or in none. Split the study.")
+        self._modes = max(self._modes, modes)
         for known, new in ((self._windows, windows), (self._domains, problem.axes)):
             known[:] = [
                 Axis(a.name, min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(known, new, strict=True)
@@ -144,6 +148,7 @@ class Study:
         taken |= {f"{name}_component" for name, size in self.unknowns.items() if size}
         taken |= {f"fit_{name}{end}" for _, run in self.cells for name in run.fit for end in ("", "_stderr")}
         taken |= set() if ONLY in self.cells[0].run.experiments else {"experiment"}
+        taken |= {"mode", "eigenvalues"} if self._modes else set()
         taken |= {f"fit_{name}" for name in OWN_VARIABLES}
         taken |= {f"{name}_standard_error" for name in self.unknowns}
         for name in [*self.grid, *self.unknowns, *(dimension.name for dimension in self.dimensions)]:
@@ -153,9 +158,8 @@ class Study:
                     "it. Rename it."
                 )
             taken.add(name)
-        values = (
-            self.count * sum(size or 1 for size in self.unknowns.values()) * math.prod(map(len, self.grid.values()))
-        )
+        fields = self.count * (self._modes or 1) * sum(size or 1 for size in self.unknowns.values())
+        values = fields * math.prod(map(len, self.grid.values()))
         if values > MAX_VALUES:
             raise StudyError(
                 f"{self.count:,} runs on this output grid make {values:,} values, and the limit is "

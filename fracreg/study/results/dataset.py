@@ -32,6 +32,13 @@ def grid_dims(dataset: xr.Dataset) -> list[str]:
     return list(json.loads(dataset.attrs["coordinates_order"]))
 
 
+def time_dim(dataset: xr.Dataset) -> str | None:
+    """Which of them is time. A file that does not say has one coordinate, or one of space and one of time."""
+    if "time_coordinate" in dataset.attrs:
+        return str(dataset.attrs["time_coordinate"]) or None
+    return "t" if "t" in grid_dims(dataset) else grid_dims(dataset)[-1]
+
+
 def _varying(keys: Sequence[str], shape: tuple[int, ...]) -> list[bool]:
     """Whether something with a key for each cell changes along each axis, the seed included."""
     table = np.unique(keys, return_inverse=True)[1].reshape(shape[:-1])
@@ -129,9 +136,11 @@ def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
     names |= {"experiment": plan.experiments} if plan.experiments else {}
     variables |= {f"{INPUT}{key}": (f"{INPUT}{key}.entry", stored_numbers(text)) for key, text in plan.inputs.items()}
     dataset = xr.Dataset(variables, {**plan.axes, **plan.grid, **names}, plan.attributes)
-    return dataset.assign_coords(
-        {dim: range(dataset.sizes[dim]) for dim in (f"{name}_component" for name in plan.sizes)}
-    )
+    counted = [
+        *(f"{name}_component" for name in plan.sizes),
+        *({"mode"} & dataset.sizes.keys() - dataset.coords.keys()),
+    ]
+    return dataset.assign_coords({dim: range(dataset.sizes[dim]) for dim in counted})
 
 
 def finished_keys(dataset: xr.Dataset) -> set[str]:

@@ -1,17 +1,22 @@
 """Result files: reading one, and replacing one without ever losing a run."""
 
+import math
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from contextlib import closing
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from xarray.backends import NetCDF4DataStore
 
 from fracreg.errors import StudyError
-from fracreg.study.results.dataset import finished_keys
+from fracreg.study.results.dataset import finished_keys, grid_dims, time_dim
 from fracreg.study.results.plan import FORMAT_VERSION
+
+_LEAST_CHUNK, _CHUNK_VALUES = 1000, 512**2
+"""Values. Smaller chunks cost more to index than they save, and larger ones would not fit the library's cache."""
 
 
 def open_result(path: Path) -> xr.Dataset:
@@ -34,12 +39,25 @@ def open_result(path: Path) -> xr.Dataset:
     return dataset
 
 
+def _chunks(dataset: xr.Dataset) -> dict[Hashable, dict[str, Any]]:
+    """A large field is stored in chunks of one run at one time, so that one map can be read without the rest."""
+    space = [name for name in grid_dims(dataset) if name != time_dim(dataset)]
+    if len(space) < 2:
+        return {}
+    sizes = {name: min(dataset.sizes[name], round(_CHUNK_VALUES ** (1 / len(space)))) for name in space}
+    return {
+        name: {"chunksizes": [sizes.get(str(dim), 1) for dim in variable.dims]}
+        for name, variable in dataset.data_vars.items()
+        if set(space) <= set(variable.dims) and math.prod(sizes.values()) >= _LEAST_CHUNK
+    }
+
+
 def write_result(dataset: xr.Dataset, path: Path, earlier: Collection[str]) -> Path | None:
     """Replace `path` in one step. If the file there held `earlier` runs that this lacks, say where it was moved."""
     partial = path.with_name(f".{path.name}.partial")
     # Text is stored as characters: with strings of varying length, the library crashes if a file is opened twice.
     texts = [name for name, variable in dataset.variables.items() if variable.dtype.kind in "OU"]
-    encoding = {name: {"dtype": "S1", "char_dim_name": f"{name}.letters"} for name in texts}
+    encoding = {name: {"dtype": "S1", "char_dim_name": f"{name}.letters"} for name in texts} | _chunks(dataset)
     try:
         try:
             # Unlike to_netcdf, this does not import Dask's cluster to look for a lock.

@@ -103,6 +103,7 @@ def make_plan(study: Study) -> Plan:
         "title": study.title,
         "unknowns": json.dumps(list(study.unknowns), ensure_ascii=False),
         "coordinates_order": json.dumps(list(study.grid), ensure_ascii=False),
+        "time_coordinate": "" if study.problem.time is None else study.problem.names[study.problem.time],
         "study": archive.dumps(study.resolved),
         "fracreg_version": version("fracreg"),
         "plugins": json.dumps(

@@ -78,9 +78,8 @@ def solve_reference(problem: Problem, yardstick: Yardstick) -> Reference:
 
 
 def _role(problem: Problem, axis: int) -> str:
-    dimensions = len(problem.axes) - (problem.time is not None)
-    if dimensions > 1:
-        return "time of a field" if axis == problem.time else "plane" if dimensions == 2 else "volume"
+    if problem.dimensions > 1:
+        return "time of a field" if axis == problem.time else "plane" if problem.dimensions == 2 else "volume"
     return "alone" if len(problem.axes) == 1 else "time" if axis == problem.time else "space"
 
 

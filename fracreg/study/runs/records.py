@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,9 +32,11 @@ Record = dict[str, Any]
 """Text, numbers and fields, by the name of their variable."""
 
 
-def field_of(name: str, coordinates: tuple[str, ...], values: Array) -> Field:
-    """The values of an unknown or a formula on the grid. A vector has a dimension of its own."""
-    return Field((f"{name}_component", *coordinates) if values.ndim > len(coordinates) else coordinates, values)
+def field_of(name: str, coordinates: tuple[str, ...], values: Array, has_modes: bool = False) -> Field:
+    """The values of an unknown or a formula on the grid. Modes have a dimension of their own, and so has a vector."""
+    modes = ["mode"] if has_modes else []
+    components = [f"{name}_component"] if values.ndim > len(modes) + len(coordinates) else []
+    return Field((*modes, *components, *coordinates), values)
 
 
 def unpack(values: Array, shapes: Mapping[str, Sequence[int]]) -> dict[str, Array]:
@@ -50,7 +53,10 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
     problem, state = solution.problem, solution.state()
     dims, points = tuple(grids.output), list(grids.output.values())
     saved = [*problem.scope.declared, *solution.observed]
-    record: Record = {name: field_of(name, dims, solution.tabulate(name, points)) for name in saved}
+    field = partial(field_of, has_modes=solution.eigenvalues is not None)
+    record: Record = {name: field(name, dims, solution.tabulate(name, points)) for name in saved}
+    if solution.eigenvalues is not None:
+        record["eigenvalues"] = Field(("mode",), solution.eigenvalues)
     record |= {name: float(value) for name, value in solution.scalars.items()}
     record |= {f"fit_{name}": value for name, value in solution.parameters.items()}
     if solution.error_estimate is not None:
@@ -61,7 +67,7 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
         record["trusted_until"] = solution.trusted_until
     if reference is not None and (truth := reference.of(problem)):
         texts = {name: solution.observed.get(name, name) for name in saved}
-        record |= {f"{name}_reference": field_of(name, dims, truth.tabulate(texts[name], points)) for name in saved}
+        record |= {f"{name}_reference": field(name, dims, truth.tabulate(texts[name], points)) for name in saved}
         if truth.error_estimate is not None:
             record["reference_error_estimate"] = truth.error_estimate
     for name, unknown in solution.output.integrals.items():
