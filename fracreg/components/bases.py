@@ -40,9 +40,11 @@ class Interval(NamedTuple):
     mapped: bool = False
     """Whether such a map is in use."""
     role: Literal["alone", "space", "time"] = "alone"
-    """Whether it is the only axis, or which of two."""
+    """Whether it is the only axis, or else of which kind."""
     resolved: Mapping[str, Any] = {}
     """This axis's entry of each list that `Basis.resolved` gave. It is saved, so trust it over any rule."""
+    periodic: bool = False
+    """Whether its ends are joined. A basis need not heed that, since the loss joins them too."""
 
 
 class Basis(Component):
@@ -99,7 +101,7 @@ _OVERSAMPLING = {"alone": 2, "space": 1.25, "time": 1.25}
 
 
 class LinearBasis(Basis):
-    """A weighted sum of fixed functions. In two variables, the core takes their tensor product."""
+    """A weighted sum of fixed functions. In several variables, the core takes their tensor product."""
 
     linear, smooth, resolution = True, False, 1e-11
     precondition: bool | None = Field(
@@ -147,7 +149,10 @@ class LinearBasis(Basis):
                 self.functions(interval, points.ravel(), times).reshape(*points.shape, -1)
                 for interval, points, times in zip(intervals, coordinates, order, strict=True)
             )
-            return np.asarray(np.einsum("...i,...i->...", first @ weights, rest[0]) if rest else first @ weights)
+            values = first @ weights.reshape(first.shape[-1], -1)
+            for table in rest:
+                values = np.einsum("...i,...ij->...j", table, values.reshape(*values.shape[:-1], table.shape[-1], -1))
+            return np.asarray(values[..., 0])
 
         return sample
 

@@ -8,6 +8,7 @@ Source: Lagaris, Likas and Fotiadis, IEEE Trans. Neural Netw. 9, 1998; Mortari, 
 """
 
 import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import product
 
@@ -15,13 +16,17 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.components.bases import Basis
+from fracreg.language.calculus import expand
+from fracreg.language.operators import IDENTITY
 from fracreg.language.program import evaluate
-from fracreg.language.tree import ZERO, Expr, Term, symbol
+from fracreg.language.tree import ONE, ZERO, Expr, Term, symbol
+from fracreg.language.vocabulary import call
 from fracreg.learning.constraints import Constraints
 from fracreg.learning.discretisation import Discretisation, Ranges, discretise
 from fracreg.learning.quadrature import pieces_of
-from fracreg.learning.rules import Rule, axis_rule
+from fracreg.learning.rules import Rule, Targets, axis_rule
 from fracreg.model.conditions import Condition
+from fracreg.model.on_grids import action_of, plain_in_space
 from fracreg.model.problem import Problem
 from fracreg.numerics.mesh import Mesh
 
@@ -44,7 +49,14 @@ class Ansatz:
             discretisation.meshes,
         )
         self.constraints = Constraints(problem, basis.conditions == "built-in", discretisation.built_in)
-        self.shape = basis.weight_shape(self.intervals)
+        self.groups: list[tuple[int, ...]] = [(axis,) for axis in range(len(problem.axes))]
+        """The axes that share a rule. Those of a region do, and come before time."""
+        if problem.needs_grid:
+            self.groups = [problem.domain.space.indices, *([] if problem.time is None else [(problem.time,)])]
+        self.order = [axis for group in self.groups for axis in group]
+        """The axes as the basis takes them."""
+        self.inputs = [self.intervals[axis] for axis in self.order]
+        self.shape = basis.weight_shape(self.inputs)
         """The shape of one unknown's weights."""
         self._chain: dict[tuple[str, int], list[list[Expr]]] = {}
 
@@ -57,6 +69,26 @@ class Ansatz:
         """An unknown's part of the vector of weights."""
         size, index = math.prod(self.shape), self.problem.unknowns.index(unknown)
         return slice(index * size, (index + 1) * size)
+
+    def where(self, targets: Targets) -> dict[str, Array]:
+        """Each coordinate at every one of some targets."""
+        return dict(zip((self.problem.names[axis] for axis in self.order), targets.flat(), strict=True))
+
+    def scattered(self, points: Sequence[Array]) -> Targets:
+        """The targets with some coordinates along each of the problem's axes."""
+        grouped = [points[axis] for axis in self.order]
+        if self.problem.needs_grid:
+            grouped[: self.problem.dimensions] = [np.column_stack(grouped[: self.problem.dimensions])]
+        return Targets(grouped, False)
+
+    def ball_factor(self, unknown: str) -> Expr:
+        """The factor that is no product over the axes."""
+        if not (power := self.discretisation.ball_powers.get(unknown)):
+            return ONE
+        region = self.problem.domain.space
+        offsets = [symbol(axis.name) - middle for axis, middle in zip(region.axes, region.centre, strict=True)]
+        inside = 1 - sum((each**2 for each in offsets), ZERO) / region.radius**2
+        return inside if power == 1 else call("max", inside, ZERO) ** power
 
     def factor(self, unknown: str, index: int) -> Expr:
         """The factor along one axis."""
@@ -170,6 +202,8 @@ class Ansatz:
             given[name] = formula, operators
             return symbol(name)
 
+        if self.problem.needs_grid:
+            return self._expand_in_region(term, known)
         total = term.expr + known(self.lift(term.unknown), term)
         for condition, cardinal in self.projected:
             space = condition.axis
@@ -180,3 +214,22 @@ class Ansatz:
             ]
             total -= known(cardinal[term.unknown], across) * sum(parts, ZERO)
         return total
+
+    def _expand_in_region(self, term: Term, known: Callable[[Expr, Term], Expr]) -> Expr:
+        """A ball's factor is differentiated here, and is left to the rule of a nonlocal operator."""
+        problem, region, time = self.problem, self.problem.domain.space, self.problem.time
+        action, in_time, own = action_of(term, region), plain_in_space(term, region), term.expr
+        if not action.across:
+            if region.ball:
+                own = self.ball_factor(term.unknown) * in_time.expr
+                for axis, order in zip(region.indices, action.orders, strict=True):
+                    own = expand(problem.scope.diff(own, axis, order))
+            return own + known(self.lift(term.unknown), term)
+        if time is None or not self.constraints.built_in:
+            return own
+        elapsed = symbol(problem.names[time]) - problem.axes[time].start
+        for (name, level), value in problem.initial.items():
+            if name == term.unknown:
+                power = known(elapsed**level / math.factorial(level), in_time)
+                own += known(value, term.along(time, IDENTITY)) * power
+        return own

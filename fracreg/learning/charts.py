@@ -13,6 +13,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.domain import grid
+from fracreg.language.operators import Laplacian
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, substitute, symbol
 from fracreg.language.vocabulary import call
@@ -83,8 +84,10 @@ def start_powers(problem: Problem, time: int) -> dict[str, float]:
     _, start, stop = problem.axes[time]
     offsets = min(stop - start, abs(start) or math.inf) * np.array([_NEAR, _LESS_NEAR])
     points = [start + np.append(offsets, (stop - start) / 2)]
-    if problem.space is not None:
-        points.insert(problem.space, np.linspace(*problem.analysis.extent(), _SAMPLES_ACROSS + 2)[1:-1])
+    if region := problem.domain.region:
+        for axis, (low, high) in zip(region.indices, problem.analysis.extents(), strict=True):
+            inset = (high - low) / 4 * region.ball  # So that the corners lie in the ball.
+            points.insert(axis, np.linspace(low + inset, high - inset, _SAMPLES_ACROSS + 2)[1:-1])
     where, taylor = grid(problem.names, points), taylor_start(problem, time)
 
     def sizes(expression: Expr) -> Array:
@@ -117,7 +120,7 @@ _STEEPEST_DRIFT = 9
 def _drift_growth(problem: Problem, index: int) -> float:
     """The power, at least 1, with which the first derivative's coefficient grows far out."""
     axis, growth = problem.axes[index], 1.0
-    where = {each.name: np.array(each.start) for each in problem.axes}
+    where = {each.name: np.array(each.origin) for each in problem.axes}
     where[axis.name] = _FAR_OUT if math.isinf(axis.stop) else -_FAR_OUT
     for term, factor in problem.partials[0].items():
         if term.operators[index].local_order == 1 and not factor.has_terms:
@@ -131,18 +134,18 @@ _BULK = 0.3
 """The share of their peak down to which the data count as the bulk."""
 _LEAST_BULK = {"whole line": 2.0, "half line": 10.0}
 """The least length of the bulk, since a solution spreads beyond narrow data, and may have no data at all."""
-_WIDTHS = {"half line": 0.3, "evolving": 1.3, "steady": 0.6}
+_WIDTHS = {"half line": 0.3, "evolving": 1.3, "steady": 0.6, "field": 0.7}
 """The map's width over the length of the bulk. These gave the least errors on the shipped studies, and a factor 2 from
 them costs about a digit."""
 
 
 def _infinite_chart(problem: Problem, index: int) -> Chart:
     axis = problem.axes[index]
-    low, high = problem.analysis.extent(_BULK)
+    low, high = problem.analysis.extents(_BULK)[problem.domain.space.indices.index(index)]
     if axis.finite_ends:
         centre, width = axis.origin, _WIDTHS["half line"] * max(high - low, _LEAST_BULK["half line"])
     else:
-        share = _WIDTHS["steady" if problem.time is None else "evolving"]
+        share = _WIDTHS["field" if problem.dimensions > 1 else "steady" if problem.time is None else "evolving"]
         centre, width = (low + high) / 2, share * max(high - low, _LEAST_BULK["whole line"])
     return Chart(*axis, "arctan", _drift_growth(problem, index), centre=centre, width=width)
 
@@ -156,13 +159,27 @@ _WALL_GAP_POWER = 1.5
 """A wall's singularity is rounded off within the resolution to this power: its error is about the gap to the 2/3."""
 
 
+def absorbing_order(problem: Problem, index: int, unknown: str | None = None) -> float | None:
+    """The order of a fractional Laplacian that makes an unknown, or any, leave the ends of an axis as a root."""
+    if index == problem.time or problem.names[index] in problem.scope.periodic:
+        return None
+    if not problem.needs_grid:
+        return problem.analysis.laplacian_order(unknown)
+    operators = [term.operators[index] for term in problem.terms if unknown in (None, term.unknown)]
+    orders = [each.order.value for each in operators if isinstance(each, Laplacian) and not each.spectral]
+    if unknown is None:
+        return min((each for each in orders if each < 2), default=None)
+    # The highest order rules at the wall.
+    return None if any(each.local_order == 2 for each in operators) else max(orders, default=None)
+
+
 def choose_chart(problem: Problem, index: int, resolution: float, pinned: bool) -> Chart:
     """The chart of an axis. `pinned` says whether conditions fix the start enough for a map to leave it smooth."""
     name, start, stop = axis = problem.axes[index]
     analysis = problem.analysis
     if not axis.bounded:
         return _infinite_chart(problem, index)
-    if index != problem.time and analysis.laplacian_order():
+    if absorbing_order(problem, index) and not problem.scope.ball:
         gap = max(_LEAST_GAP * max(abs(start), abs(stop)), (stop - start) * resolution**_WALL_GAP_POWER)
         return Chart(name, start, stop, gap=gap)
 
@@ -172,7 +189,7 @@ def choose_chart(problem: Problem, index: int, resolution: float, pinned: bool) 
         exponents = [max(power, _LEAST_EXPONENT) if power < 1 else _SQUARE_ROOT for power in powers.values()]
         exponent = min(exponents, default=1.0)
     elif index == problem.time:
-        if problem.space is not None and len(analysis.breakpoints[problem.space]):
+        if any(len(each) for axis, each in enumerate(analysis.breakpoints) if axis != index):
             exponent = _SQUARE_ROOT  # A corner in space spreads as the square root of time.
     elif analysis.has_memory(index):
         exponent = _SQUARE_ROOT

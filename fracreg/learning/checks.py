@@ -28,6 +28,8 @@ def check_training(problem: Problem, training: Training, measured: bool) -> tupl
     """Raise StudyError at the first fault. Returns the numbers of residuals and of weights."""
     try:
         require_known(problem, OPERATORS, jumps=False, vectors=False)
+        if problem.eigenvalues:
+            raise StudyError("it does not find eigenvalues.")
         if any(condition.residual.is_opaque for condition in problem.conditions):
             raise StudyError("its conditions call a Python function, without which the saved weights would be useless.")
     except StudyError as error:
@@ -39,7 +41,8 @@ def check_training(problem: Problem, training: Training, measured: bool) -> tupl
         training.basis.check(ansatz.intervals)
     counts = [point_count(ansatz, training.points, index) for index in range(len(problem.axes))]
     rows, weights = math.prod(counts) * len(problem.residuals), math.prod(ansatz.shape) * len(problem.unknowns)
-    table = max(counts) * len(problem.terms) * min(weights, _WIDEST_TABLE)
+    longest = max(math.prod(counts[axis] for axis in group) for group in ansatz.groups)
+    table = longest * len(problem.terms) * min(weights, _WIDEST_TABLE)
     if rows > MAX_POINTS or weights > MAX_WEIGHTS or table > MAX_TABLE:
         raise StudyError(
             f"points.count and [basis] give {rows:,} residuals and {weights:,} weights, which is too many "
@@ -69,6 +72,8 @@ def _check_points(problem: Problem, training: Training) -> None:
             raise StudyError(f"points.start = {points.start:g} must lie within [{start:g}, {stop:g}).")
     scheme = training.operators.fractional_laplacian
     if scheme != "quadrature" and any(isinstance(each, Laplacian) for term in problem.terms for each in term.operators):
+        if problem.needs_grid:
+            raise StudyError(f'operators.fractional_laplacian = "{scheme}" needs an interval or a line. Remove it.')
         axis = problem.axes[problem.domain.line]
         if points.distribution != "uniform" or not (axis.bounded or axis.name in points.ranges):
             raise StudyError(

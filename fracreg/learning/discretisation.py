@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
 from fracreg.components.bases import Basis, Interval
 from fracreg.language.tree import ONE, Expr, symbol
-from fracreg.learning.charts import Chart, choose_chart
+from fracreg.learning.charts import Chart, absorbing_order, choose_chart
 from fracreg.learning.constraints import Constraints
 from fracreg.learning.quadrature import pieces_of, quadrature_mesh
 from fracreg.model.problem import Problem
@@ -69,6 +69,8 @@ class Discretisation:
     """Whose polynomials stand in for the ansatz under nonlocal operators."""
     built_in: Sequence[int]
     """The places, among the problem's conditions, of those in space that the ansatz meets."""
+    ball_powers: Mapping[str, float] = field(default_factory=dict)
+    """For each unknown that is 0 on the wall of a ball, the power of 1 - r² that multiplies its basis."""
 
     def to_json(self) -> dict[str, Any]:
         """As JSON values."""
@@ -78,6 +80,7 @@ class Discretisation:
             "factors": self.factors,
             "meshes": [[mesh.edges.tolist(), mesh.count] for mesh in self.meshes],
             "built_in": self.built_in,
+            "ball_powers": self.ball_powers,
         }
 
     @classmethod
@@ -93,6 +96,7 @@ class Discretisation:
             },
             [Mesh(np.array(edges), count) for edges, count in saved["meshes"]],
             saved["built_in"],
+            saved.get("ball_powers", {}),
         )
 
 
@@ -119,11 +123,12 @@ def interval_of(problem: Problem, chart: Chart, index: int) -> Interval:
     role: Literal["alone", "space", "time"] = "time" if index == problem.time else "space"
     if len(problem.axes) == 1:
         role = "alone"
-    absorbing = index != problem.time and analysis.laplacian_order() is not None
-    rough_start = analysis.has_memory(index) or absorbing or role == "time"
+    absorbing = absorbing_order(problem, index) is not None and not problem.scope.ball
+    rough_start = analysis.has_memory(index) or absorbing or (role == "time" and problem.dimensions == 1)
     rough_stop = absorbing or analysis.looks_ahead(index)
     order = max(analysis.order(name, index) for name in problem.unknowns)
-    return Interval(start, stop, order, tuple(inner), (rough_start, rough_stop), chart.kind != "plain", role)
+    rough, wraps = (rough_start, rough_stop), chart.name in problem.scope.periodic
+    return Interval(start, stop, order, tuple(inner), rough, chart.kind != "plain", role, periodic=wraps)
 
 
 def with_resolved(intervals: Sequence[Interval], resolved: Mapping[str, Any]) -> list[Interval]:
@@ -138,7 +143,7 @@ def with_resolved(intervals: Sequence[Interval], resolved: Mapping[str, Any]) ->
 def _factor(basis: Basis, constraints: Constraints, chart: Chart, unknown: str, index: int) -> Factor:
     """It vanishes where a value and its first derivatives are given, and decays at an infinite end."""
     problem, powers = constraints.problem, []
-    wall_order = problem.analysis.laplacian_order(unknown) if index != problem.time else None
+    wall_order = absorbing_order(problem, index, unknown)
     for end, inward in ((chart.start, 1), (chart.stop, -1)):
         count = constraints.pins(unknown, index, end) if math.isfinite(end) else 0
         if not count:
@@ -170,7 +175,10 @@ def complete(
         quadrature_mesh(chart, interval, pieces_of(basis, interval), basis.piece_size(interval))
         for chart, interval in zip(charts, intervals, strict=True)
     ]
-    return Discretisation(charts, intervals, factors, meshes, constraints.end_indices)
+    problem = constraints.problem
+    in_ball = [each.unknown for each in constraints.zero_walls if problem.domain.space.ball]
+    powers = {name: (absorbing_order(problem, problem.domain.space.indices[0], name) or 2) / 2 for name in in_ball}
+    return Discretisation(charts, intervals, factors, meshes, constraints.end_indices, powers)
 
 
 def discretise(problem: Problem, basis: Basis, ranges: Ranges, like: Discretisation | None = None) -> Discretisation:

@@ -23,13 +23,15 @@ from fracreg.language.program import evaluate
 from fracreg.language.tree import ONE, ZERO, Expr, symbol
 from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.network_terms import NetworkTerms
-from fracreg.learning.points import axis_points, tail_weights
+from fracreg.learning.points import tail_weights
+from fracreg.learning.region_points import training_points, wall_points
 from fracreg.learning.rules import Targets
 from fracreg.learning.settings import Training
 from fracreg.learning.stencil import Stencil
 from fracreg.learning.terms import Convert, Terms, linear_terms
 from fracreg.model.measurements import Measurements
 from fracreg.model.residuals import Residuals
+from fracreg.model.walls import Wall
 
 _SUBGRID = 100
 """A batch of so many points in two variables is a subgrid."""
@@ -55,7 +57,7 @@ class _Group:
         if basis.linear:
             self.terms = linear_terms(cast(LinearBasis, basis), stencil, convert)
         else:
-            self.terms = NetworkTerms.of(cast(NetworkBasis, basis).network(stencil.ansatz.intervals), stencil, convert)
+            self.terms = NetworkTerms.of(cast(NetworkBasis, basis).network(stencil.ansatz.inputs), stencil, convert)
 
     def take(self, batch: Batch) -> Self:
         """The group at some of its targets, weighted to have the same mean."""
@@ -117,7 +119,7 @@ class PhysicsObjective(Objective):
     def __init__(self, ansatz: Ansatz, training: Training, measurements: Measurements | None, context: Context) -> None:
         problem, loss = ansatz.problem, training.loss
         self.ansatz, self.training, self._convert = ansatz, training, converter(context)
-        axes = [axis_points(ansatz, training.points, index) for index in range(len(problem.axes))]
+        axes = training_points(ansatz, training.points)
         self._points, self._shares = [points for points, _ in axes], [shares for _, shares in axes]
         self.point_count, self.l2 = math.prod(map(len, self._points)), loss.l2
         self.linear_basis = ansatz.basis.linear
@@ -158,6 +160,10 @@ class PhysicsObjective(Objective):
         if strength := loss.physics if loss.conditions is None else loss.conditions:
             for condition in self.ansatz.constraints.loose:
                 self._add_condition(condition.residual, condition.axis, strength, bare=False)
+            for each in self.ansatz.constraints.loose_walls:
+                self._add_on_wall(each.residual, each.wall, strength)
+            for direction, residual in self.ansatz.constraints.seams():
+                self._add_on_wall(residual, Wall(direction, 0), strength)
         if self.linear_basis:
             # Projecting a condition out leaves one direction of the basis idle. Asking B(v) = 0 fixes it at no cost.
             for condition, _ in self.ansatz.projected:
@@ -165,25 +171,34 @@ class PhysicsObjective(Objective):
                 self._add_condition(left_side, condition.axis, 1.0, bare=True)
 
     def _add_condition(self, residual: Expr, fixed: int, strength: float, bare: bool) -> None:
-        edge = [each[:1] if axis == fixed else each for axis, each in enumerate(self._points)]
-        others = [each for axis, each in enumerate(self._shares) if axis != fixed]
-        share = math.prod(np.ix_(*others), start=np.ones(1)).ravel()
-        self._add([residual], Targets(edge, True), [strength * share / len(share)], bare)
+        group = next(index for index, axes in enumerate(self.ansatz.groups) if fixed in axes)
+        self._add_with(residual, group, self._points[group][:1], np.full(1, strength), bare)
+
+    def _add_on_wall(self, residual: Expr, wall: Wall, strength: float) -> None:
+        points, shares = wall_points(self.ansatz, self.training.points, wall)
+        self._add_with(residual, 0, points, strength * shares, bare=False)
+
+    def _add_with(self, residual: Expr, group: int, points: Array, shares: Array, bare: bool) -> None:
+        """At the training points, but with other points and shares for one group of axes."""
+        every, weights = list(self._points), list(self._shares)
+        every[group], weights[group] = points, shares
+        share = math.prod(np.ix_(*weights), start=np.ones(1)).ravel()
+        self._add([residual], Targets(every, True), [share / len(share)], bare)
 
     def _add_measurements(self, measurements: Measurements) -> None:
         for name, series in measurements.items():
             precision = np.ones(len(series.values)) if series.uncertainties is None else series.uncertainties**-2.0
             misfit = self.ansatz.problem.term(name).expr - symbol(_MEASURED)
             shares = self.training.loss.data * precision / precision.sum()
-            self._add([misfit], Targets(series.points, False), [shares], data={_MEASURED: series.values})
+            self._add([misfit], self.ansatz.scattered(series.points), [shares], data={_MEASURED: series.values})
 
     @staticmethod
     def _weighted(ansatz: Ansatz, training: Training, targets: Targets, even: Array) -> Array:
         formula = ansatz.problem.scope.formula("loss.weight", training.loss.weight)
-        weight = evaluate(formula, dict(zip(ansatz.problem.names, targets.flat(), strict=True))) * even
+        weight = evaluate(formula, ansatz.where(targets)) * even
         if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
             raise RunError("loss.weight is negative or infinite at a training point. Change it, or move points.start.")
-        return np.asarray(weight / weight.sum() * tail_weights(ansatz, targets.flat()))
+        return np.asarray(weight / weight.sum() * tail_weights(ansatz, ansatz.where(targets)))
 
     def without_steep_slopes(self) -> Self | None:
         """A copy whose groups leave them out, if there are any."""

@@ -1,7 +1,7 @@
 """Training points, and their weights in the loss."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from fracreg.numerics.mesh import Mesh
 
 _MOST_NODES = 100
 """Of one Gauss rule. More points than that go on several even elements."""
+_NETWORK_POINTS = 2500
+"""The most that a network gets by default on a plane or in a volume: five for each weight of a default one."""
 _FIRST_LOG_POINT = 1e-3
 """The share of the range at which `log` points begin, if the range does not begin above 0."""
 
@@ -21,6 +23,13 @@ def point_count(ansatz: Ansatz, settings: Points, index: int) -> int:
     given = settings.count.get(ansatz.problem.names[index]) if isinstance(settings.count, dict) else settings.count
     if given is not None:
         return given
+    counts = [_wanted(ansatz, axis) for axis in range(len(ansatz.charts))]
+    if ansatz.basis.smooth and ansatz.problem.dimensions > 1:
+        return round(counts[index] * min((_NETWORK_POINTS / math.prod(counts)) ** (1 / len(counts)), 1))
+    return counts[index]
+
+
+def _wanted(ansatz: Ansatz, index: int) -> int:
     wide = ansatz.problem.analysis.has_memory(index) or ansatz.charts[index].kind == "arctan"
     return ansatz.basis.point_count(ansatz.intervals[index], len(ansatz.pieces(index)) - 1, wide)
 
@@ -74,11 +83,16 @@ _TAIL_ALLOWANCE = 1.5
 """The weight grows as x^(2 power). With this much below twice the tail's order, the tail's own residual still falls."""
 
 
-def tail_weights(ansatz: Ansatz, points: Sequence[Array]) -> Array:
+def tail_weights(ansatz: Ansatz, where: Mapping[str, Array]) -> Array:
     """Extra weight for far points, where one polynomial could otherwise hide much mass behind a tiny residual."""
-    basis, weights = ansatz.basis, np.ones(len(points[0]))
+    basis, weights = ansatz.basis, np.ones(1)
     power = float(np.clip(2 * ansatz.problem.analysis.tail_order() - _TAIL_ALLOWANCE, 0, _STEEPEST_WEIGHT))
-    for chart, interval, x in zip(ansatz.charts, ansatz.intervals, points, strict=True):
-        if chart.kind == "arctan" and basis.linear and len(basis.edges(interval)) == 2:
-            weights = weights * (1 + ((x - chart.centre) / chart.width) ** 2) ** power
+    for chart, interval in zip(ansatz.charts, ansatz.intervals, strict=True):
+        if (
+            chart.kind == "arctan"
+            and basis.linear
+            and ansatz.problem.dimensions == 1
+            and len(basis.edges(interval)) == 2
+        ):
+            weights = weights * (1 + ((where[chart.name] - chart.centre) / chart.width) ** 2) ** power
     return weights

@@ -20,10 +20,11 @@ class Rule(NamedTuple):
     """One operator along one axis, with weights for each order of derivative.
 
     A local rule has one weight for each target, which is also its point. Any other has a row for each target.
+    The rule for all of a region's axes has a row of coordinates for each point, and tuples as its orders.
     """
 
     points: Any
-    weights: dict[int, Any]
+    weights: dict[Any, Any]
     local: bool
 
     def take(self, index: Any) -> "Rule":
@@ -33,7 +34,7 @@ class Rule(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """Where residuals are taken: the tensor product of one array for each axis, or scattered points."""
+    """Where residuals are taken: the tensor product of one array for each rule, or scattered points."""
 
     points: Sequence[Array]
     tensor: bool
@@ -43,9 +44,26 @@ class Targets(NamedTuple):
         """How many there are."""
         return math.prod(map(len, self.points)) if self.tensor else len(self.points[0])
 
+    def scattered(self) -> "Targets":
+        """The same ones, each written out."""
+        if not self.tensor:
+            return self
+        places = np.indices([len(each) for each in self.points])
+        return Targets([each[own.ravel()] for each, own in zip(self.points, places, strict=True)], False)
+
     def flat(self) -> list[Array]:
         """The coordinates of every one."""
-        return [each.ravel() for each in np.meshgrid(*self.points, indexing="ij")] if self.tensor else list(self.points)
+        return [column for each in self.scattered().points for column in columns_of(each)]
+
+
+def columns_of(points: Any) -> list[Any]:
+    """The coordinates of a rule's points."""
+    return [points] if points.ndim == 1 else list(points.T)
+
+
+def orders_of(order: int | Orders) -> Orders:
+    """One of a rule's orders, along each of those coordinates."""
+    return (order,) if isinstance(order, int) else order
 
 
 def axis_rule(
@@ -109,26 +127,26 @@ class Contraction:
             sampled.append(target if rule.local else node)
             weighted.append(target if rule.local else target + node)
         self._layout = "".join(dict.fromkeys(sampled))
-        self._positions = [self._layout.index(letter) for letter in sampled]
+        self._shapes = [[-1 if each == letter else 1 for each in self._layout] for letter in sampled]
         operands = [weighted[0], f"{self._layout}...", *weighted[1:]]
         self._script = f"{','.join(operands)}->{''.join(dict.fromkeys(targets))}..."
-        self.orders: list[Orders] = list(product(*(rule.weights for rule in rules)))
+        self._by_rule = {sum(map(orders_of, each), ()): each for each in product(*(rule.weights for rule in rules))}
+        self.orders: list[Orders] = list(self._by_rule)
         self.local = all(rule.local for rule in rules)
         self._weights: dict[Orders, Any] = {}
 
     def coordinates(self) -> list[Any]:
         """The points to sample, as arrays that broadcast against each other."""
-        axes = range(len(self._layout))
-        return [
-            rule.points.reshape([-1 if axis == position else 1 for axis in axes])
-            for rule, position in zip(self.rules, self._positions, strict=True)
-        ]
+        pairs = zip(self.rules, self._shapes, strict=True)
+        return [column.reshape(shape) for rule, shape in pairs for column in columns_of(rule.points)]
+
+    def _weights_of(self, order: Orders) -> list[Any]:
+        return [rule.weights[k] for rule, k in zip(self.rules, self._by_rule[order], strict=True)]
 
     def weight(self, order: Orders) -> Any:
         """The weight of one derivative at every target, if all the rules are local."""
         if order not in self._weights:
-            shapes = (points.shape for points in self.coordinates())
-            parts = (rule.weights[k].reshape(shape) for rule, k, shape in zip(self.rules, order, shapes, strict=True))
+            parts = (each.reshape(shape) for each, shape in zip(self._weights_of(order), self._shapes, strict=True))
             self._weights[order] = reduce(mul, parts).reshape(-1)
         return self._weights[order]
 
@@ -139,7 +157,7 @@ class Contraction:
             first, *rest = (self.weight(order) * samples[order].reshape(-1) for order in self.orders)
             return sum(rest, first)
         for order in self.orders:
-            first, *rest = (rule.weights[k] for rule, k in zip(self.rules, order, strict=True))
+            first, *rest = self._weights_of(order)
             part = einsum(self._script, first, samples[order], *rest)
             total = part if total is None else total + part
         return total.reshape(-1, *samples[self.orders[0]].shape[len(self._layout) :])

@@ -8,16 +8,16 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.components.bases import Basis, Sampler
-from fracreg.language.operators import Derivative
+from fracreg.language.operators import IDENTITY, Derivative
 from fracreg.language.program import Program
-from fracreg.language.tree import ONE, Term
+from fracreg.language.tree import Term
 from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.discretisation import Discretisation
 from fracreg.learning.migration import from_charts
 from fracreg.learning.rules import Contraction, Targets
 from fracreg.learning.stencil import Stencil, einsum
 from fracreg.model.problem import Problem
-from fracreg.model.solution import Solution
+from fracreg.model.solution import CHUNK, Solution
 from fracreg.numerics.mesh import Mesh
 
 
@@ -49,15 +49,18 @@ class TrainedSolution(Solution):
         """The bare basis, with one unknown's weights."""
         if unknown not in self._samplers:
             weights = self.weights[self.ansatz.columns(unknown)].reshape(self.ansatz.shape)
-            self._samplers[unknown] = self.ansatz.basis.sampler(self.ansatz.intervals, weights)
+            self._samplers[unknown] = self.ansatz.basis.sampler(self.ansatz.inputs, weights)
         return self._samplers[unknown]
 
     def _combine(self, unknown: str, coordinates: Sequence[Array]) -> Array:
         """The lift plus the factor times the basis, which is all of it if no condition is projected out."""
         ansatz, names = self.ansatz, self.problem.names
         if unknown not in self._programs:
-            factor = math.prod((ansatz.factor(unknown, axis) for axis in range(len(names))), start=ONE)
-            self._programs[unknown] = Program([ansatz.lift(unknown), factor, *(each.forward for each in ansatz.charts)])
+            factor = math.prod(
+                (ansatz.factor(unknown, axis) for axis in range(len(names))), start=ansatz.ball_factor(unknown)
+            )
+            charts = [ansatz.charts[axis].forward for axis in ansatz.order]
+            self._programs[unknown] = Program([ansatz.lift(unknown), factor, *charts])
         program = self._programs[unknown]
         with np.errstate(all="ignore"):
             lift, scale, *images = program(program.bind(dict(zip(names, coordinates, strict=True))))
@@ -73,11 +76,35 @@ class TrainedSolution(Solution):
         """As training takes it."""
         if not any(orders):
             return self.on_grid(unknown, points)
-        values = self._term(Term(unknown, tuple(map(Derivative, orders))), Targets(points, True).flat())
+        return self._term_on_grid(Term(unknown, tuple(map(Derivative, orders))), points)
+
+    def _is_direct(self, term: Term) -> bool:
+        """Whether a term of a region is best taken as training takes it: all but those with an operator in time."""
+        time = self.problem.time
+        return self.problem.needs_grid and (time is None or term.operators[time] == IDENTITY)
+
+    def term_on_grid(self, term: Term, points: Sequence[Array]) -> Array:
+        """On a region, by the rules of training."""
+        return self._term_on_grid(term, points) if self._is_direct(term) else super().term_on_grid(term, points)
+
+    def term_at(self, term: Term, points: Sequence[Array]) -> Array:
+        """Likewise."""
+        if not self._is_direct(term):
+            return super().term_at(term, points)
+        parts = [list(each) for each in np.array_split(np.array(points), len(points[0]) // CHUNK + 1, axis=1)]
+        is_plain = term == self.problem.term(term.unknown)
+        return np.concatenate(
+            [self.values(term.unknown, each) if is_plain else self._term(term, each) for each in parts]
+        )
+
+    def _term_on_grid(self, term: Term, points: Sequence[Array]) -> Array:
+        flat = Targets(points, True).flat()
+        values, inside = np.full(len(flat[0]), np.nan), self.holds(flat)
+        values[inside] = (self.term_at if self._is_direct(term) else self._term)(term, [each[inside] for each in flat])
         return values.reshape([len(each) for each in points])
 
     def _term(self, term: Term, points: Sequence[Array]) -> Array:
-        stencil = Stencil(self.ansatz, [term.expr], Targets(points, False))
+        stencil = Stencil(self.ansatz, [term.expr], self.ansatz.scattered(points))
         terms = []
         for bare, rules in zip(stencil.terms, stencil.rules, strict=True):
             contraction, sample = Contraction(rules, False), self._sampler(bare.unknown)
@@ -95,4 +122,4 @@ class TrainedSolution(Solution):
         all_inside = all(self.inside(axis, each).all() for axis, each in enumerate(points))
         if len(points) == 1 or self.ansatz.projected or not all_inside:
             return super().on_grid(unknown, points)
-        return self._combine(unknown, np.ix_(*points))
+        return np.where(self.holds(np.ix_(*points)), self._combine(unknown, np.ix_(*points)), np.nan)

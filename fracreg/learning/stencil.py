@@ -6,11 +6,13 @@ from functools import cache
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.operators import Operator
+from fracreg.language.operators import IDENTITY, Operator
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, Term, substitute, terms_of
 from fracreg.learning.ansatz import Ansatz
-from fracreg.learning.rules import Contraction, Rule, Targets, axis_rule
+from fracreg.learning.region_rules import merged, nonlocal_rule, on_formula
+from fracreg.learning.rules import Contraction, Rule, Targets, axis_rule, columns_of
+from fracreg.model.on_grids import action_of
 
 
 class Stencil:
@@ -30,40 +32,65 @@ class Stencil:
         problem, terms = ansatz.problem, terms_of(expressions)
         along = [pair for term in terms for pair in zip(problem.names, term.operators, strict=True)]
         if any(operator.order.names - {name} for name, operator in along):
-            targets = Targets(targets.flat(), False)  # An order that depends on both coordinates is no tensor product.
-        self.ansatz, self.targets = ansatz, targets
-        where = dict(zip(problem.names, targets.points, strict=True))
-
-        @cache
-        def rule(axis: int, operator: Operator) -> Rule:
-            name = problem.names[axis]
-            own = {name: where[name]} if targets.tensor else where
-            return axis_rule(operator, name, own, ansatz.meshes[axis], laplacian)
+            targets = targets.scattered()  # An order that depends on other coordinates is no tensor product.
+        self.ansatz, self.targets, self._laplacian = ansatz, targets, laplacian
+        columns = [column for each in targets.points for column in columns_of(each)]
+        self._where = dict(zip((problem.names[axis] for axis in ansatz.order), columns, strict=True))
+        self._axis_rule = cache(self._find_axis_rule)
 
         @cache
         def pulled(unknown: str, axis: int, operator: Operator) -> Rule:
-            return ansatz.pull_back(rule(axis, operator), unknown, axis)
+            return ansatz.pull_back(self._axis_rule(axis, operator), unknown, axis)
+
+        @cache
+        def across_region(term: Term) -> Rule:
+            return nonlocal_rule(ansatz, term, targets.points[0])
+
+        def rules_of(term: Term) -> list[Rule]:
+            if not self._is_nonlocal(term):
+                return self._grouped([pulled(term.unknown, axis, term.operators[axis]) for axis in ansatz.order])
+            if (time := problem.time) is None:
+                return [across_region(term)]
+            return [across_region(term.along(time, IDENTITY)), pulled(term.unknown, time, term.operators[time])]
 
         given: dict[str, tuple[Expr, Term]] = {}
         expanded = {} if bare else {term.expr: ansatz.expand(term, given) for term in terms}
         self.expressions = [substitute(expression, expanded) for expression in expressions]
         self.terms = terms_of(self.expressions)
-        self.rules = [
-            [pulled(term.unknown, axis, operator) for axis, operator in enumerate(term.operators)]
-            for term in self.terms
-        ]
-        self.values = dict(zip(problem.names, targets.flat(), strict=True))
-        for name, (formula, term) in given.items():
-            self.values[name] = self._on_formula(formula, [rule(*pair) for pair in enumerate(term.operators)])
+        self.rules = list(map(rules_of, self.terms))
+        self.values = ansatz.where(targets)
+        self.values |= {name: self._on_formula(formula, term) for name, (formula, term) in given.items()}
 
-    def _on_formula(self, formula: Expr, rules: Sequence[Rule]) -> Array:
-        problem, contraction = self.ansatz.problem, Contraction(rules, self.targets.tensor)
-        where, samples = dict(zip(problem.names, contraction.coordinates(), strict=True)), {}
-        for order in contraction.orders:
+    def _is_nonlocal(self, term: Term) -> bool:
+        """Whether a term reaches across a region."""
+        problem = self.ansatz.problem
+        return problem.needs_grid and bool(action_of(term, problem.domain.space).across)
+
+    def _find_axis_rule(self, axis: int, operator: Operator) -> Rule:
+        problem, name = self.ansatz.problem, self.ansatz.problem.names[axis]
+        where = {name: self._where[name]} if self.targets.tensor else self._where
+        if problem.needs_grid and axis != problem.time and operator.at is not None:
+            # The rules of a region's axes must all be local, so the targets themselves move there.
+            where, operator = {name: np.full_like(where[name], operator.at)}, operator.taken_at(None)
+        return axis_rule(operator, name, where, self.ansatz.meshes[axis], self._laplacian)
+
+    def _grouped(self, rules: list[Rule]) -> list[Rule]:
+        count = self.ansatz.problem.dimensions
+        return [merged(rules[:count]), *rules[count:]] if self.ansatz.problem.needs_grid else rules
+
+    def _on_formula(self, formula: Expr, term: Term) -> Array:
+        problem, order, targets = self.ansatz.problem, self.ansatz.order, self.targets
+        if self._is_nonlocal(term):
+            in_space = targets.points[0]
+            return np.repeat(on_formula(problem, term, formula, in_space), targets.count // len(in_space))
+        rules = self._grouped([self._axis_rule(axis, term.operators[axis]) for axis in order])
+        contraction, samples = Contraction(rules, targets.tensor), {}
+        where = dict(zip(self._where, contraction.coordinates(), strict=True))
+        for orders in contraction.orders:
             derivative = formula
-            for axis, times in enumerate(order):
+            for axis, times in zip(order, orders, strict=True):
                 derivative = problem.scope.diff(derivative, axis, times)
-            samples[order] = evaluate(derivative, where)
+            samples[orders] = evaluate(derivative, where)
         return np.asarray(contraction.apply(samples, einsum))
 
 

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from fracreg.arrays import Array
 from fracreg.components.bases import LinearBasis
-from fracreg.learning.rules import Rule
+from fracreg.learning.rules import Rule, columns_of, orders_of
 from fracreg.learning.stacks import RowProducts
 from fracreg.learning.stencil import Stencil
+from fracreg.numerics.product_laplacians import row_products
 
 Pullback = Callable[[Sequence[Tensor]], Tensor]
 Convert = Callable[[Any], Tensor]
@@ -34,14 +35,16 @@ class Terms(ABC):
         """The terms at the targets of a batch."""
 
 
-def rule_matrix(basis: LinearBasis, stencil: Stencil, axis: int, rule: Rule, tables: dict[Any, Array]) -> Array:
+def rule_matrix(basis: LinearBasis, stencil: Stencil, group: int, rule: Rule, tables: dict[Any, Array]) -> Array:
     """A rule applied to each function of a linear basis. `tables` keeps the functions' values for other rules."""
-    total = np.zeros(1)
-    for k, weights in rule.weights.items():
-        key = axis, rule.local, len(rule.points), float(rule.points[0]), k
-        if key not in tables:
-            tables[key] = basis.functions(stencil.ansatz.intervals[axis], rule.points, k)
-        total = total + (weights[:, None] * tables[key] if rule.local else weights @ tables[key])
+    total, ansatz = np.zeros(1), stencil.ansatz
+    for order, weights in rule.weights.items():
+        own = []
+        for axis, points, k in zip(ansatz.groups[group], columns_of(rule.points), orders_of(order), strict=True):
+            if (key := (axis, points.tobytes(), k)) not in tables:
+                tables[key] = basis.functions(ansatz.intervals[axis], points, k)
+            own.append(tables[key])
+        total = total + (row_products([weights[:, None], *own]) if rule.local else weights @ row_products(own))
     return total
 
 
@@ -52,7 +55,7 @@ def linear_terms(basis: LinearBasis, stencil: Stencil, convert: Convert) -> Term
         [convert(rule_matrix(basis, stencil, *pair, tables)) for pair in enumerate(rules)] for rules in stencil.rules
     ]
     columns = [stencil.ansatz.columns(term.unknown) for term in stencil.terms]
-    if len(stencil.ansatz.charts) == 2:
+    if len(stencil.ansatz.groups) == 2:
         return ProductTerms(matrices, columns, stencil.targets.tensor)
     size = stencil.ansatz.columns(stencil.ansatz.problem.unknowns[-1]).stop
     stacked = matrices[0][0].new_zeros(size, len(matrices), stencil.targets.count)
@@ -62,7 +65,7 @@ def linear_terms(basis: LinearBasis, stencil: Stencil, convert: Convert) -> Term
 
 
 class MatrixTerms(Terms):
-    """One variable: a single matrix, by weight, term and target."""
+    """One variable, or a region alone: a single matrix, by weight, term and target."""
 
     def __init__(self, matrix: Tensor) -> None:
         self.matrix = matrix
@@ -85,7 +88,7 @@ class MatrixTerms(Terms):
 
 
 class ProductTerms(Terms):
-    """Two variables: a term is A W Bᵀ, or at scattered targets the diagonal of that."""
+    """Two variables, or a region and time: a term is A W Bᵀ, or at scattered targets the diagonal of that."""
 
     def __init__(self, matrices: Sequence[Sequence[Tensor]], columns: Sequence[slice], tensor: bool) -> None:
         self.matrices, self.columns, self.tensor = matrices, columns, tensor

@@ -31,7 +31,8 @@ _SHRINK, _SHRINKS = 0.03, 6
 def _magnitudes(ansatz: Ansatz) -> Array:
     """The largest value of each function of a linear basis, times the factor."""
     basis, problem, sizes = cast(LinearBasis, ansatz.basis), ansatz.problem, []
-    for index, (chart, interval) in enumerate(zip(ansatz.charts, ansatz.intervals, strict=True)):
+    for index in ansatz.order:
+        chart, interval = ansatz.charts[index], ansatz.intervals[index]
         images = np.linspace(interval.start, interval.stop, _MAGNITUDE_SAMPLES + 2)[1:-1]
         factor = evaluate(ansatz.factor(problem.unknowns[0], index), {chart.name: chart.preimage(images)})
         sizes.append(np.abs(factor[:, None] * basis.functions(interval, images, 0)).max(axis=0))
@@ -47,7 +48,7 @@ def initial_weights(ansatz: Ansatz, generators: Sequence[torch.Generator], conte
         draws = [torch.randn(len(sizes), generator=generator, dtype=torch.float64) for generator in generators]
         rows = [_INITIAL_SPREAD * draw / sizes for draw in draws]
     else:
-        network = cast(NetworkBasis, ansatz.basis).network(ansatz.intervals)
+        network = cast(NetworkBasis, ansatz.basis).network(ansatz.inputs)
         rows = [torch.cat([network.initial(generator) for _ in unknowns]) for generator in generators]
     return torch.stack(rows).to(context.device, getattr(torch, context.dtype))
 

@@ -59,20 +59,23 @@ def factors_of(problem: Problem, condition: WallCondition) -> tuple[Expr, Expr]:
     return factors.get(own, ZERO), outward
 
 
-def gains_of(problem: Problem, condition: WallCondition) -> Array:
-    """The g in outward slope + g · value, at some points of a condition's wall, with the unknowns at 0."""
+def points_on(problem: Problem, wall: Wall) -> dict[str, Array]:
+    """A few points of a wall, at a few times."""
     region = problem.domain.space
     where = grid(problem.names, [axis.scan(_ALONG_WALL + 2)[1:-1] for axis in problem.axes])
-    if region.ball:  # The points are moved off the centre, and then out to the wall.
-        offsets = [
-            where[axis.name] - middle + region.radius / math.pi**2
-            for axis, middle in zip(region.axes, region.centre, strict=True)
-        ]
-        stretch = region.radius / np.sqrt(sum(each**2 for each in offsets))
-        where |= {
-            axis.name: middle + stretch * each
-            for axis, middle, each in zip(region.axes, region.centre, offsets, strict=True)
-        }
+    if not region.ball:
+        name, *ends = region.axes[wall.direction]
+        return where | {name: np.array(ends[wall.end])}
+    # The points are moved off the centre, and then out to the wall.
+    middles = {axis.name: middle for axis, middle in zip(region.axes, region.centre, strict=True)}
+    offsets = {name: where[name] - middle + region.radius / math.pi**2 for name, middle in middles.items()}
+    stretch = region.radius / np.sqrt(sum(each**2 for each in offsets.values()))
+    return where | {name: middle + stretch * offsets[name] for name, middle in middles.items()}
+
+
+def gains_of(problem: Problem, condition: WallCondition) -> Array:
+    """The g in outward slope + g · value, at some points of a condition's wall, with the unknowns at 0."""
+    where = points_on(problem, condition.wall)
     value, outward = (evaluate(without_terms(each), where) for each in factors_of(problem, condition))
     with np.errstate(all="ignore"):
         return np.asarray(value / outward)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fracreg.components.building import build
 from fracreg.components.contracts import Equation
 from fracreg.components.options import validate
@@ -13,6 +15,7 @@ from fracreg.inference.experiments import Experiment
 from fracreg.inference.parameters import Parameter
 from fracreg.language.inputs import own_errors
 from fracreg.model.checks import check_problem
+from fracreg.model.measurements import Measurements
 from fracreg.model.problem import Problem
 from fracreg.registry import registry
 from fracreg.study.fit import fit_options, read_fit, require_free_names
@@ -91,6 +94,19 @@ def _check_own_parameters(
             raise StudyError(f"the equation never mentions the parameter {name}. {suggest(name, mentioned)}")
 
 
+def _check_inside(problem: Problem, measurements: Measurements) -> None:
+    """The reader has held each coordinate to its range, which leaves the corners around a ball."""
+    region = problem.domain.region
+    for series in measurements.values() if region and region.ball else ():
+        points = [series.points[axis] for axis in problem.domain.space.indices]
+        if len(outside := np.flatnonzero(~problem.domain.space.holds(points))):
+            place = ", ".join(f"{each[outside[0]]:g}" for each in points)
+            raise StudyError(
+                f"data.file has {len(outside):,} points outside the ball, such as ({place}). Remove those rows, or "
+                "widen equation.domain."
+            )
+
+
 def _read(
     name: str,
     options: ExperimentOptions,
@@ -112,6 +128,7 @@ def _read(
     # A component of a long vector needs a name in `[observe]`.
     measurable = (*(each for each in problem.outputs if not problem.term(each).size), *observed)
     measurements = files.measurements(problem.axes, measurable, data) if data.file else {}
+    _check_inside(problem, measurements)
     names = {f"{key}_{name}" if fitted[key].each else key: key for key in own}
     return Setup(
         Experiment(equation, measurements, names), problem, data, {key: own[each] for key, each in names.items()}

@@ -3,13 +3,14 @@
 They give saved weights their meaning, so a change here needs a new `layout_version`.
 """
 
+import math
 from collections.abc import Sequence
 
 from fracreg.api import Expr, Interval
 from fracreg.language.tree import symbol
 from fracreg.language.vocabulary import call
 
-COORDINATES = ("p", "q")
+COORDINATES = ("p", "q", "r", "s")
 _MOST_CORNERS = 4
 """Each adds inputs, and beyond so many the network is better off without them."""
 _LOG_SCALE, _LOG_OFFSET = 0.3, 0.01
@@ -31,13 +32,18 @@ def _corner_inputs(offset: Expr, interval: Interval, age: Expr | None) -> list[E
     return [size ** (order + 1), offset * size ** (order - 1) if order > 1 else size]
 
 
+def _plain(share: Expr, interval: Interval) -> list[Expr]:
+    """A periodic coordinate goes around a circle."""
+    return [call(name, 2 * math.pi * share) for name in ("cos", "sin")] if interval.periodic else [2 * share - 1]
+
+
 def features(intervals: Sequence[Interval], singular: bool) -> list[Expr]:
     """Each coordinate on [-1, 1]. If `singular`, also what a smooth network lacks: a logarithm, and corners."""
     shares = [
         (symbol(name) - each.start) / (each.stop - each.start)
         for name, each in zip(COORDINATES, intervals, strict=False)
     ]
-    inputs = [2 * share - 1 for share in shares]
+    inputs = [each for share, interval in zip(shares, intervals, strict=True) for each in _plain(share, interval)]
     if not singular:
         return inputs
     age = next((share for share, each in zip(shares, intervals, strict=True) if each.role == "time"), None)

@@ -17,6 +17,8 @@ _WHOLE_DEGREE = {"alone": 28, "space": 32, "time": 14}
 _ELEMENT_DEGREE = {"alone": 14, "space": 9, "time": 8}
 """What `auto` comes to. In one variable these reach rounding on smooth solutions. In two, their product stays near 500
 weights for one polynomial and 2,500 on elements, where a Gauss-Newton step still takes under a second."""
+_FIELD_DEGREE = {3: {"space": 11, "time": 8}, 4: {"space": 6, "time": 4}}
+"""The same for one polynomial in three or four variables, which gives some 1,500 weights."""
 
 
 class Family(NamedTuple):
@@ -62,11 +64,11 @@ class Polynomials(LinearBasis):
     def family(self, interval: Interval) -> Family:
         """The polynomials."""
 
-    def _degree(self, interval: Interval) -> int:
+    def _degree(self, interval: Interval, axes: int = 1) -> int:
         if (degree := interval.resolved.get("degree", self.degree)) != "auto":
             return int(degree)
         if self.elements == 1:
-            return _WHOLE_DEGREE[interval.role]
+            return _FIELD_DEGREE.get(axes, _WHOLE_DEGREE)[interval.role]
         return max(_ELEMENT_DEGREE[interval.role], 2 * interval.order + 2)
 
     def check(self, intervals: Sequence[Interval]) -> None:
@@ -85,7 +87,7 @@ class Polynomials(LinearBasis):
     def resolved(self, intervals: Sequence[Interval]) -> dict[str, list[Any]]:
         """The degree and the edges on each axis."""
         return {
-            "degree": [self._degree(each) for each in intervals],
+            "degree": [self._degree(each, len(intervals)) for each in intervals],
             "edges": [self.edges(each).tolist() for each in intervals],
         }
 

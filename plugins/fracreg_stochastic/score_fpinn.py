@@ -50,7 +50,7 @@ class _Method:
 
     def __init__(self, process: Process, paths: int, iterations: int, width: int, context: Context) -> None:
         self.process, self.iterations, self.context = process, iterations, context
-        self.network = Perceptron([symbol(name) for name in COORDINATES], [2, width, width, 2], "tanh")
+        self.network = Perceptron([symbol(name) for name in COORDINATES[:2]], [2, width, width, 2], "tanh")
         self.generator, self.times = torch.Generator().manual_seed(context.seed), process.times(None)
         self.losses: list[float] = []
         low, lower, upper, high = process.pilot(self.times, [_COVERED, 0.25, 0.75, 1 - _COVERED]).T
