@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from scipy.linalg import get_lapack_funcs, hessenberg
+from scipy.linalg.lapack import zgbtrf, zgbtrs
 from scipy.sparse.linalg import splu
 
 from fracreg.arrays import Array
@@ -133,22 +134,31 @@ class ReducedPencil:
             self.band[size - column : size - column + len(own), column] = own
         return True
 
-    def factorise(self, weights: Sequence[Any]) -> Solver | None:
-        """As a pencil does."""
-        ratio, size = weights[1] / weights[0], self.pencil.size
-        if not 1 / _FURTHEST_SHIFT < abs(ratio) / self.shift < _FURTHEST_SHIFT and not self._reduce(abs(ratio)):
+    def factorise_all(self, sums: Sequence[Sequence[Any]]) -> Solver | None:
+        """For the sums with several sets of weights, a solver that takes a row for each. None if one is singular."""
+        size, (firsts, seconds) = self.pencil.size, np.array(sums, dtype=complex).T
+        ratio = float(np.abs(seconds[0] / firsts[0]))
+        if not 1 / _FURTHEST_SHIFT < ratio / self.shift < _FURTHEST_SHIFT and not self._reduce(ratio):
             return None
-        band = self.band * complex(ratio - self.shift)
-        band[size] += 1
+        factorised = []
+        for each in (seconds / firsts - self.shift).tolist():
+            band = self.band * each
+            band[size] += 1
+            factors, pivots, singular = zgbtrf(band, 1, size - 1, overwrite_ab=True)
+            if singular:
+                return None
+            factorised.append((factors, pivots))
         back, shifted = self.back, self.shifted
-        factor, substitute = get_lapack_funcs(("gbtrf", "gbtrs"), (band,))
-        factors, pivots, singular = factor(band, 1, size - 1, overwrite_ab=True)
 
-        def solve(residual: Array) -> Array:
-            reduced = _by_parts(lambda parts: back.T @ shifted(parts), residual / weights[0])
-            return _by_parts(back.__matmul__, substitute(factors, 1, size - 1, reduced, pivots)[0])
+        def solve(residuals: Array) -> Array:
+            reduced = _by_parts(lambda columns: back.T @ shifted(columns), residuals / firsts[:, None])
+            solved = [
+                zgbtrs(factors, 1, size - 1, row, pivots)[0]
+                for (factors, pivots), row in zip(factorised, reduced, strict=True)
+            ]
+            return _by_parts(back.__matmul__, np.array(solved))
 
-        return None if singular else solve
+        return solve
 
 
 def _banding_order(parts: Sequence[Matrix]) -> Array:
@@ -158,9 +168,10 @@ def _banding_order(parts: Sequence[Matrix]) -> Array:
     return np.asarray(reverse_cuthill_mckee(sparse.csr_array(sum(abs(part) for part in parts))))
 
 
-def _by_parts(real_map: Solver, vector: Array) -> Array:
-    """A real linear map of a complex vector, without the complex copy of its matrix that NumPy would make."""
-    return np.asarray(real_map(vector.real) + 1j * real_map(vector.imag))
+def _by_parts(real_map: Solver, rows: Array) -> Array:
+    """A real linear map of complex rows, without the complex copy of its matrix that NumPy would make."""
+    columns = np.ascontiguousarray(rows.T).view(float)
+    return np.asarray(np.ascontiguousarray(real_map(columns)).view(complex).T)
 
 
 def _largest_in_rows(size: int, entries: Any) -> Array:

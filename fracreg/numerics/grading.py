@@ -12,6 +12,8 @@ from fracreg.arrays import Array
 
 RATIO = 0.25
 """Each element's distance from the point over that of the one before. The optimum, near 0.17, is flat."""
+_SLIVER = 1e-3
+"""Of a range. Where data end in a jump, a search finds that end only beside the jump itself."""
 
 
 def toward(point: float, other: float, levels: int, ratio: float = RATIO) -> Array:
@@ -28,3 +30,9 @@ def graded(point: float, other: float, smallest: float, ratio: float = RATIO) ->
 def outward(edge: float, scale: float, growth: float, count: int) -> Array:
     """An edge and the next `count` - 1 beyond it, at distances `scale` (`growth`^k - 1). The scale has a sign."""
     return np.asarray(edge + scale * (growth ** np.arange(count, dtype=float) - 1))
+
+
+def with_ends(fixed: Array, ends: Array) -> Array:
+    """Some fixed edges, and those ends of a range that would leave no sliver beside one of them."""
+    gaps = np.abs(np.subtract.outer(ends, fixed)).min(axis=1, initial=math.inf)
+    return np.union1d(fixed, ends[gaps > _SLIVER * np.ptp(ends)])

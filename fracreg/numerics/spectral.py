@@ -79,13 +79,13 @@ def singular_modes(scaled: Array, graded: bool) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=8)
-def line_modes(lengths: bytes, degree: int, width: float) -> Modes:
-    """The modes that are 0 at both ends. `width` is the scale of the solution.
+def line_modes(lengths: bytes, degree: int, width: float, level_start: bool) -> Modes:
+    """The modes that are 0 at both ends, or else level at the start. `width` is the scale of the solution.
 
     The lengths come as bytes, so that a fit finds the modes again.
     """
-    line = LobattoLine(np.frombuffer(lengths), degree)
+    line, first = LobattoLine(np.frombuffer(lengths), degree), 0 if level_start else 1
     roots = np.sqrt(line.masses)
-    wavenumbers, vectors = singular_modes((line.gradient() / roots)[:, 1:-1], _GRADED * line.lengths.min() <= width)
-    vectors = np.pad(vectors, ((1, 1), (0, 0)))
+    wavenumbers, vectors = singular_modes((line.gradient() / roots)[:, first:-1], _GRADED * line.lengths.min() <= width)
+    vectors = np.pad(vectors, ((first, 1), (0, 0)))
     return Modes(wavenumbers, vectors.T * roots, vectors / roots[:, None])

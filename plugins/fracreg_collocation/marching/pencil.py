@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fracreg.api import Array
+from fracreg.numerics.factors import ReducedPencil
 from fracreg.numerics.newton import Solve
 from fracreg_collocation.marching.system import Element
 
@@ -68,11 +69,23 @@ def _weight(factors: Mapping[Key, Array], columns: Sequence[slice]) -> Array:
     return weight
 
 
+def _factorise_all(pencil: Factorisable | ReducedPencil, sums: Sequence[Sequence[Any]]) -> Solve | None:
+    """A solver that takes a row for each sum."""
+    if isinstance(pencil, ReducedPencil):
+        return pencil.factorise_all(sums)
+    solvers: list[Solve] = []
+    for weights in sums:
+        if (solver := pencil.factorise(weights)) is None:
+            return None
+        solvers.append(solver)
+    return lambda rows: np.array([solver(row) for solver, row in zip(solvers, rows, strict=True)])
+
+
 def factorise(
     element: Element,
     lead: Key,
     groups: Sequence[Sequence[Key]],
-    pencil: Factorisable,
+    pencil: Factorisable | ReducedPencil,
     columns: Sequence[slice],
 ) -> Solve | None:
     """From residuals by node and row to free values by node and column.
@@ -83,15 +96,15 @@ def factorise(
         modes = _modes(element, lead, [key for group in groups for key in group])
     except np.linalg.LinAlgError:
         return None
-    solvers: list[Callable[[Array], Array]] = []
-    for mode in range(len(modes.forward)):
-        weights = [_weight({key: modes.factors[key][..., mode] for key in group}, columns) for group in groups]
-        if (solver := pencil.factorise(weights)) is None:
-            return None
-        solvers.append(solver)
+    sums = [
+        [_weight({key: modes.factors[key][..., mode] for key in group}, columns) for group in groups]
+        for mode in range(len(modes.forward))
+    ]
+    if (solver := _factorise_all(pencil, sums)) is None:
+        return None
 
     def solve(residual: Array) -> Array:
-        solved = np.array([solver(mode) for solver, mode in zip(solvers, modes.forward @ residual, strict=True)])
+        solved = solver(modes.forward @ residual)
         parts = [(back @ solved[:, own]).real for back, own in zip(modes.back, columns, strict=True)]
         return parts[0] if len(parts) == 1 else np.hstack(parts)
 

@@ -15,6 +15,7 @@ from fracreg.api import Array, Laplacian, Problem, evaluate
 from fracreg.language.domain import Axis
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.on_grids import action_of
+from fracreg.numerics.grading import with_ends
 from fracreg.numerics.grids.box import Box
 from fracreg.numerics.grids.elements import Elements
 from fracreg.numerics.grids.line import Fourier, Line
@@ -113,7 +114,7 @@ def _line(problem: Problem, direction: int, data: Data, strip: float) -> tuple[L
         if line := _fourier(data, axis, others):
             return line, span
 
-    edges = np.union1d(fixed, np.array([low, high]) - origin)
+    edges = with_ends(fixed, np.array([low, high]) - origin)
     edges = np.linspace(edges[0], edges[1], 3) if len(edges) == 2 else edges
     degrees = np.full(len(edges) - 1, _degree(data.tolerance))
     elements = Elements(
@@ -143,7 +144,7 @@ def _polar(problem: Problem, data: Data) -> Plan | None:
     origin = width if region.ball else 0.0
     fixed = np.union1d([0, width] if region.ball else [0], breakpoints) - origin
     span = Span(fixed, (False, not region.ball), -origin, width, BETWEEN_FLOATS)
-    edges = np.union1d(fixed, [width - origin])
+    edges = with_ends(fixed, np.array([0, width]) - origin)
     radius = Elements(edges, np.full(len(edges) - 1, _degree(data.tolerance)), origin, dimension=len(centre))
     radius = spans.reaching(radius, span, 2 * furthest(_FAINT))
     return Plan(Polar(radius, _FIRST_HARMONICS, centre), (span,), data.tolerance)

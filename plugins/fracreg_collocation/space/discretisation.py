@@ -137,6 +137,10 @@ class Discretisation(ABC):
             self._matrices[unknown, operator] = self._find_matrix(unknown, operator)
         return self._matrices[unknown, operator]
 
+    def forget_matrices(self) -> None:
+        """Free them. Any that is needed again is found again."""
+        self._matrices.clear()
+
     def apply(self, unknown: str, operator: Operator, states: Array) -> Array:
         """Those values."""
         return np.asarray((self.matrix(unknown, operator) @ states.T).T)
@@ -154,7 +158,7 @@ class Discretisation(ABC):
     def exempt(self) -> Array:
         """The slivers that follow an operator's own singularity. The tolerance sets those, and not their roughness."""
         analysis, layout = self.problem.analysis, self.layout
-        if analysis.has_memory(self.space) or (analysis.laplacian_order() and layout.axis.finite_ends):
+        if analysis.has_memory(self.space) or (analysis.laplacian_order() and analysis.walls):
             distances = np.abs(layout.edges[:-1, None] - layout.fixed).min(axis=1)
             return np.asarray(np.maximum(layout.lengths, distances / 2) < WALL_STRIP * layout.width)
         return np.zeros(len(layout), dtype=bool)

@@ -15,15 +15,15 @@ from fracreg.language.features import Audit, is_sharp
 from fracreg.language.functions import REAL_POWER
 from fracreg.language.switches import linear_zero
 from fracreg.numerics import legendre
-from fracreg.numerics.grading import graded
+from fracreg.numerics.grading import graded, with_ends
 from fracreg_collocation.space.layout import SHORTEST, Layout
 from fracreg_collocation.space.roughness import SINGULAR, left_out, tails
 
 WALL_STRIP = 1e-4
 """The share of the width, next to a wall of the fractional Laplacian, that a mesh leaves for a finer one."""
-_SPARE_POINTS = {"steady": 4, "evolving": 2}
+_SPARE_POINTS = {"steady": 4, "dense": 4, "evolving": 2}
 _LEAST_COUNT, _MOST_COUNT = 7, 15
-"""The degree is the tolerance's digits and a few more, within these."""
+"""The degree is the tolerance's digits and a few more, within these. Dense matrices gain from fewer elements."""
 _LOCAL_REACH = 1e3
 """Of the tails, in widths, if there are no jumps to reach them. They are extended if the solution gets there."""
 _TAIL_SIZE = 50.0
@@ -48,10 +48,10 @@ def first_layout(problem: Problem, tolerance: float, origin: float = 0.0, suppor
     """A mesh to start from. `support` may give edges that are known to cover the solution."""
     analysis, space = problem.analysis, problem.domain.line
     axis, bulk = problem.axes[space], analysis.extent() if support is None else (support[0], support[-1])
-    spare = _SPARE_POINTS["steady" if problem.time is None else "evolving"]
+    spare = _SPARE_POINTS["steady" if problem.time is None else "dense" if analysis.laplacian_order() else "evolving"]
     count = int(np.clip(round(-math.log10(tolerance)) + spare, _LEAST_COUNT, _MOST_COUNT))
     fixed = np.union1d(axis.finite_ends, analysis.breakpoints[space]) - origin
-    edges = np.union1d(fixed, np.array(bulk if support is None else support) - origin)
+    edges = with_ends(fixed, np.array(bulk) - origin) if support is None else np.union1d(fixed, support - origin)
     if len(edges) == 2:
         edges = np.linspace(edges[0], edges[1], 3)
     layout = Layout(axis, edges, count, fixed, bulk, origin)

@@ -52,6 +52,8 @@ class Layout:
     bulk: tuple[float, float]
     """The axis, or the part of an infinite one where the data lie."""
     origin: float = 0.0
+    is_half: bool = False
+    """Whether it is the right half of a line on which the solution is even. Its axis then starts at 0."""
 
     def __len__(self) -> int:
         return len(self.edges) - 1
@@ -159,6 +161,13 @@ class Layout:
         """With longer tails, or None if they are as long as they can be."""
         longer = self.reaching(_EXTENSION * self.reach)
         return longer if len(longer) > len(self) else None
+
+    def halved(self) -> Self:
+        """Its right half, with no sliver next to 0."""
+        edges, fixed = self.edges[self.edges > 0], np.union1d(self.fixed[self.fixed > 0], 0)
+        is_sliver = len(edges) > 1 and edges[0] not in fixed and edges[0] * _NEIGHBOUR_RATIO < edges[1] - edges[0]
+        edges = np.append(0, edges[int(is_sliver) :])
+        return replace(self, axis=self.axis._replace(start=0.0), edges=edges, fixed=fixed, is_half=True)
 
     def staggered(self, count: int) -> Self:
         """A mesh as fine as this one that shares only its fixed points, and reaches a little further."""

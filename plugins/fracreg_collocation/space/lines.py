@@ -105,6 +105,9 @@ class LinesSystem(System):
             raise TooFine
         other = LinesSystem(self.formulation, self.clock, layout, self.most_states)
         other.first_edges = self.first_edges
+        # The past keeps every mesh that it was found on, and these would make up nearly all of its memory.
+        self.pencil, self.factors = None, {}
+        self.discretisation.forget_matrices()
         return other
 
     def starts(self, block: int) -> Array:

@@ -27,6 +27,7 @@ from fracreg_collocation.space.one_sided import with_whole_derivatives
 from fracreg_collocation.space.roles import roles_of
 from fracreg_collocation.space.rows import Formulation
 from fracreg_collocation.space.steady import Steady, solve_steady
+from fracreg_collocation.space.symmetry import is_even
 
 _MOST_STATES = {"dense": 2400, "banded": 12_000, "steady": 200_000}
 """For a nonlocal operator, for a local problem that evolves, and for one that is steady: each about a minute's work."""
@@ -45,6 +46,11 @@ class Meshes:
         """Edges that are known to cover the solution, so that it needs no tails."""
         analysis, space = problem.analysis, problem.domain.line
         nonlocal_ = analysis.laplacian_order() or analysis.has_memory(space)
+        self.halves = bool(
+            analysis.laplacian_order() and problem.time is not None and is_even(problem) and roles_of(problem)
+        )
+        if known is not None and known.is_half != self.halves:
+            self.last, self.known = None, False
         self.most_states = _MOST_STATES["dense" if nonlocal_ else "steady" if problem.time is None else "banded"]
 
     def layout(self, index: int) -> Layout:
@@ -56,6 +62,7 @@ class Meshes:
             # Measured from a wall, its elements can be far shorter than the spacing of floats there.
             shifts = self.focus.wall is not None and not problem.analysis.has_memory(problem.domain.line)
             layout = first_layout(problem, tolerance, self.focus.wall or 0.0 if shifts else 0.0, self.support)
+            layout = layout.halved() if self.halves else layout
         else:
             layout = self.last.staggered(min(self.last.count + _MORE_POINTS, _MOST_POINTS))
             if self.support is None:
@@ -180,11 +187,13 @@ class EvolvingPasses(Marched):
 
         state, layout = _on_common_mesh(state)
         assert isinstance(state.system, LinesSystem)
-        series, forms = {}, {}
+        series, forms, last = {}, {}, state.system.layout
         for block, name in enumerate(self.problem.outputs):
             states, forms[name] = series_of(state, block)
             own = state.system.discretisation.series(name, states)
+            if last.is_half:
+                own = np.concatenate([own[:, :, ::-1] * (-1.0) ** np.arange(own.shape[-1]), own], axis=2)
             series[name] = own if self.time < space else own.transpose(2, 3, 0, 1)
         edges = [edges_of(state)]
-        edges.insert(space, state.system.layout.edges)
-        return meshes.finish(self.solution(edges, series, forms, TIME_STRIP), state.system.layout, layout)
+        edges.insert(space, np.union1d(last.edges, 0 - last.edges) if last.is_half else last.edges)
+        return meshes.finish(self.solution(edges, series, forms, TIME_STRIP), last, layout)

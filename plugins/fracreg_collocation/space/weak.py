@@ -143,6 +143,8 @@ class Weak(Discretisation):
         inner.resize(count + 2, count + 2)
         crossing = np.ones(count + 2)
         crossing[[count + end for end in self.roles.closed]] = 0
+        if self.layout.is_half:
+            crossing[count] = 0
         return sparse.csr_array((inner + jumps) * crossing)[self._own]
 
     def _find_matrix(self, unknown: str, operator: Operator) -> Matrix:
@@ -168,9 +170,11 @@ class Weak(Discretisation):
 
     def _fractional_laplacian(self, unknown: str, alpha: float) -> Array:
         layout = self.layout
-        before = _beyond_wall(layout.lengths)[::-1] if math.isfinite(layout.axis.start) else np.empty(0)
+        has_wall = math.isfinite(layout.axis.start) and not layout.is_half
+        before = _beyond_wall(layout.lengths)[::-1] if has_wall else np.empty(0)
         after = _beyond_wall(layout.lengths[::-1]) if math.isfinite(layout.axis.stop) else np.empty(0)
-        modes = line_modes(np.concatenate([before, layout.lengths, after]).tobytes(), layout.count, layout.width)
+        lengths = np.concatenate([before, layout.lengths, after])
+        modes = line_modes(lengths.tobytes(), layout.count, layout.width, layout.is_half)
         own = slice(len(before) * layout.count, len(before) * layout.count + self._counts[unknown])
         matrix = np.zeros((self._counts[unknown], self.widths[unknown]))
         matrix[:, : self._counts[unknown]] = (modes.back[own] * modes.wavenumbers**alpha) @ modes.forward[:, own]
