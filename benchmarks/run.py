@@ -4,6 +4,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-for name in ("ordinary", "systems", "fronts", "memory", "laguerre", "networks", "fitting", "studies", "methods"):
+for name in (
+    "ordinary",
+    "systems",
+    "fronts",
+    "memory",
+    "space",
+    "laguerre",
+    "networks",
+    "fitting",
+    "studies",
+    "methods",
+):
     print(f"\n## {name}", flush=True)
     subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py")], check=True)

@@ -8,6 +8,7 @@ Source: Lynch, Rice and Thomas, Numer. Math. 6, 1964.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -88,8 +89,12 @@ class Box(Grid):
         self.shape = tuple(len(line.nodes) for line in lines)
         self._axes = [self.axis(index) for index in range(len(lines))]
         self.coordinates = list(np.ix_(*(line.points for line in lines)))
-        self.masses = math.prod(np.ix_(*(line.masses for line in lines)), start=np.ones(1))
         self._powers: dict[tuple[Action, Walls], tuple[_Transform, Array]] = {}
+
+    @cached_property
+    def masses(self) -> Array:  # type: ignore[override]
+        """Found only when needed, since a grid may be made just to learn that it is too large."""
+        return np.asarray(math.prod(np.ix_(*(line.masses for line in self.lines)), start=np.ones(1)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Box, (self.lines,)
@@ -124,6 +129,8 @@ class Box(Grid):
 
     def weak(self, action: Action, state: Array, walls: Walls) -> Array:
         """A Laplacian goes through the modes."""
+        if not state.any():  # As the first guess of a linear problem is.
+            return np.zeros_like(state)
         if action.alpha:
             transform, factors = self._power(action, walls)
             return transform.back(factors * transform.forward(state), real=True)

@@ -180,6 +180,8 @@ def _for_laplacians(problem: Problem, plan: Plan) -> Plan:
 def _following(plan: Plan, data: Data, most: float) -> tuple[Plan, float]:
     """A plan that follows the data as far as it may, and their error on it over the allowed one, or 0."""
     plan, excess = _seeing_features(plan, data), 0.0
+    if plan.cost > most:
+        return plan, math.inf
     for _ in range(_ROUNDS):
         if not len(values := data.on(plan.grid, plan.near())):
             break
@@ -204,15 +206,15 @@ def _travels(problem: Problem) -> bool:
     )
 
 
-def first_plan(problem: Problem, tolerance: float, strip: float, most: float) -> tuple[Plan, float]:
-    """A plan to start from, and the data's error on it over the allowed one, or 0. `most` limits its cost."""
+def first_plan(problem: Problem, tolerance: float, strip: float, most: float) -> Plan:
+    """A plan to start from. `most` limits its cost."""
     region, data = problem.domain.space, Data(problem, tolerance)
     if suits_polar(problem) and (polar := _polar(problem, data)):
         plan, excess = _following(_for_laplacians(problem, polar), data, most)
         assert isinstance(plan.grid, Polar)
-        if is_radial(problem, plan.grid, data):
-            return replace(plan.with_degree(0), is_radial=True), excess
+        if plan.cost <= most and is_radial(problem, plan.grid, data):
+            return replace(plan.with_degree(0), is_radial=True)
         fits = plan.grid.sphere.degree <= _MOST_FIRST_HARMONICS[len(region.axes)] and not excess
         if region.ball or (fits and not _travels(problem)):
-            return plan, excess
-    return _following(_for_laplacians(problem, _box(problem, data, strip)), data, most)
+            return plan
+    return _following(_for_laplacians(problem, _box(problem, data, strip)), data, most)[0]

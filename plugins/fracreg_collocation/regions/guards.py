@@ -83,6 +83,8 @@ def share_before_feature(rows: Rows, at: Linearisation, element: Element, time: 
 
 def hides_feature(rows: Rows, at: Linearisation) -> bool:
     """Whether a function of one term has a window or a peak in that term's range, and yet at none of the points."""
+    if rows.problem.analysis.is_linear:
+        return False
     by_term: dict[Term, list[Expr]] = {}
     for node in walk(*rows.problem.residuals):
         if node.function and not (node.names or node.is_opaque) and len(terms := terms_of([node])) == 1:

@@ -44,8 +44,6 @@ class Plans:
     def __init__(self, passes: Passes, problem: Problem, known: Plan | None) -> None:
         self.passes, self.problem, self.last, self.known = passes, problem, known, known is not None
         self.budget, self.strip = Budget(problem), passes.focus.wall_strip or WALL_STRIP
-        self.data_error = 0.0
-        """Relative: what the first grid leaves of the initial values and the coefficients, if it is too much."""
 
     def start(self, number: int) -> Plan:
         """For the pass with this number."""
@@ -60,9 +58,8 @@ class Plans:
                 raise RunError(self.budget.caveat)
             return plan
         while True:
-            plan, excess = first_plan(self.problem, _FIRST_SHARE * passes.tolerance, self.strip, self.budget.most)
+            plan = first_plan(self.problem, _FIRST_SHARE * passes.tolerance, self.strip, self.budget.most)
             if plan.cost <= self.budget.most:
-                self.data_error = excess
                 return plan
             self.loosen()
 
