@@ -34,12 +34,9 @@ def relaxed(order, rate, t):
 def mixed_walls(draw):
     width, k, gain = draw.uniform(0.5, 3), draw.uniform(1, 4), draw.decades(-1, 1)
     w = f"exp({k}*(x - {width}))*cos({k}*y + 1)"
-    kinds = (
-        "u({0}) = w({0})",
-        "normal_derivative(u - w)({0}) = 0",
-        f"normal_derivative(u - w)({{0}}) = {gain}*(w - u)({{0}})",
-    )
-    conditions = ["u(0, y) = w(0, y)", *(draw.choice(*kinds).format(at) for at in (f"{width}, y", "x, 0", "x, 1"))]
+    kinds = ("u - w", "normal_derivative(u - w)", f"normal_derivative(u - w) + {gain}*(u - w)")
+    conditions = [f"({draw.choice(*kinds)})({at}) = 0" for at in (f"{width}, y", "x, 0", "x, 1")]
+    conditions.append("(u - w)(0, y) = 0")
     equation = custom({"x": [0, width], "y": [0, 1]}, "laplacian(u) = 0", conditions, "u", parameters={"w": w})
     x, y = in_box(draw, (0, width), (0, 1))
     return Case(equation, [x, y], {"u": np.exp(k * (x - width)) * np.cos(k * y + 1)}, 1e-8, 1)
@@ -167,5 +164,5 @@ def spiral(draw):
     return Case(equation, [points, t], {"u": truth}, 1e-4, 1)
 
 
-QUICK = (mixed_walls, two_materials, load_on_a_disk, channel, screened_plane, nonlinear_system, travelling_wave)
-KINDS = (*QUICK, narrow_source, subdiffusion, drum, quenched_square, spiral)
+QUICK = (mixed_walls, two_materials, channel, screened_plane, nonlinear_system, travelling_wave)
+KINDS = (*QUICK, load_on_a_disk, narrow_source, subdiffusion, drum, quenched_square, spiral)

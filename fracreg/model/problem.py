@@ -113,6 +113,16 @@ class Problem:
         """The number of its axes of space."""
         return len(self.axes) - (self.time is not None)
 
+    @property
+    def is_vast(self) -> bool:
+        """Whether it has more dimensions than any grid could hold."""
+        return self.dimensions > MOST_DIMENSIONS
+
+    @property
+    def saved_axes(self) -> tuple[Axis, ...]:
+        """Those along which results are saved: all, or in many dimensions a plane through the origin, and time."""
+        return (*self.axes[:2], *self.axes[self.dimensions :]) if self.is_vast else self.axes
+
     @cached_property
     def needs_grid(self) -> bool:
         """Whether its space is more than an interval: it has several axes, wraps, or has a spectral Laplacian."""

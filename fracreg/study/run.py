@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from fracreg.components.building import able_solver, build, built_in, default_name, default_solver, other_method
+from fracreg.components.building import build, default_name
 from fracreg.components.contracts import Component, Equation, Solver
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
@@ -14,11 +14,12 @@ from fracreg.inference.parameters import Parameter
 from fracreg.learning.settings import Loss, Operators, Points, Training
 from fracreg.model.measurements import Measurements
 from fracreg.model.problem import Problem
-from fracreg.registry import canonical, registry
+from fracreg.registry import registry
 from fracreg.study.expansion import TRAINING_TABLES, WHOLE_STUDY
 from fracreg.study.experiments import ONLY, read_experiments, within
 from fracreg.study.inputs import Files
 from fracreg.study.reader import Table
+from fracreg.study.reference import Yardstick, checked_solver, choose_reference
 from fracreg.study.settings import Data, General
 
 TABLES = ("equation", "solver", "reference", "data", "fit", "experiments", *TRAINING_TABLES)
@@ -26,15 +27,6 @@ _FIT_WEIGHT = 100.0
 """In a fit the data must outweigh what the basis leaves of the residual, or that biases the parameters."""
 _WORKED_TO, _JUDGED_BY = 1e-8, 1e-2
 """The default tolerance of a method that can work to one or has no error, and that of any other."""
-_REFERENCE_TOLERANCES = {"in time": 1e-12, "in space": 1e-10, "in both": 1e-8, "on a plane": 1e-6, "in a volume": 1e-4}
-"""Each is about the finest that takes well under a second."""
-
-
-class Yardstick(NamedTuple):
-    """A reference solver and its own tolerance."""
-
-    solver: Solver
-    tolerance: float
 
 
 @dataclass(frozen=True)
@@ -129,51 +121,6 @@ def _named(table: Mapping[str, Any], kind: str) -> Any:
     return {"name": default_name(kind), **given} if isinstance(given, dict) else given
 
 
-def _checked_solver(table: Any, key: str, problem: Problem) -> Solver:
-    solver: Solver = build("solver", table, key)
-    try:
-        solver.require_able(problem)
-    except StudyError as error:
-        remedy = other_method(problem, key)
-        raise StudyError(f'{key}.name = "{solver.name}" cannot solve this problem: {error} {remedy}') from None
-    return solver
-
-
-def _closed_form(problem: Problem, method: Solver | Training) -> Solver | None:
-    """The solver that evaluates a problem's closed form, if it has one. A closed form cannot vouch for itself."""
-    if isinstance(method, Solver) and method.closed_form:
-        return None
-    solvers = [able_solver(component, problem) for component in built_in("solver") if component.closed_form]
-    return next(filter(None, solvers), None)
-
-
-def _kind(problem: Problem) -> str:
-    if problem.dimensions > 1:
-        return "on a plane" if problem.dimensions == 2 else "in a volume"
-    return "in time" if problem.space is None else "in space" if problem.time is None else "in both"
-
-
-def _reference(table: Table, problem: Problem, method: Solver | Training) -> Yardstick | None:
-    """By default the closed form, or else the default solver, unless that is the method itself."""
-    tolerance = _REFERENCE_TOLERANCES[_kind(problem)]
-    closed_form = _closed_form(problem, method)
-    if "reference" not in table:
-        is_default = isinstance(method, Solver) and method.is_default and type(method) in built_in("solver")
-        solver = closed_form or (None if is_default else default_solver(problem))
-        return None if solver is None else Yardstick(solver, tolerance)
-
-    if not isinstance(given := table["reference"], dict):
-        raise StudyError(f'reference = {quote(given)} must be a table, as in {{ name = "{default_name("solver")}" }}.')
-    given = {"name": closed_form.name if closed_form else default_name("solver"), **given}
-    if canonical(str(given["name"])) == "none":
-        return None
-    tolerance = validate(General, {"tolerance": given.pop("tolerance", tolerance)}, "reference").tolerance or tolerance
-    solver = _checked_solver(given, "reference", problem)
-    if solver.closed_form and isinstance(method, Solver) and method.closed_form:
-        return None
-    return Yardstick(solver, tolerance)
-
-
 def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
     if "basis" not in table:
         stray = [key for key in TRAINING_TABLES if key in table]
@@ -184,7 +131,7 @@ def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
             )
         if data.file and "fit" not in table:
             raise StudyError("data.file is not used. Name the parameters to learn in [fit], or add a [basis] to train.")
-        return _checked_solver(_named(table, "solver"), "solver", problem)
+        return checked_solver(_named(table, "solver"), "solver", problem)
     if "solver" in table:
         raise StudyError(
             "[basis] and [solver] are two methods. Keep one, put them in [variants], or make the solver the "
@@ -238,11 +185,11 @@ def read_run(table: Table, files: Files) -> tuple[Run, list[Problem]]:
         work = method.trainer.step_rows(rows) * weights
     precise = isinstance(method, Solver) and (method.adaptive or method.closed_form)
     tolerance = general.tolerance or (_WORKED_TO if precise else _JUDGED_BY)
-    reference = _reference(table, problem, method)
+    reference = choose_reference(table, problem, method)
     for name, setup in list(setups.items())[1:]:
         with within(name):
             _method(table, setup.problem, setup.data)
-            if _reference(table, setup.problem, method) != reference:
+            if choose_reference(table, setup.problem, method) != reference:
                 raise StudyError("its reference differs from that of the first experiment. Name one in [reference].")
     problems = [setup.problem for setup in setups.values()]
     words = tuple(sorted({word for each in problems for word in each.scope.called}, key=lambda word: word.name))

@@ -117,16 +117,17 @@ class Study:
 
     def _cover(self, problem: Problem, output: Output) -> None:
         """Widen the study's ranges to hold a run's."""
-        windows = [Axis(name, *ends) for name, ends in zip(problem.names, output.ranges(problem.axes), strict=True)]
+        axes = problem.saved_axes
+        windows = [Axis(axis.name, *ends) for axis, ends in zip(axes, output.ranges(axes), strict=True)]
         modes = problem.eigenvalues.number if problem.eigenvalues else 0
         if not self._windows:
-            self._windows, self._domains, self._modes = windows, list(problem.axes), modes
-        if problem.names != [axis.name for axis in self._windows]:
+            self._windows, self._domains, self._modes = windows, list(axes), modes
+        if [axis.name for axis in axes] != [axis.name for axis in self._windows]:
             raise StudyError("equation: all the runs of a study must have the same coordinates. Split the study.")
         if bool(modes) != bool(self._modes):
             raise StudyError("equation.eigenvalues must be in all the runs of a study, or in none. Split the study.")
         self._modes = max(self._modes, modes)
-        for known, new in ((self._windows, windows), (self._domains, problem.axes)):
+        for known, new in ((self._windows, windows), (self._domains, axes)):
             known[:] = [
                 Axis(a.name, min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(known, new, strict=True)
             ]

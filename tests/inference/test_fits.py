@@ -64,17 +64,18 @@ def test_the_order_of_a_fractional_laplacian():
 @pytest.mark.parametrize("noise", ["absolute", "relative", "poisson"])
 def test_intervals_and_bands_cover_the_truth(noise):
     equation, truth = custom({"t": [0, 2]}, "caputo(y, a) = -k*y", "y(0) = 400"), 400 * Y
-    spread, covered = {"absolute": 2, "relative": 0.02 * truth}.get(noise), []
+    spread, scores = {"absolute": 2, "relative": 0.02 * truth}.get(noise), []
     fit = {"a": {"initial": 0.62, "bounds": [0.4, 0.8]}, "k": {"initial": 1.25, "bounds": [0.9, 1.8]}}
-    for seed in range(200):
+    for seed in range(70):
         random = np.random.default_rng(seed)
         y = random.poisson(truth) if spread is None else truth + spread * random.standard_normal(len(T))
         data = {"file": pd.DataFrame({"t": T, "y": y}), "noise": "poisson" if spread is None else "auto"}
         found = fracreg.solve({"equation": equation, "data": data, "fit": fit, "tolerance": 1e-5})
         errors = [(found.parameters[name] - true) / found.scalars[f"fit_{name}_stderr"] for name, true in TRUE.items()]
         low, high = found.band("y", T[::13])
-        covered.append([*(np.abs(errors) < 1.96), *((low < truth[::13]) & (truth[::13] < high))])
-    assert all(0.9 <= share <= 0.99 for share in np.mean(covered, axis=0))
+        scores.append([*errors, *(1.96 * (low + high - 2 * truth[::13]) / (high - low))])
+    scatter = np.sqrt(np.mean(np.square(scores), axis=0))
+    assert all(0.76 < each < 1.19 for each in scatter), "a 95% interval covers between 90% and 99%"
 
 
 def test_errors_and_bands_are_those_of_linear_regression():

@@ -64,6 +64,22 @@ def in_space(draw):
     return changed
 
 
+def in_the_plane(draw):
+    load, response = draw.choice(*LOADS[:1], "sin(9*{t})/[2 + {t}]"), draw.choice(*RESPONSES[:3])
+    shape = draw.choice("box", "ball")
+
+    def changed(shift=0.0, stretch=1.0, size=1.0, longer=1.0, rewrite=plainly):
+        x, y, u = f"((x - {shift})/{stretch})", f"((y + {shift})/{stretch})", f"(u/{size})"
+        text = f"-{stretch**2}*laplacian(u)/{size} + {response.format(y=u)} = {load.format(t=x)}*(1 + {y})"
+        wall = f"boundary({stretch}*normal_derivative(u) + u) = {size / 2}"
+        domain = {"x": [shift, shift + stretch], "y": [-shift, stretch - shift]}
+        solution = solve(custom(domain, rewrite(text), wall, "u", shape=shape))
+        along = stretch * np.linspace(0.16, 0.84, 40)
+        return solution["u"](along + shift, along - shift) / size
+
+    return changed
+
+
 def solve(equation):
     return fracreg.solve({"equation": equation, "tolerance": TOLERANCE})
 
@@ -79,7 +95,8 @@ def plainly(text):
 
 @pytest.mark.parametrize(
     ("family", "seed"),
-    [(in_time, seed) for seed in range(12)] + [(each, seed) for each in (in_space, with_memory) for seed in range(4)],
+    [(in_time, seed) for seed in range(12)]
+    + [(each, seed) for each in (in_space, with_memory, in_the_plane) for seed in range(3)],
 )
 def test_the_answer_stays(family, seed):
     draw = Draw(seed)

@@ -8,6 +8,7 @@ import fracreg
 from support import EXAMPLE_3, FFPL, ROOT, custom, shipped
 
 FIT = shipped("fits/viscoelastic") | {"seeds": 2, "data": {"file": ROOT / "studies" / "fits" / "viscoelastic.csv"}}
+SQUARE, MODES = {"x": [0, 1], "y": [0, 1]}, {"name": "k", "count": 2}
 TRAINED = {"seeds": 2, "equation": EXAMPLE_3, "basis": {"name": "legendre"}, "sweep": {"basis.degree": [0, 6, 12]}}
 
 
@@ -31,8 +32,10 @@ def report(command):
         ),
         (FIT, {"fit-1", "solution-1", "seeds", "time", "parameters"}),
         ({"equation": custom({"t": [0, 2]}, "y' = y^2", "y(0) = 1")}, set()),
+        ({"equation": custom(SQUARE, "laplacian(u) = 1", "boundary(u) = 0", "u"), "tolerance": 1e-3}, {"map-1"}),
+        ({"equation": custom(SQUARE, "-laplacian(u) = k*u", "boundary(u) = 0", "u", eigenvalues=MODES)}, {"map-1"}),
     ],
-    ids=["trained", "PDE", "fit", "failed"],
+    ids=["trained", "PDE", "fit", "failed", "field", "modes"],
 )
 def test_every_kind_of_study_gets_its_figures(report, study, figures):
     page = report(study, "--figures", "svg")

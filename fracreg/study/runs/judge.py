@@ -16,7 +16,7 @@ from fracreg.components.contracts import Context
 from fracreg.errors import RunError
 from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
-from fracreg.study.run import Yardstick
+from fracreg.study.reference import Yardstick
 from fracreg.study.runs.sealed import Sealed
 
 SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
