@@ -11,6 +11,7 @@ from drawn_cases import Case, inverse_laplace
 from support import custom
 
 WHOLE = [-math.inf, math.inf]
+TORUS = {"x": [0, "2*pi"], "y": [0, "2*pi"]}
 ZERO_WALLS = "boundary(u) = 0"
 
 
@@ -164,5 +165,49 @@ def spiral(draw):
     return Case(equation, [points, t], {"u": truth}, 1e-4, 1)
 
 
+def ripples_on_a_wall(draw):
+    waves = draw.choice(8, 16, 24, 40)
+    wall = f"boundary(u) = 1 + cos({waves}*acos(x))"
+    x, y = in_unit_disk(draw)
+    equation = custom({"x": [-1, 1], "y": [-1, 1]}, "laplacian(u) = 0", wall, "u", shape="ball")
+    return Case(equation, [x, y], {"u": 1 + ((x + 1j * y) ** waves).real}, 1e-6, 2)
+
+
+def lopsided_pulse(draw):
+    """The problem is radial at all other times."""
+    moment, width = draw.uniform(0.5, 0.9), draw.decades(-2, -1.4)
+    wanted = {"w": f"(1 - x^2 - y^2)*(1 + x*exp(-((t - {moment})/{width})^2))"}
+    text, conditions = "diff(u - w, t) = laplacian(u - w)", [ZERO_WALLS, "u(x, y, 0) = 1 - x^2 - y^2"]
+    equation = custom({"x": [-1, 1], "y": [-1, 1], "t": [0, 1]}, text, conditions, "u", shape="ball", parameters=wanted)
+    x, y = in_unit_disk(draw)
+    return Case(equation, [x, y, moment], {"u": (1 - x**2 - y**2) * (1 + x)}, 1e-4, 1)
+
+
+def periodic_spot(draw):
+    a, b, sharp = draw.uniform(0, 6), draw.uniform(0, 6), draw.decades(2, 3)
+    wanted = {"w": f"exp({sharp}*(cos(x - {a}) + cos(y - {b}) - 2))"}
+    equation = custom(TORUS, "laplacian(w - u) + u - w = 1", [], "u", periodic=["x", "y"], parameters=wanted)
+    return Case(equation, [[a, a + 3], [b, b]], {"u": np.array([2, 1])}, 1e-4)
+
+
+def faint_wave(draw):
+    waves, height = draw.choice(23, 24, 48), draw.decades(-7, -5)
+    text = f"0.001*u - laplacian(u) = cos(y) + {height}*cos({waves}*x)"
+    x, y = in_box(draw, (0, 6), (0, 6))
+    truth = np.cos(y) / 1.001 + height * np.cos(waves * x) / (waves**2 + 0.001)
+    return Case(custom(TORUS, text, [], "u", periodic=["x", "y"]), [x, y], {"u": truth}, 1e-6, 1)
+
+
+def turing_seed(draw):
+    waves, seed = draw.choice(9, 10, 12), draw.decades(-7, -6)
+    equations = ["diff(u, t) = 0.002*laplacian(u) + u - 2*v", "diff(v, t) = 0.1*laplacian(v) + 2*u - 3*v"]
+    conditions = [f"u(x, y, 0) = cos(y) + {seed}*cos({waves}*x)", "v(x, y, 0) = 0"]
+    equation = custom(TORUS | {"t": [0, 30]}, equations, conditions, ["u", "v"], periodic=["x", "y"])
+    long, short = (expm(30 * np.array([[1 - 0.002 * k**2, -2], [2, -3 - 0.1 * k**2]]))[0, 0] for k in (1, waves))
+    x, y = in_box(draw, (0, 6), (0, 6))
+    return Case(equation, [x, y, 30], {"u": long * np.cos(y) + seed * short * np.cos(waves * x)}, 1e-4, 1)
+
+
+HIDDEN = (ripples_on_a_wall, lopsided_pulse, periodic_spot, faint_wave, turing_seed)
 QUICK = (mixed_walls, two_materials, channel, screened_plane, nonlinear_system, travelling_wave)
-KINDS = (*QUICK, load_on_a_disk, narrow_source, subdiffusion, drum, quenched_square, spiral)
+KINDS = (*QUICK, *HIDDEN, load_on_a_disk, narrow_source, subdiffusion, drum, quenched_square, spiral)

@@ -23,6 +23,7 @@ from fracreg.model.conditions import Condition
 from fracreg.model.delays import delayed_terms, with_images
 from fracreg.model.extent import extents_of
 from fracreg.model.walls import WallCondition, is_total, wall_conditions
+from fracreg.model.wells import wells_of
 
 if TYPE_CHECKING:
     from fracreg.model.problem import Problem
@@ -226,11 +227,17 @@ class Analysis:
         formulas = [*self.problem.initial.values(), *map(without_terms, self.problem.residuals)]
         return [formula for formula in dict.fromkeys(formulas) if formula is not ZERO]
 
+    @cached_property
+    def _wells(self) -> Array:
+        if self.problem.eigenvalues and not all(axis.bounded for axis in self.problem.axes):
+            return wells_of(self.problem)
+        return np.empty((0, len(self.problem.axes)))
+
     def extents(self, share: float = 0.1) -> list[tuple[float, float]]:
         """Each axis of space, or if it is infinite, the part where some profile is above a share of its peak."""
         if share not in self._extents:
             self._extents[share] = extents_of(
-                self.profiles, self.problem.axes, self.problem.domain.space.indices, share
+                self.profiles, self.problem.axes, self.problem.domain.space.indices, share, self._wells
             )
         return self._extents[share]
 

@@ -62,19 +62,22 @@ def _profile_range(profile: Expr, axes: Sequence[Axis], line: int, share: float)
     return float(bracket[0]), float(bracket[1])
 
 
-def _extent_of(profiles: Sequence[Expr], axes: Sequence[Axis], line: int, share: float) -> tuple[float, float]:
-    """A bounded axis itself. Otherwise its finite end, and where some profile is above a share of its peak."""
+def _extent_of(
+    profiles: Sequence[Expr], axes: Sequence[Axis], line: int, share: float, wells: Array
+) -> tuple[float, float]:
+    """A bounded axis itself. Otherwise its finite end, any wells, and where a profile is above a share of its peak."""
     axis = axes[line]
     if axis.bounded:
         return axis.start, axis.stop
     ranges = [_profile_range(each, axes, line, share) for each in profiles if axis.name in each.names]
     ends = [end for found in ranges if found for end in found]
-    ends = ends or [max(axis.origin - _UNIT, axis.start), min(axis.origin + _UNIT, axis.stop)]
+    middles = wells if np.abs(wells - axis.origin).max(initial=0) > _UNIT else np.array([axis.origin])
+    ends = ends or [max(middles.min() - _UNIT, axis.start), min(middles.max() + _UNIT, axis.stop)]
     return min(ends + axis.finite_ends), max(ends + axis.finite_ends)
 
 
 def extents_of(
-    profiles: Sequence[Expr], axes: Sequence[Axis], space: Sequence[int], share: float
+    profiles: Sequence[Expr], axes: Sequence[Axis], space: Sequence[int], share: float, wells: Array
 ) -> list[tuple[float, float]]:
-    """That of each axis of space."""
-    return [_extent_of(profiles, axes, line, share) for line in space]
+    """That of each axis of space. `wells` has a row for each place at which an eigenproblem's modes may gather."""
+    return [_extent_of(profiles, axes, line, share, wells[:, line]) for line in space]

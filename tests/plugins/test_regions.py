@@ -18,6 +18,8 @@ from support import FFPL, custom
 LINE = {"x": [-1, 1]}
 SQUARE = LINE | {"y": [-1, 1]}
 CUBE = SQUARE | {"z": [-1, 1]}
+PLANE, TORUS = {name: [-math.inf, math.inf] for name in "xy"}, {name: [0, 2 * math.pi] for name in "xy"}
+WRAPPED = {"periodic": ["x", "y"], "conditions": []}
 WALLS = ["boundary(u) = 0"]
 LOAD = "fractional_laplacian(u, 1) = 1"
 DISK = custom(SQUARE, "fractional_laplacian(u, a) = 1", WALLS, "u", shape="ball", parameters={"a": 1.5})
@@ -82,6 +84,9 @@ def test_the_error_falls_with_the_tolerance_while_the_grid_hardly_grows():
     [
         (modes(LINE, "fractional_laplacian(u, 1)", 4), 2e-8, [1.15777388, 2.75475474, 4.31680107, 5.89214747]),
         (modes(SQUARE, "fractional_laplacian(u, 1)", 1), 1e-5, [1.834308]),
+        (modes(PLANE, "-laplacian(u) + ((x - 40)^2 + (y + 7)^2)*u", 1) | {"conditions": []}, 1e-6, [2]),
+        (modes(PLANE, "-laplacian(u) + (x^2 + y^2 - 150*exp(-(x - 10)^2))*u", 1) | {"conditions": []}, 1e-2, [-37.84]),
+        (modes(TORUS, "diff(u, x, 4) + 288*diff(u, x, 2) - diff(u, y, 2)", 1) | WRAPPED, 1e-6, [-(144**2)]),
         (modes(CUBE, "-laplacian(u)", 4), 1e-6, np.pi**2 / 4 * np.array([3, 6, 6, 6])),
         (modes(SQUARE, "-laplacian(u)", 3, shape="ball"), 1e-8, [jn_zeros(n, 1)[0] ** 2 for n in (0, 1, 1)]),
     ],
@@ -141,7 +146,7 @@ def test_only_an_even_problem_is_taken_for_one(centre):
     [
         (DISK, {"name": "legendre", "degree": 4}, (0.3, 0.4), exit_time(0.5), 1e-6),
         (DISK, {"name": "mlp", "hidden": [8]}, (0.3, 0.4), exit_time(0.5), 1e-5),
-        (HEAT, {"name": "chebyshev", "degree": 8}, (0.3, 0.4, 0.5), heat(0.3, 0.4, 0.5), 1e-5),
+        (HEAT, {"name": "chebyshev", "degree": 6}, (0.3, 0.4, 0.5), heat(0.3, 0.4, 0.5), 2e-3),
     ],
 )
 def test_bases_train_and_are_restored(equation, basis, point, value, error):

@@ -12,10 +12,11 @@ from fracreg_collocation.comparison import difference
 from fracreg_collocation.modes.on_grid import OnGrid
 from fracreg_collocation.modes.on_line import OnLine
 from fracreg_collocation.modes.search import Discrete, Found, lowest, together
-from fracreg_collocation.modes.shift import first_shift
+from fracreg_collocation.modes.shift import Shift, first_shift
 from fracreg_collocation.modes.solution import Modes
 from fracreg_collocation.passes import Focus, Passes, focus_on
 from fracreg_collocation.regions.passes import Plans
+from fracreg_collocation.regions.wavenumbers import preferred_wave
 from fracreg_collocation.solution import CollocationSolution, Strip
 from fracreg_collocation.space.passes import Meshes
 
@@ -45,6 +46,13 @@ def _matching(modes: Sequence[CollocationSolution], other: CollocationSolution) 
         np.nan_to_num([each.unresolved(name, points) for name in problem.outputs]).ravel() for each in (other, *modes)
     )
     return combination(modes, np.linalg.lstsq(np.transpose(rows), target)[0])
+
+
+def _below_spectrum(problem: Problem) -> Shift:
+    """The first shift, lowered by what short waves gain along each axis."""
+    shift = first_shift(problem)
+    gain = sum(preferred_wave(problem, direction).gain for direction in range(len(problem.axes)))
+    return shift._replace(value=shift.value - shift.direction * gain)
 
 
 class ModePasses(Passes):
@@ -81,7 +89,7 @@ class ModePasses(Passes):
             discrete: Discrete | None = self._large_enough(self._start(index))
             for _ in range(_ROUNDS):
                 assert discrete is not None
-                shift = self.found.shift if self.found else first_shift(self.problem)
+                shift = self.found.shift if self.found else _below_spectrum(self.problem)
                 self.found = lowest(self.problem, discrete, shift, self.found, tolerance)
                 if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:
                     break

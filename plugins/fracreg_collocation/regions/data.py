@@ -8,6 +8,7 @@ import numpy as np
 
 from fracreg.api import Array, Expr, Problem, evaluate
 from fracreg.language.landmarks import Feature
+from fracreg.language.peaks import peaks_of
 from fracreg.language.tree import walk
 from fracreg.numerics.grids.grid import Grid
 from fracreg.numerics.grids.polar import Polar
@@ -21,6 +22,14 @@ _PROBES, _PROBE_MARGIN = 6, 10.0
 """So many directions test a polar grid between its own. They may show this multiple of the error that is allowed."""
 _SEEN = 0.01
 """A feature that an interpolant has to within this share of its size shows in the series, which do the rest."""
+_PEAK_SEEN = 0.9
+"""A peak is wider, so any trace of it will do."""
+
+
+def _parts(roots: Sequence[Expr]) -> list[Expr]:
+    """The largest formulas with no unknowns."""
+    nodes = [node for node in walk(*roots) if node.has_terms]
+    return [arg for node in nodes for arg in node.args if not (arg.has_terms or arg.has_flux)]
 
 
 class Data:
@@ -30,17 +39,21 @@ class Data:
         self.problem, self.tolerance, analysis = problem, tolerance, problem.analysis
         self.names = [axis.name for axis in problem.domain.space.axes]
         fluxes = [node.args[0] for node in analysis.fluxes]
-        roots = [
-            *problem.conservative,
-            *fluxes,
-            *(each.residual for each in analysis.wall_conditions if not problem.domain.space.ball),
-        ]
-        parts = [
-            arg for node in walk(*roots) if node.has_terms for arg in node.args if not (arg.has_terms or arg.has_flux)
-        ]
+        on_walls = [each.residual for each in analysis.wall_conditions]
+        inside, parts = _parts([*problem.conservative, *fluxes]), _parts(on_walls)
+        peaks = peaks_of([*inside, *parts, *problem.initial.values()], problem.axes)
+        self.peak_times = [point[name] for _, point in peaks for name in point.keys() - set(self.names)]
         self.features = [each for each in analysis.features if each.point.keys() & set(self.names)]
+        self.peaks = [each for each in peaks if each.point.keys() & set(self.names)]
+        self.narrow = {each.node for each in (*self.features, *self.peaks) if each.node.function}
+        is_ball = problem.domain.space.ball
+        self.on_sphere = set(walk(*parts)) - set(walk(*inside, *problem.initial.values())) if is_ball else set()
+        """The formulas that hold only on the wall of a ball. They are read there, along each radius."""
+        self.features = [each for each in self.features if each.node not in self.on_sphere]
+        self.peaks = [each for each in self.peaks if each.node not in self.on_sphere]
         loose = max(_COEFFICIENT_SHARE * math.sqrt(tolerance), tolerance)
-        shares = dict.fromkeys([*parts, *(each.node for each in self.features if each.node.function)], loose)
+        narrow = [node for node in walk(*inside, *parts, *problem.initial.values()) if node in self.narrow]
+        shares = dict.fromkeys([*inside, *parts, *narrow, *(node for node, _ in self.features if node.function)], loose)
         shares |= dict.fromkeys(problem.initial.values(), tolerance)
         self.shares = {formula: share for formula, share in shares.items() if formula.names & set(self.names)}
         """Of its size, by which each may err."""
@@ -52,13 +65,14 @@ class Data:
         (_, start, stop), analysis = self.problem.axes[time], self.problem.analysis
         cuts = np.concatenate([[start], analysis.breakpoints[time], [stop]])
         special = np.append((cuts[1:] + cuts[:-1])[1:] / 2, analysis.landmarks[time])
-        return np.append(start + (stop - start) * _MOMENTS, special[:: len(special) // _MOST_MOMENTS + 1])
+        some = [each[:: len(each) // _MOST_MOMENTS + 1] for each in (special, np.unique(self.peak_times))]
+        return np.concatenate([start + (stop - start) * _MOMENTS, *some])
 
     def places(self, otherwise: Sequence[float]) -> Array:
-        """A row for each narrow feature in space, with some coordinates for those that it does not mention."""
+        """A row for each feature and then each peak, with some coordinates for those that it does not mention."""
         rows = [
             [point.get(name, usual) for name, usual in zip(self.names, otherwise, strict=True)]
-            for _, point in self.features
+            for _, point in (*self.features, *self.peaks)
         ]
         return np.reshape(rows, (-1, len(self.names)))
 
@@ -75,22 +89,27 @@ class Data:
         values = evaluate(formula, self.at_moments(where) if formula.names - where.keys() else where).reshape(
             -1, *shape
         )
-        is_anywhere = formula in problem.initial.values() or any(formula is each.node for each in self.features)
+        is_anywhere = formula in problem.initial.values() or formula in self.narrow
         return np.where(np.isfinite(values) & (is_anywhere | near), values, 0)
 
     def scaled(self, where: Mapping[str, Array], near: Any = True) -> Array:
         """All the formulas at some points, stacked, and each over the error that it is allowed."""
-        parts = [self._values(formula, where, near) for formula in self.shares]
-        return (
-            np.concatenate(
-                [
-                    each / (share * np.abs(each).max() or 1)
-                    for each, share in zip(parts, self.shares.values(), strict=True)
-                ]
-            )
-            if parts
-            else np.empty(0)
-        )
+        parts = []
+        for formula, share in self.shares.items():
+            values = self._values(formula, where, near)
+            size = np.abs(values).max()
+            if formula in self.on_sphere:  # There it may be only the rounding of 0, as 1 - x² - y² is.
+                usual, values = np.median(np.abs(values)), self._values(formula, self._on_wall(where), near)
+                size = max(usual, np.abs(values).max())
+            parts.append(values / (share * size or 1))
+        return np.concatenate(parts) if parts else np.empty(0)
+
+    def _on_wall(self, where: Mapping[str, Array]) -> dict[str, Array]:
+        """Points of a ball, moved out along their radii."""
+        region = self.problem.domain.space
+        offsets = {name: where[name] - middle for name, middle in zip(self.names, region.centre, strict=True)}
+        stretch = region.radius / np.sqrt(sum(each**2 for each in offsets.values()))
+        return {name: where[name] + (stretch - 1) * offsets[name] for name in self.names}
 
     def on(self, grid: Grid, near: Array) -> Array:
         """The same at a grid's points."""
@@ -103,8 +122,9 @@ class Data:
         values = np.nan_to_num(
             evaluate(node, {**point, **dict(zip(self.names, grid.coordinates, strict=True))}), posinf=0, neginf=0
         )
+        allowed = _SEEN if feature in self.features else _PEAK_SEEN
         error = np.abs(grid.sample(grid.gather(values), list(place[:, None]), [0] * len(place)) - true)
-        return bool(error <= _SEEN * max(np.abs(values).max(), abs(true)))
+        return bool(error <= allowed * max(np.abs(values).max(), abs(true)))
 
     def missed_by(self, grid: Polar, near: Array) -> float:
         """The error of a grid's harmonics between its directions, over the allowed one, or 0 if that is small."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from fracreg.api import Array, Laplacian, Problem, evaluate
 from fracreg.language.domain import Axis
+from fracreg.language.landmarks import by_axis
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.on_grids import action_of
 from fracreg.numerics.grading import with_ends
@@ -25,6 +26,7 @@ from fracreg_collocation.regions.data import Data
 from fracreg_collocation.regions.plan import Plan, fourier_up_to, highest_needed
 from fracreg_collocation.regions.radial import acts_jointly, centre_of, is_radial, radial_breakpoints, suits_polar
 from fracreg_collocation.regions.spans import BETWEEN_FLOATS, Span
+from fracreg_collocation.regions.wavenumbers import preferred_wave
 
 _SPARE_DEGREES, _LEAST_DEGREE, _MOST_DEGREE = 2, 5, 12
 """The first degree is the tolerance's digits and some more, within these."""
@@ -33,6 +35,11 @@ _PERIODIC_SAMPLES, _PERIODIC_SHARE = 2048, 1e-2
 """Data are smooth across a seam if the upper half of so many samples' modes is below this share of what is allowed."""
 _ACROSS = np.array([0.13, 0.29, 0.5, 0.61, 0.87])
 """The shares of each other axis at which those samples are taken."""
+_MOST_LINES = 12
+"""So many more go through narrow features."""
+_LONE = 30
+_ASIDE = 0.25
+"""Of the width of the wells."""
 _MOST_FIRST_HARMONICS = {2: 96, 3: 28}
 """Data that need more do better on a box."""
 _FAINT = 1e-10
@@ -50,16 +57,32 @@ def _degree(tolerance: float) -> int:
     return min(max(round(-math.log10(tolerance)) + _SPARE_DEGREES, _LEAST_DEGREE), _MOST_DEGREE)
 
 
+def _last_lone_wave(amplitudes: Array, rounding: float) -> int:
+    """The highest that stands far above the octave below it. However faint, it could grow, or pass for a long one."""
+    waves = np.flatnonzero(amplitudes > _LONE * rounding).tolist()
+    return next(
+        (k for k in waves[::-1] if k > 1 and amplitudes[k] > _LONE * amplitudes[k // 2 + 1 : k].max(initial=0)), 0
+    )
+
+
 def _fourier(data: Data, axis: Axis, others: Sequence[tuple[Axis, tuple[float, float]]]) -> Fourier | None:
     """A line that follows the data, if they are smooth all the way around."""
     line = Fourier(axis.start, axis.stop - axis.start, _PERIODIC_SAMPLES)
-    points = np.ix_(*(low + (high - low) * _ACROSS for _, (low, high) in others), line.points)
+    marks = by_axis([*data.features, *data.peaks][:_MOST_LINES], [each for each, _ in others])
+    across = [
+        np.union1d(low + (high - low) * _ACROSS, own) for (_, (low, high)), own in zip(others, marks, strict=True)
+    ]
+    points = np.ix_(*across, line.points)
     values = data.scaled(dict(zip([*(each.name for each, _ in others), axis.name], points, strict=True)))
     amplitudes = line.amplitudes(values, -1) if len(values) else np.zeros(_PERIODIC_SAMPLES // 2 + 1)
-    left_out = np.cumsum(np.where(amplitudes > _ROUNDING * np.abs(values).max(initial=0), amplitudes, 0)[::-1])[::-1]
+    rounding = _ROUNDING * np.abs(values).max(initial=0)
+    left_out = np.cumsum(np.where(amplitudes > rounding, amplitudes, 0)[::-1])[::-1]
     if left_out[_PERIODIC_SAMPLES // 4] > _PERIODIC_SHARE:
         return None
-    return fourier_up_to(line, max(int((left_out > 1).sum()) + 2, _FIRST_WAVES))
+    highest = max(int((left_out > 1).sum()), _last_lone_wave(amplitudes, rounding)) + 2
+    return fourier_up_to(
+        line, max(highest, preferred_wave(data.problem, data.names.index(axis.name)).waves, _FIRST_WAVES)
+    )
 
 
 def _is_axis_of_symmetry(problem: Problem, direction: int) -> bool:
@@ -87,7 +110,7 @@ def _seeing_features(plan: Plan, data: Data) -> Plan:
     """With edges through the narrow features that it would miss. They are added one by one, as many lie together."""
     grid = plan.grid
     middle = grid.centre if isinstance(grid, Polar) else [float(np.median(line.nodes)) for line in grid.lines]
-    for feature, place in zip(data.features, data.places(middle), strict=True):
+    for feature, place in zip([*data.features, *data.peaks], data.places(middle), strict=True):
         if data.is_seen(feature, place, plan.grid):
             continue
         marks = [np.linalg.norm(place - middle)] if isinstance(grid, Polar) else place
@@ -206,6 +229,12 @@ def _travels(problem: Problem) -> bool:
     )
 
 
+def _has_wells_aside(problem: Problem, grid: Polar) -> bool:
+    """Whether an eigenproblem's modes lie to one side of a centre, where they would need very many harmonics."""
+    low, high = np.array(problem.analysis.extents()).T
+    return bool(problem.eigenvalues) and np.abs((low + high) / 2 - grid.centre).max() > _ASIDE * (high - low).max()
+
+
 def first_plan(problem: Problem, tolerance: float, strip: float, most: float) -> Plan:
     """A plan to start from. `most` limits its cost."""
     region, data = problem.domain.space, Data(problem, tolerance)
@@ -215,6 +244,6 @@ def first_plan(problem: Problem, tolerance: float, strip: float, most: float) ->
         if plan.cost <= most and is_radial(problem, plan.grid, data):
             return replace(plan.with_degree(0), is_radial=True)
         fits = plan.grid.sphere.degree <= _MOST_FIRST_HARMONICS[len(region.axes)] and not excess
-        if region.ball or (fits and not _travels(problem)):
+        if region.ball or (fits and not _travels(problem) and not _has_wells_aside(problem, plan.grid)):
             return plan
     return _following(_for_laplacians(problem, _box(problem, data, strip)), data, most)[0]

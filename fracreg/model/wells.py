@@ -1,0 +1,67 @@
+"""Where the modes of an eigenproblem on an infinite domain lie: in the lowest wells of its potential."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.calculus import partial
+from fracreg.language.domain import grid
+from fracreg.language.operators import Laplacian
+from fracreg.language.program import evaluate
+from fracreg.language.tree import ZERO, Expr, Term, substitute
+
+if TYPE_CHECKING:
+    from fracreg.model.problem import Problem
+
+_POINTS = (2001, 401, 81)
+_MOST_WELLS = 4
+"""Besides one for each mode."""
+
+
+def _order(term: Term) -> float:
+    fractional = [each.order.value for each in term.operators if isinstance(each, Laplacian)]
+    return fractional[0] if fractional else sum(each.local_order or 0 for each in term.operators)
+
+
+def _potential(problem: Problem, row: int, where: dict[str, Array]) -> Array | None:
+    """Over the weight of the eigenvalue, and with the sign for which the modes gather where it is least."""
+    assert problem.eigenvalues is not None
+    leaf, factors = problem.eigenvalues.leaf, problem.partials[row]
+    highest = max(factors, key=_order)
+    plain: Expr = factors.get(problem.term(highest.unknown), ZERO)
+    if not plain.names:
+        return None
+    is_laplacian = any(isinstance(each, Laplacian) for each in highest.operators)
+    stiffness = evaluate(factors[highest], where) * (1 if is_laplacian else math.cos(math.pi * _order(highest) / 2))
+    weight = np.abs(evaluate(partial(plain, leaf), where))
+    with np.errstate(all="ignore"):
+        potential = np.sign(stiffness) * evaluate(substitute(plain, {leaf: ZERO}), where) / weight
+    return np.asarray(np.nan_to_num(potential, nan=np.finfo(float).max))
+
+
+def wells_of(problem: Problem) -> Array:
+    """A row of coordinates for the bottom of each."""
+    from scipy import ndimage
+
+    assert problem.eigenvalues is not None
+    count = _POINTS[len(problem.axes) - 1]
+    scans = [
+        np.union1d(axis.scan(count), own) for axis, own in zip(problem.axes, problem.analysis.landmarks, strict=True)
+    ]
+    is_far = np.zeros([len(each) for each in scans], dtype=bool)
+    for index, axis in enumerate(problem.axes):
+        np.moveaxis(is_far, index, 0)[[end for end in (0, -1) if math.isinf(axis[1:][end])]] = True
+    wells: list[list[float]] = []
+    for row in range(len(problem.partials)):
+        if (potential := _potential(problem, row, grid(problem.names, scans))) is None:
+            continue
+        labels, found = ndimage.label(potential == ndimage.minimum_filter(potential, 3))
+        inner = np.setdiff1d(np.arange(1, found + 1), labels[is_far])
+        bottoms = sorted(ndimage.minimum_position(potential, labels, inner) if len(inner) else [], key=potential.item)
+        lowest = bottoms[: _MOST_WELLS + problem.eigenvalues.number]
+        wells += [[scan[index] for scan, index in zip(scans, each, strict=True)] for each in lowest]
+    return np.reshape(wells, (-1, len(scans)))
