@@ -18,7 +18,7 @@ from fracreg.language.operators import Derivative, Fractional, Integral, Laplaci
 from fracreg.language.tree import terms_of
 from fracreg.model.output import Output
 from fracreg.model.piecewise import PiecewiseSolution
-from fracreg.model.problem import Problem
+from fracreg.model.problem import MOST_DIMENSIONS, Problem
 from fracreg.model.solution import Solution
 
 
@@ -43,6 +43,8 @@ class Component(Options):
 
 def require_known(problem: Problem, operators: tuple[type[Operator], ...], jumps: bool, vectors: bool) -> None:
     """Refuse a problem that needs more than these capabilities, which are those of a `Solver`."""
+    if problem.is_vast:
+        raise StudyError(f"it takes at most {MOST_DIMENSIONS} dimensions.")
     if problem.scope.whole and not vectors:
         raise StudyError("it cannot take so long a vector, or a Python function of one.")
     for term in terms_of([*problem.residuals, *(condition.residual for condition in problem.conditions)]):
@@ -122,6 +124,8 @@ class Solver(Component):
     """Whether it takes several coordinates of space, periodic ones, and `spectral_laplacian`."""
     eigenvalues: ClassVar[bool] = False
     """Whether it finds eigenvalues."""
+    many_dimensions: ClassVar[bool] = False
+    """Whether it takes more than three, given a problem's `motion`. Its solution is then a `LogDensity`."""
     adaptive: ClassVar[bool] = False
     """Whether it works to the tolerance, and sets the solution's error estimates."""
     closed_form: ClassVar[bool] = False
@@ -134,7 +138,10 @@ class Solver(Component):
 
     def require_able(self, problem: Problem) -> None:
         """Raise StudyError if its capabilities or its `check` rule the problem out."""
-        if problem.needs_grid and not self.regions:
+        if problem.is_vast and self.many_dimensions:
+            self.check(problem)
+            return
+        if problem.needs_grid and not (self.regions or problem.is_vast):
             raise StudyError("it takes one coordinate of space, which is not periodic, and no spectral_laplacian.")
         if problem.eigenvalues and not self.eigenvalues:
             raise StudyError("it does not find eigenvalues.")

@@ -16,9 +16,11 @@ from fracreg.language.vectors import WrongForm
 from fracreg.model.analysis import Analysis, needed_levels
 from fracreg.model.conditions import Condition, initial_values
 from fracreg.model.delays import conditions_from_history
+from fracreg.model.motion import Motion
 from fracreg.model.riemann_liouville import restate
 
 MOST_DIMENSIONS = 3
+"""Of a grid. Only a problem with a `motion` may have more."""
 
 
 class Eigenvalues(NamedTuple):
@@ -40,6 +42,7 @@ class Problem:
 
     `residuals` are the equations, each as an expression that should be zero. `exact` gives closed forms by unknown.
     A `density` is an unknown whose equation keeps its mass, which must then be as accurate as its values.
+    A `motion` is the random process that has that density.
     """
 
     def __init__(
@@ -50,7 +53,9 @@ class Problem:
         exact: Mapping[str, Expr] | None = None,
         density: str = "",
         eigenvalues: Eigenvalues | None = None,
+        motion: Motion | None = None,
     ) -> None:
+        self.motion = motion
         self.scope, self.exact, self.density, self.eigenvalues = scope, dict(exact or {}), density, eigenvalues
         self.outputs = scope.unknowns
         """The unknowns that the user named, or their components if a vector is written out."""

@@ -1,6 +1,6 @@
 """A quick picture of one solution, for notebooks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -44,23 +44,25 @@ def _heat_maps(solution: Any, shown: Sequence[str], points: Sequence[Array]) -> 
     return figure
 
 
-def _frames(solution: Any, text: str, points: Sequence[Array]) -> list[tuple[str, Array]]:
-    time, values = solution.problem.time, solution.tabulate(text, points)
+def _frames(solution: Any, text: str, points: Mapping[str, Array], time: str | None) -> list[tuple[str, Array]]:
+    values = solution.tabulate(text, list(points.values()))
     if solution.eigenvalues is not None:
         return list(zip(mode_titles(solution.eigenvalues[:MOST_FRAMES]), values, strict=False))
     if time is None:
         return [("", values)]
-    titles = [f"{solution.problem.names[time]} = {each:.3g}" for each in points[time]]
-    return list(zip(titles, np.moveaxis(values, time, 0), strict=True))
+    titles = [f"{time} = {each:.3g}" for each in points[time]]
+    return list(zip(titles, np.moveaxis(values, list(points).index(time), 0), strict=True))
 
 
 def _fields(solution: Any, shown: Sequence[str], window: Sequence[tuple[float, float]]) -> Figure:
     """Maps at a few times, or of the first modes."""
-    problem, region = solution.problem, solution.problem.domain.space
-    counts = [MOST_FRAMES if axis == problem.time else _POINTS[len(region.axes)] for axis in range(len(window))]
+    problem, names = solution.problem, [axis.name for axis in solution.problem.saved_axes]
+    time = None if problem.time is None else problem.names[problem.time]
+    along_space = _POINTS[3 if problem.is_vast else problem.dimensions]
+    counts = [MOST_FRAMES if name == time else along_space for name in names]
     points = [np.linspace(low, high, count) for (low, high), count in zip(window, counts, strict=True)]
-    space = {problem.names[axis]: points[axis] for axis in region.indices}
-    frames = [_frames(solution, text, points) for text in shown]
+    space = {name: own for name, own in zip(names, points, strict=True) if name != time}
+    frames = [_frames(solution, text, dict(zip(names, points, strict=True)), time) for text in shown]
     width, height = size_for(len(frames[0]), len(space))
     figure = plt.figure(figsize=(width, len(shown) * height), layout="constrained")
     for part, text, own in zip(figure.subfigures(len(shown), 1, squeeze=False)[:, 0], shown, frames, strict=True):
@@ -70,7 +72,7 @@ def _fields(solution: Any, shown: Sequence[str], window: Sequence[tuple[float, f
 
 def sketch(solution: Any, unknowns: Sequence[str]) -> Figure:
     """Curves on one pair of axes, or maps of each unknown."""
-    window = solution.output.ranges(solution.problem.axes)
+    window = solution.output.ranges(solution.problem.saved_axes)
     shown = [name for unknown in unknowns for name in _shown(unknown, solution.size_of(unknown))]
     if solution.problem.dimensions > 1:
         figure = _fields(solution, shown, window)

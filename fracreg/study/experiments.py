@@ -123,6 +123,8 @@ def _read(
     with own_errors(equation.parameters.values()):
         problem = equation.problem()
         check_problem(problem)
+    if problem.is_vast and (fitted or "data" in table):
+        raise StudyError("[fit] and [data] need a problem in at most three dimensions.")
 
     data = validate(Data, _merged(table.get("data", {}), options.data), "data")
     # A component of a long vector needs a name in `[observe]`.

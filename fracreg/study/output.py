@@ -16,11 +16,15 @@ from fracreg.study.settings import Range
 _CURVE_POINTS = 201
 _SPACE_POINTS, _TIME_POINTS = {1: 101, 2: 101, 3: 33}, {1: 101, 2: 11, 3: 6}
 """By the number of dimensions. A field then takes one or two megabytes."""
+_VAST_POINTS = (41, 41, 6)
+"""On the plane that is saved of many dimensions, and in time. Each point there costs as much as its dimension."""
 
 
 def _default_count(problem: Problem, axis: int) -> int:
     if len(problem.axes) == 1:
         return _CURVE_POINTS
+    if problem.is_vast:
+        return _VAST_POINTS[axis]
     return (_TIME_POINTS if axis == problem.time else _SPACE_POINTS)[problem.dimensions]
 
 
@@ -28,7 +32,7 @@ def by_axis(table: Mapping[str, Any], problem: Problem) -> dict[str, Any]:
     """An `[output]` in which what is said of a position holds for each of its components."""
     if (position := problem.scope.position) not in table:
         return dict(table)
-    shared = {axis.name: table[position] for axis in problem.domain.space.axes}
+    shared = {axis.name: table[position] for axis in problem.domain.space.axes if axis in problem.saved_axes}
     return shared | {name: each for name, each in table.items() if name != position}
 
 

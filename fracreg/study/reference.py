@@ -12,7 +12,14 @@ from fracreg.registry import canonical
 from fracreg.study.reader import Table
 from fracreg.study.settings import General
 
-_REFERENCE_TOLERANCES = {"in time": 1e-12, "in space": 1e-10, "in both": 1e-8, "on a plane": 1e-6, "in a volume": 1e-4}
+_REFERENCE_TOLERANCES = {
+    "in time": 1e-12,
+    "in space": 1e-10,
+    "in both": 1e-8,
+    "on a plane": 1e-6,
+    "in a volume": 1e-4,
+    "in many dimensions": 1e-4,
+}
 """Each is about the finest that takes well under a second."""
 
 
@@ -38,11 +45,15 @@ def _closed_form(problem: Problem, method: Solver | Training) -> Solver | None:
     """The solver that evaluates a problem's closed form, if it has one. A closed form cannot vouch for itself."""
     if isinstance(method, Solver) and method.closed_form:
         return None
+    if not (problem.exact or problem.is_vast):  # On a grid, the default solver also gives derivatives.
+        return None
     solvers = [able_solver(component, problem) for component in built_in("solver") if component.closed_form]
     return next(filter(None, solvers), None)
 
 
 def _kind(problem: Problem) -> str:
+    if problem.is_vast:
+        return "in many dimensions"
     if problem.dimensions > 1:
         return "on a plane" if problem.dimensions == 2 else "in a volume"
     return "in time" if problem.space is None else "in space" if problem.time is None else "in both"
@@ -54,7 +65,8 @@ def choose_reference(table: Table, problem: Problem, method: Solver | Training) 
     closed_form = _closed_form(problem, method)
     if "reference" not in table:
         is_default = isinstance(method, Solver) and method.is_default and type(method) in built_in("solver")
-        solver = closed_form or (None if is_default else default_solver(problem))
+        has_own_estimate = is_default or (problem.is_vast and isinstance(method, Solver) and method.closed_form)
+        solver = closed_form or (None if has_own_estimate else default_solver(problem))
         return None if solver is None else Yardstick(solver, tolerance)
 
     if not isinstance(given := table["reference"], dict):

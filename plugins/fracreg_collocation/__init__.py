@@ -32,6 +32,8 @@ from fracreg.language.vocabulary import switch_of
 from fracreg.numerics.orders import ROUNDING, ceiling
 from fracreg_collocation.fluxes import integrated
 
+_MOST_RADIAL = 20
+"""Dimensions. Beyond, the powers of the radius pass the range of floats."""
 _SWITCHING_FLUX = "its mesh cannot follow a flux that switches with the unknowns. Write it with max, min or tanh."
 
 
@@ -39,13 +41,16 @@ class Collocation(Solver):
     """High-order collocation on meshes that it chooses itself, to the tolerance, with a global error estimate."""
 
     name = "collocation"
-    is_default = adaptive = jumps = vectors = regions = eigenvalues = True
+    is_default = adaptive = jumps = vectors = regions = eigenvalues = many_dimensions = True
     operators = (Derivative, Memory, Laplacian, Integral, Delayed, FromEnd)
     layout_version, older_layouts = 2, (1,)
     chaotic: bool = Field(False, description="Give one trajectory with accurate steps, and no estimate of its error.")
 
     def check(self, problem: Problem) -> None:
         """Jumps must lie still, and an order may depend on both coordinates only in a plain time derivative."""
+        if problem.is_vast:
+            _check_radial(problem)
+            return
         if problem.time is not None:
             integrated(problem, problem.time)
         if problem.needs_grid:
@@ -60,6 +65,10 @@ class Collocation(Solver):
         """Solve on finer and finer meshes until two solutions agree."""
         from fracreg_collocation.refinement import solve, workable
 
+        if problem.is_vast:
+            from fracreg_collocation.radial.passes import solve_radial
+
+            return solve_radial(problem, workable(context.tolerance))
         if problem.eigenvalues:
             from fracreg_collocation.modes.passes import solve_modes
 
@@ -78,6 +87,10 @@ class Collocation(Solver):
 
     def restore(self, problem: Problem, state: Mapping[str, Array]) -> Solution:
         """Layout 1 was a plain series on each element."""
+        if problem.is_vast:
+            from fracreg_collocation.radial.passes import RadialDensity
+
+            return RadialDensity.restore(problem, state)
         if "strips" not in state and not problem.eigenvalues:
             return PiecewiseSolution.restore(problem, state)
         from fracreg_collocation.refinement import zoom
@@ -94,6 +107,14 @@ class Collocation(Solver):
         from fracreg_collocation.modes.solution import Modes
 
         return Modes.restore(problem, state, lambda own: with_zoom(kind.restore_with(problem, own, zoom), problem))
+
+
+def _check_radial(problem: Problem) -> None:
+    assert problem.motion is not None
+    if problem.dimensions > _MOST_RADIAL:
+        raise StudyError(f"it takes at most {_MOST_RADIAL} dimensions.")
+    if not problem.motion.is_radial(problem.axes[-1].stop):
+        raise StudyError("above three dimensions it needs a drift along x, and formulas that depend only on norm(x).")
 
 
 def _check_space(problem: Problem, space: int) -> None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from fracreg.api import Axis, Condition, Derivative, Equation, Expr, Formula, Output, Problem, Scope, StudyError
@@ -11,8 +12,12 @@ from fracreg.errors import blame, quote
 from fracreg.language.ranges import read_axis
 from fracreg.language.tree import ZERO, vector
 from fracreg.model.checks import check_decay
+from fracreg.model.motion import Motion
 from fracreg.model.problem import MOST_DIMENSIONS
 
+_MOST_COMPONENTS = 100
+_FAR = 1e6
+"""The width of the probes at which an initial density must have fallen."""
 _PAPER_RANGE = (-1.0, 1.0)
 """Where the FDM-APINN paper shows its solution and measures its errors."""
 _SHOWN_RANGE = (-3.0, 3.0)
@@ -28,7 +33,7 @@ class FokkerPlanckLevy(Equation):
     alpha: Formula = Field(description="The order of the jumps, in (0, 2].")
     sigma: Formula = Field(0.1, description="The strength of the jumps.")
     diffusion: Formula = Field(1.0, description="G(x, t), at least 0.")
-    dimension: int = Field(1, ge=1, le=MOST_DIMENSIONS, description="Above 1, `x` and the drift are vectors.")
+    dimension: int = Field(1, ge=1, le=_MOST_COMPONENTS, description="Above 1, `x` and the drift are vectors.")
     drift: Formula | list[Formula] = Field(
         _DRIFT, description="f(x, t), or a list of its components. Above one dimension, `norm` stands for `abs`."
     )
@@ -84,26 +89,47 @@ class FokkerPlanckLevy(Equation):
             )
         return formula
 
-    def _outflow(self, scope: Scope) -> Expr:
+    def _outflow(self, scope: Scope, drifts: Sequence[Expr]) -> Expr:
         """Minus the right side."""
         u = scope.names["u"]
         alpha, sigma, diffusion = (self._scalar(scope, key) for key in ("alpha", "sigma", "diffusion"))
         if not (alpha.is_number and 0 < alpha.value <= 2):
             raise StudyError(f"equation.alpha must be a number in (0, 2], not {quote(self.alpha)}.")
-        scope.within("equation.sigma", self.sigma, 0)
-        scope.within("equation.diffusion", self.diffusion, 0)
+        if self.dimension <= MOST_DIMENSIONS:
+            scope.within("equation.sigma", self.sigma, 0)
+            scope.within("equation.diffusion", self.diffusion, 0)
         divergence = ZERO
-        for axis, drift in enumerate(self._drift(scope)):
+        for axis, drift in enumerate(drifts):
             with blame("equation.drift or equation.diffusion"):
                 divergence += scope.apply(Derivative(1), drift * u - diffusion * scope.diff(u, axis), axis)
         return divergence + sigma * scope.call("fractional_laplacian", [u, alpha])
+
+    def _check_at_probes(self, motion: Motion) -> None:
+        """In many dimensions, no grid can survey the formulas."""
+        x = motion.probes()
+        t = np.random.default_rng(1).uniform(0, self.t_max, x.shape[1])
+        for key in ("sigma", "diffusion", "initial"):
+            if not (motion.values([getattr(motion, key)], x, t) >= 0).all():
+                raise StudyError(
+                    f"equation.{key} = {quote(getattr(self, key))} must be a number of at least 0 everywhere."
+                )
+        if np.isnan(motion.values(motion.drift, x, t)).any():
+            raise StudyError(f"equation.drift = {quote(self.drift)} is not a real number everywhere.")
+        if motion.initial.names != set(motion.space) or (motion.log_initial(motion.probes(_FAR)) > -1).any():
+            raise StudyError(f"equation.initial = {quote(self.initial)} does not decay in every direction. Make it.")
 
     def problem(self) -> Problem:
         """State the equation."""
         space, time = self._space(), self.dimension
         axes = space if self.steady else [*space, Axis("t", 0, self.t_max)]
         scope = Scope(axes, ["u"], self.parameters, position="x" if self.dimension > 1 else "")
-        u, outflow = scope.names["u"], self._outflow(scope)
+        is_vast, drift = self.dimension > MOST_DIMENSIONS, self._drift(scope)
+        if is_vast and (self.steady or space[0].finite_ends or self.exact is not None):
+            raise StudyError(
+                f"equation.dimension = {self.dimension} takes no steady, exact or finite domain. Remove that key, or "
+                f"use at most {MOST_DIMENSIONS} dimensions."
+            )
+        u, outflow = scope.names["u"], self._outflow(scope, drift)
         exact = {} if self.exact is None else {"u": self._scalar(scope, "exact")}
         if self.steady:
             if space[0].finite_ends:
@@ -115,11 +141,17 @@ class FokkerPlanckLevy(Equation):
             return Problem(scope, [outflow], [unit_mass], exact, density="u")
 
         initial = scope.fix(self._scalar(scope, "initial"), time, 0.0)
-        check_decay(f"equation.initial = {quote(self.initial)}", initial, space)
+        alpha, sigma, diffusion = (self._scalar(scope, key) for key in ("alpha", "sigma", "diffusion"))
+        motion = Motion(tuple(axis.name for axis in space), "t", tuple(drift), diffusion, sigma, alpha.value, initial)
+        if is_vast:
+            self._check_at_probes(motion)
+        else:
+            check_decay(f"equation.initial = {quote(self.initial)}", initial, space)
         conditions = [
             Condition(f"u = 0 at {axis.name} = {end:g}", scope.fix(u, index, end))
             for index, axis in enumerate(space)
             for end in axis.finite_ends
         ]
         conditions.append(Condition("equation.initial", scope.fix(u, time, 0.0) - initial))
-        return Problem(scope, [scope.diff(u, time) + outflow], conditions, exact, density="u")
+        residuals, is_free = [scope.diff(u, time) + outflow], not space[0].finite_ends
+        return Problem(scope, residuals, conditions, exact, density="u", motion=motion if is_free else None)

@@ -8,8 +8,8 @@ Source: Chambers, Mallows and Stuck, J. Am. Stat. Assoc. 71, 1976, for the stabl
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fracreg.api import Array, Derivative, Expr, Laplacian, Problem, StudyError,
 from fracreg.language.operators import IDENTITY, Operator
 from fracreg.language.survey import survey
 from fracreg.language.tree import ZERO, without_terms
+from fracreg_stochastic.splitting import flow, step_ends, steps_needed
 
 _CHUNK = 32_768
 """Paths that advance together, few enough to stay in the processor's cache."""
@@ -26,14 +27,8 @@ _ROUNDED_LEAK = 1e-9
 _ROUNDED_DENSITY = 1e-12
 _INITIAL_POINTS = 100_001
 """At which the initial density is summed, to draw from it."""
-_LEAST_STEPS, _MOST_STEPS = 40, 5000
-_STEPS_PER_TIME, _STEPS_PER_CHANGE = 20, 10
-"""With these the splitting's bias stays below the standard error of a million paths."""
 _ABSORBING_FACTOR = 3
 """Jumps are checked against an end only at the steps, which is of first order."""
-_EARLY_CROWDING = 1.5
-_MIDPOINT_REACH, _STEP_REACH = 1 / 3, 0.7
-"""The shares of its distance from the bulk that a path may move in half a step and in a whole one."""
 _PILOT_PATHS, _PILOT_SURVIVORS = 4000, 50
 
 
@@ -102,22 +97,17 @@ class Process:
         return np.interp(shares * self.mass, self._cumulative, self._scan)
 
     def times(self, steps: int | None) -> Array:
-        """The steps' ends, closer together at the start, where the density changes fastest."""
+        """The steps' ends."""
         span = self.time.stop - self.time.start
         x, t = self.quantiles(np.linspace(0.05, 0.95, 19))[:, None], np.linspace(self.time.start, self.time.stop, 2001)
         speed = self.at(self.velocity, x, t)
         along_path = np.abs(np.diff(speed, axis=0) / np.diff(x, axis=0)).max()
         in_time = np.abs(np.diff(speed) / np.diff(t)).max() / (np.abs(speed).max() or 1)
-        needed = max(_LEAST_STEPS, _STEPS_PER_TIME * span, _STEPS_PER_CHANGE * max(along_path, in_time) * span)
-        steps = steps or min(math.ceil(needed * (_ABSORBING_FACTOR if self.ends else 1)), _MOST_STEPS)
-        return np.asarray(self.time.start + span * np.linspace(0, 1, steps + 1) ** _EARLY_CROWDING)
+        steps = steps or steps_needed(span, max(along_path, in_time), _ABSORBING_FACTOR if self.ends else 1)
+        return step_ends(self.time.start, self.time.stop, steps)
 
     def _flow(self, x: Array, t: float, step: float) -> Array:
-        """Follow the drift by the midpoint rule. A path far out in a stiff well is not thrown past the bulk."""
-        reach = np.abs(x) + (self.bulk[1] - self.bulk[0])
-        half = (step / 2 * self.at(self.velocity, x, t)).clip(-_MIDPOINT_REACH * reach, _MIDPOINT_REACH * reach)
-        whole = step * self.at(self.velocity, x + half, t + step / 2)
-        return np.asarray(x + whole.clip(-_STEP_REACH * reach, _STEP_REACH * reach))
+        return flow(partial(self.at, self.velocity), x, t, step, self.bulk[1] - self.bulk[0])
 
     def _step(self, x: Array, t: float, step: float, random: np.random.Generator) -> Array:
         """One step of every path. Absorbed paths are dropped."""

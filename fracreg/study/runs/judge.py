@@ -17,6 +17,7 @@ from fracreg.errors import RunError
 from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
 from fracreg.study.reference import Yardstick
+from fracreg.study.runs.log_errors import measure_logs
 from fracreg.study.runs.sealed import Sealed
 
 SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
@@ -161,7 +162,9 @@ def judge(solution: Solution, reference: Reference | None, tolerance: float, gri
     if grids.output and (doubt := solution.doubt_at(list(grids.output.values()))):
         return "inaccurate", f"{doubt} Leave those points out of [output]."
     estimate, truth = solution.relative_estimate, reference and reference.of(solution.problem)
-    measured = _measure(solution, truth, grids) if truth else math.nan
+    measured = math.nan
+    if truth:
+        measured = measure_logs(solution, truth) if solution.problem.is_vast else _measure(solution, truth, grids)
     if math.isinf(measured):
         return "diverged", "the solution is not finite everywhere. Try another method, or gentler settings."
     advice = solution.advice
@@ -169,7 +172,8 @@ def judge(solution: Solution, reference: Reference | None, tolerance: float, gri
         advice = "Its own estimate is far lower, so check the reference too: a closed form may not solve the equation."
     for kind, error in (("measured", measured), ("estimated", estimate)):
         if error is not None and error > tolerance:
-            verdict = f"the {kind} relative error, {error:.1e}, is above the tolerance, {tolerance:g}."
+            what = "error of log u" if solution.problem.is_vast else "relative error"
+            verdict = f"the {kind} {what}, {error:.1e}, is above the tolerance, {tolerance:g}."
             return "inaccurate", f"{verdict} {advice}".strip()
     if estimate is not None:
         return "ok", ""

@@ -15,6 +15,7 @@ from fracreg.errors import StudyError
 from fracreg.inference.experiments import Experiment
 from fracreg.language.program import evaluate
 from fracreg.learning.solution import TrainedSolution
+from fracreg.model.log_density import LogDensity
 from fracreg.model.solution import Solution
 from fracreg.study.runs.judge import Grids, Reference
 
@@ -70,11 +71,14 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
         record |= {f"{name}_reference": field(name, dims, truth.tabulate(texts[name], points)) for name in saved}
         if truth.error_estimate is not None:
             record["reference_error_estimate"] = truth.error_estimate
+    if problem.is_vast and isinstance(solution, LogDensity):
+        name, line = problem.density, (dims[0], dims[-1])
+        record[f"{name}_line"] = Field(line, solution.on_diagonal(name, points[0], points[-1]))
     for name, unknown in solution.output.integrals.items():
         if problem.time is None:
             record[name] = float(solution.integral(unknown))
         else:
-            record[name] = Field((dims[problem.time],), solution.integral(unknown, points[problem.time]))
+            record[name] = Field((time := problem.names[problem.time],), solution.integral(unknown, grids.output[time]))
     varying = dict.fromkeys(each.order for term in problem.terms for each in term.operators if each.order.names)
     for index, order in enumerate(varying, 1):
         record[f"order_{index}"] = Field(dims, evaluate(order, dict(zip(dims, np.ix_(*points), strict=True))))
