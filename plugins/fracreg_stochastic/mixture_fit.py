@@ -41,7 +41,7 @@ class MixtureFit:
         mean = np.median(x, axis=1)
         variances = (np.median(np.abs(x - mean[:, None]), axis=1) / _NORMAL_DEVIATION) ** 2
         self.mixture = Mixture(
-            mean, np.eye(len(mean)), variances, variances.mean() * self.blurs, -(self.blurs ** (1 / 8))
+            mean, np.eye(len(mean)), variances, variances.mean() * self.blurs, -2 * np.log1p(self.blurs)
         )
         for _ in range(_FIRST_ROUNDS):
             self._improve(x)

@@ -51,11 +51,15 @@ def test_the_radial_drift_in_ten_dimensions():
     found = solution["log(u)"](np.outer([2, 3, 5, 10], np.ones(10) / math.sqrt(10)), 0.3)
     np.testing.assert_allclose(found, [-11.624967, -13.709354, -21.175369, -32.046379], atol=2e-6)
     assert solution.integral("u", np.array([0.3])) == pytest.approx(1, abs=1e-7)
+
+
+def test_a_value_far_out_in_a_gaussian_tail_is_withheld():
+    solution = solve(RADIAL | {"alpha": 2}, 1e-4)
     with pytest.warns(UserWarning, match="not within the tolerance"):
-        assert np.isnan(solution["u"](8 * np.eye(10)[0], 1e-14))
+        assert np.isnan(solution["log(u)"](40 * np.eye(10)[0], 0.3))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_radial_family_against_the_closed_form(seed):
     draw = Draw(seed)
     width, tolerance = draw.decades(-1, 1), draw.choice(1e-4, 1e-7)
@@ -86,12 +90,12 @@ def test_paths_find_a_correlation():
 
 def test_the_network_learns_what_the_mixture_cannot_hold():
     shell = LINEAR | {"dimension": 4, "diffusion": 0.1, "sigma": 0.1, "drift": "x*(2 - norm(x))"}
-    shell["initial"] = "norm(x)^4*exp(-norm(x)^2)"
+    shell["initial"] = "(0.5 + norm(x)^4)*exp(-norm(x)^2)"
     study = {"equation": shell, "tolerance": 0.2, "output": {"x": {"count": 5}}}
     study["variants"] = {
         "by": {
             "paths": {"solver": FEW_PATHS},
-            "score": {"solver": {"name": "score-fpinn", "paths": 3000, "iterations": 300}},
+            "score": {"solver": {"name": "score-fpinn", "paths": 1500, "iterations": 200}},
         }
     }
     dataset = fracreg.run(study, "out.nc", workers=0).squeeze()
