@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ WHOLE_STUDY = ("title", "seeds", "devices", "output", "sweep", "variants")
 """The keys that cannot differ between runs."""
 DEFAULTED = ("trainer", "solver")
 """The tables that need no name."""
+STAGED = "trainer"
+"""The table that may be a list of stages."""
 _DEEPEST_KEY = 8
 _RANGE_DIGITS, _ROUNDED_ZERO = 14, 1e-15
 
@@ -36,12 +39,36 @@ class Dimension(NamedTuple):
     values: list[Any]
 
 
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
 def _spelt_out(table: Table) -> Table:
-    """`trainer = "adam"` is short for a table with that name."""
-    return table | {key: {"name": table[key]} for key in (*DEFAULTED, "reference") if isinstance(table.get(key), str)}
+    """`trainer = "adam"` is short for a table with that name, and so is a stage."""
+    table = table | {key: _named(table[key]) for key in (*DEFAULTED, "reference") if key in table}
+    if isinstance(table.get(STAGED), list):
+        return table | {STAGED: [_named(stage) for stage in table[STAGED]]}
+    return table
+
+
+def _is_position(part: str) -> bool:
+    return bool(re.fullmatch(r"[0-9]{1,9}", part))
+
+
+def _position(items: list[Any], part: str, name: str) -> int:
+    """The place in the list `name` that a part of a dotted key gives."""
+    if not (_is_position(part) and int(part) < len(items)):
+        raise StudyError(
+            f"{name}.{part} cannot be set, because {name} is a list of {len(items)}. Give a position, counted from 0, "
+            f"as in {name}.0."
+        )
+    return int(part)
 
 
 def _merge(base: Any, change: Any, key: str = "") -> Any:
+    if isinstance(base, list) and isinstance(change, dict) and change and all(map(_is_position, change)):
+        changes = {_position(base, part, key): value for part, value in change.items()}
+        return [_merge(item, changes[index], key) if index in changes else item for index, item in enumerate(base)]
     if not (isinstance(base, dict) and isinstance(change, dict)):
         return change
     if "name" in change:
@@ -61,16 +88,31 @@ def _make_room(table: Table, keys: Any) -> Table:
     return {key: value for key, value in table.items() if key not in dropped}
 
 
+def _with_item(items: list[Any], name: str, key: str, value: Any) -> list[Any]:
+    """A copy of the list `name` with a dotted key set, whose first part is a position."""
+    part, dot, rest = key.partition(".")
+    index = _position(items, part, name)
+    if rest and isinstance(items[index], dict):
+        changed = assign(items[index], rest, value)
+    else:
+        changed = assign({name: items[index]}, f"{name}{dot}{rest}", value)[name]
+    return [*items[:index], changed, *items[index + 1 :]]
+
+
 def assign(table: Table, key: str, value: Any) -> Table:
-    """A copy with a dotted key set."""
+    """A copy with a dotted key set. A number in the key is a position in a list."""
     head, _, rest = key.replace('"', "").partition(".")
     if head == "sweep" and rest:
         return table | {head: _flatten(table.get(head, {})) | {rest: value}}
     if not rest:
         return table | {head: _merge(table.get(head), value, head)}
     inner = table.get(head, {})
-    if not isinstance(inner, dict) or key.count(".") > _DEEPEST_KEY:
+    if not isinstance(inner, dict | list) or key.count(".") > _DEEPEST_KEY:
         raise StudyError(f"{quote(key)} cannot be set, because {head} = {quote(inner)} is not a table.")
+    if isinstance(inner, list):
+        return table | {head: _with_item(inner, head, rest, value)}
+    if head == STAGED and _is_position(rest.partition(".")[0]):
+        raise StudyError(f"{quote(key)} cannot be set, because {head} is not a list of stages. Drop the position.")
     return table | {head: assign(inner, rest, value)}
 
 
@@ -166,29 +208,34 @@ class Expansion:
                 )
         self.count = math.prod(len(dimension.labels) for dimension in self.dimensions)
 
-    def _override(self, table: Table) -> Table:
+    def _override(self, table: Table, key: str, value: Any) -> Table:
+        head = key.partition(".")[0]
+        if key in (head, f"{head}.name") and head in ("basis", "solver"):
+            table = _make_room(table, [head])
+        elif self.dimensions and _is_foreign(table, head):
+            return table  # It is for the variants of the other kind.
+        return _spelt_out(assign(table, key, value))
+
+    def _overridden(self, part: Table) -> Table:
+        """The base or a variant, with those overrides that fit it. One may index a list that only the other has."""
         for key, value in self.overrides.items():
-            head = key.partition(".")[0]
-            if key in (head, f"{head}.name") and head in ("basis", "solver"):
-                table = _make_room(table, [head])
-            elif self.dimensions and _is_foreign(table, head):
-                continue  # It is for the variants of the other kind.
-            table = _spelt_out(assign(table, key, value))
-        return table
+            with suppress(StudyError):
+                part = self._override(part, key, value)
+        return part
 
     def table(self) -> Table:
         """The study, with its overrides applied."""
         sweep = {each.key: each.values for each in self.dimensions if each.key}
         variants = {
             each.name: {
-                label: {k: v for k, v in self._override(value).items() if k in value}
+                label: {k: v for k, v in self._overridden(value).items() if k in value}
                 for label, value in zip(each.labels, each.values, strict=True)
             }
             for each in self.dimensions
             if not each.key
         }
         axes = {key: value for key, value in (("variants", variants), ("sweep", sweep)) if value}
-        return self.whole | self._override(self.base) | axes
+        return self.whole | self._overridden(self.base) | axes
 
     def cells(self) -> Iterator[tuple[str, Table]]:
         """Each cell's description and settings, with the last axis running fastest."""
@@ -204,7 +251,8 @@ class Expansion:
             for key, value in swept:
                 if not _is_foreign(table, key.partition(".")[0]):
                     table = _spelt_out(assign(table, key, value))
-            table = self._override(table)
+            for key, value in self.overrides.items():
+                table = self._override(table, key, value)
             for key, value in swept:
                 if not _holds(table, key, value):
                     raise StudyError(
@@ -223,9 +271,12 @@ def _holds(table: Table, key: str, value: Any) -> bool:
     """Whether a run has the value that its label gives."""
     found: Any = table
     for part in (parts := key.replace('"', "").split(".")):
+        if isinstance(found, list):
+            found = {str(index): item for index, item in enumerate(found)}
         found = found.get(part) if isinstance(found, dict) else None
     fit = table.get("fit")
     start = fit.get(parts[-1]) if isinstance(fit, dict) and parts[0] == "equation" else None
     if start is not None and (not isinstance(start, dict) or "initial" in start):
         return False
-    return found is value or found == value or isinstance(found, dict)
+    is_table = isinstance(found, dict) or (key == STAGED and isinstance(found, list))
+    return found is value or found == value or is_table

@@ -47,6 +47,7 @@ def _choice(kind: str, definitions: Schema, default: str | None, **extra: Schema
         own["properties"] = {"name": {}, **own.get("properties", {}), **extra}
         own.pop("required", None)  # A sweep, a variant or a fit may give it.
         test = {
+            "type": "object",
             "properties": {"name": {"enum": spellings}},
             "required": [] if entry.component.name == default else ["name"],
         }
@@ -66,10 +67,13 @@ def study_schema() -> Schema:
         "anyOf": [_of(Range, definitions), {"type": "array", "items": {"type": "number"}}]
     }
     tables: dict[str, type[BaseModel]] = {"points": Points, "loss": Loss, "operators": Operators, "data": Data}
+    trainer = _choice("trainer", definitions, default_name("trainer"))
+    definitions["Trainer"] = trainer
+    stages = {"type": ["object", "array"], "items": {"$ref": "#/$defs/Trainer"}, "minItems": 1}
     properties |= {
         "equation": _choice("equation", definitions, None),
         "basis": _choice("basis", definitions, None),
-        "trainer": _choice("trainer", definitions, default_name("trainer")),
+        "trainer": trainer | stages,
         "solver": _choice("solver", definitions, default_name("solver")),
         "reference": _choice("solver", definitions, None, tolerance=general["tolerance"]),
         **{key: _of(model, definitions) for key, model in tables.items()},

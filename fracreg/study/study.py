@@ -107,9 +107,9 @@ class Study:
     def _check_parameters(self, equation: Table) -> None:
         """A swept or overridden parameter that no formula mentions is a slip, and would give identical runs."""
         for key in (*(dimension.key for dimension in self.dimensions), *self.overrides):
-            name = (key or "").removeprefix("equation.parameters.")
-            if not key or name == key:
+            if not (key and key.startswith("equation.parameters.")):
                 continue
+            name = key.split(".")[2]
             in_domain = re.search(rf"\b{re.escape(name)}\b", str(equation.get("domain")))
             if name not in self.problem.scope.used and not in_domain:
                 known = self.problem.scope.used & equation["parameters"].keys()
