@@ -3,7 +3,7 @@
 from fracreg.learning.settings import Loss, Operators, Points
 from fracreg.registry import registry
 from fracreg.study.schema import option_rows, summary
-from fracreg.study.settings import Data, ExperimentOptions, Fitted, General, Range, TableOptions, Whole
+from fracreg.study.settings import Data, ExperimentOptions, Fitted, General, Interval, Range, SearchOptions, TableOptions, Whole
 
 TABLES = {
     "Top level: the whole study": Whole,
@@ -16,6 +16,8 @@ TABLES = {
     "A table in `[equation.parameters]`": TableOptions,
     "`[fit]`, for one parameter": Fitted,
     "`[experiments]`, for one": ExperimentOptions,
+    "`[search]`": SearchOptions,
+    "A range in `search.space`": Interval,
 }
 HEADINGS = {
     "equation": "`[equation]`",

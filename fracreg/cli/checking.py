@@ -21,6 +21,11 @@ def check(options: Namespace) -> int:
             allowed_devices(run, study.devices, local_gpus)
     axes = {dimension.name: dimension.labels for dimension in study.dimensions} | {"seed": study.seeds}
     lines = [f"{name} ({len(labels):,}): {quote(labels[:100])}" for name, labels in axes.items()]
-    verdict = f"{study.count:,} {'run' if study.count == 1 else 'runs'}, all valid."
+    runs = f"{study.count:,} {'run' if study.count == 1 else 'runs'}"
+    verdict = f"{runs}, all valid."
+    if search := study.search:
+        keys = [f"  {name}: {each}" for name, each in zip(search.names, search.space, strict=True)]
+        lines = [f"trial ({search.options.trials:,}): to minimise {search.options.minimise}", *keys, *lines]
+        verdict = f"{runs}. The ends of each range and all listed values are valid."
     print(printable("\n".join(filter(None, [study.title, *lines, *study.files.accounts, verdict]))))
     return 0

@@ -8,6 +8,7 @@ import xarray as xr
 
 from fracreg.errors import printable
 from fracreg.report.tables import Runs, display
+from fracreg.report.trials import best_settings
 from fracreg.study.results.loading import read_result
 from fracreg.study.runs.single import ACCEPTED
 
@@ -40,8 +41,10 @@ def summarise(dataset: xr.Dataset) -> int:
     if len(remarks) > 10:
         print(f"... and {len(remarks) - 10:,} more messages, in the report.")
     print(runs.tally())
+    for sentence, settings in best_settings(runs):
+        print(printable("\n  ".join([sentence, *settings])))
     sys.stdout.flush()
-    return int(not runs.frame["status"].isin(ACCEPTED).all())
+    return int(runs.trials_left > 0 or not runs.frame["status"].isin(ACCEPTED).all())
 
 
 def show(options: Namespace) -> int:

@@ -13,8 +13,9 @@ import xarray as xr
 
 from fracreg.arrays import Array
 from fracreg.model.output import component_names, shown_components
-from fracreg.study.results.dataset import grid_dims, run_dims, time_dim
+from fracreg.study.results.dataset import grid_dims, run_dims, search_of, time_dim
 from fracreg.study.runs.judge import SEVERITY
+from fracreg.study.search import SCORE, TRIAL
 
 _FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "fit_rms", "fit_aic", "seconds")
 
@@ -67,9 +68,13 @@ class Runs:
         self.shape = dataset["status"].shape
         places = np.unravel_index(np.arange(math.prod(self.shape)), self.shape)
         columns = {dim: dataset[dim].to_numpy()[place] for dim, place in zip(self.dims, places, strict=True)}
+        self.search = search_of(dataset) or {}
+        self.searched = list(self.search.get("space", ()))
+        columns |= {name: dataset[name].to_numpy().repeat(self.shape[-1]) for name in self.searched}
+        self.figures = list(dict.fromkeys([self.search["minimise"], *_FIGURES] if self.search else _FIGURES))
         wanted = [
             "status",
-            *_FIGURES,
+            *self.figures,
             "mean_error",
             *(name + end for name in self.fitted for end in ("", "_stderr")),
             "fit_noise",
@@ -98,7 +103,15 @@ class Runs:
         """Text such as '12 runs: 11 ok, 1 failed.'"""
         counts = self.frame["status"].value_counts()
         parts = ", ".join(f"{counts[status]:,} {status}" for status in reversed(SEVERITY) if status in counts)
-        return f"{len(self.frame):,} {'run' if len(self.frame) == 1 else 'runs'}: {parts}."
+        tally = f"{len(self.frame):,} {'run' if len(self.frame) == 1 else 'runs'}: {parts}."
+        if self.trials_left:
+            return f"{tally} {self.trials_left:,} of the {self.search['trials']:,} trials are yet to be chosen."
+        return tally
+
+    @property
+    def trials_left(self) -> int:
+        """How many trials a search in progress has not come to."""
+        return int(self.search["trials"] - self.dataset.sizes[TRIAL]) if self.search else 0
 
     def best_fits(self) -> Array | None:
         """The run of each cell whose fit is the likeliest, if the study has fits."""
@@ -108,11 +121,14 @@ class Runs:
         return np.asarray(criteria.argmin(axis=1) + self.shape[-1] * np.arange(len(criteria)))
 
     def summary(self) -> pd.DataFrame:
-        """A row for each cell, with the best fit or else medians over the seeds. The worst statuses come first."""
+        """A row for each cell, with the best fit or else medians over the seeds.
+
+        The worst statuses come first, or in a search the best trials.
+        """
         seeds, frame = self.shape[-1], self.frame
         statuses = frame["status"].to_numpy().reshape(-1, seeds)
         counts = np.stack([(statuses == status).sum(axis=1) for status in SEVERITY], axis=1)
-        table = frame[self.axes].iloc[::seeds].reset_index(drop=True)
+        table = frame[[*self.axes, *self.searched]].iloc[::seeds].reset_index(drop=True)
         table["status"] = [
             ", ".join(f"{n} {s}" if seeds > 1 else s for s, n in zip(SEVERITY, row, strict=True) if n)
             for row in counts.tolist()
@@ -120,17 +136,18 @@ class Runs:
         best = self.best_fits()
         if best is not None and "fit_noise" in frame:
             table["fit_noise"] = frame["fit_noise"].to_numpy()[best]
-        for name in [*(name + end for name in self.fitted for end in ("", "_stderr")), *_FIGURES]:
+        for name in [*(name + end for name in self.fitted for end in ("", "_stderr")), *self.figures]:
             if name in frame:
                 groups = frame[name].groupby(np.arange(len(frame)) // seeds) if seeds > 1 else None
                 table[name] = frame[name] if groups is None else groups.median()
-                if name.startswith("fit_") and best is not None:
+                if name.startswith("fit_") and best is not None and name != self.search.get("minimise"):
                     table[name] = frame[name].to_numpy()[best]
                 if groups is not None and name in ("max_error", *self.fitted):
                     table[f"{name} spread"] = groups.max() - groups.min()
         worst = np.minimum((counts > 0).argmax(axis=1), SEVERITY.index("unverified"))
-        table.attrs["labels"] = self.axes
-        return table.iloc[np.argsort(worst, kind="stable")]
+        order = self.dataset[SCORE].to_numpy().ravel() if self.search else worst
+        table.attrs["labels"] = [*self.axes, *self.searched]
+        return table.iloc[np.argsort(order, kind="stable")]
 
     def eigenvalues(self) -> pd.DataFrame:
         """A row for each mode of each run that found any."""

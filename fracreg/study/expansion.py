@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
@@ -16,11 +16,11 @@ from fracreg.errors import StudyError, quote
 from fracreg.language.inputs import Input
 from fracreg.registry import canonical
 from fracreg.study.reader import Table
-from fracreg.study.settings import Range
+from fracreg.study.settings import Interval, Range
 
 MAX_RUNS = 1_000_000
 TRAINING_TABLES = ("basis", "trainer", "points", "loss", "operators")
-WHOLE_STUDY = ("title", "seeds", "devices", "output", "sweep", "variants")
+WHOLE_STUDY = ("title", "seeds", "devices", "output", "sweep", "variants", "search")
 """The keys that cannot differ between runs."""
 DEFAULTED = ("trainer", "solver")
 """The tables that need no name."""
@@ -103,7 +103,9 @@ def assign(table: Table, key: str, value: Any) -> Table:
     """A copy with a dotted key set. A number in the key is a position in a list."""
     head, _, rest = key.replace('"', "").partition(".")
     if head == "sweep" and rest:
-        return table | {head: _flatten(table.get(head, {})) | {rest: value}}
+        return table | {head: _flat_sweep(table.get(head, {})) | {rest: value}}
+    if head == "search" and rest.startswith("space.") and isinstance(search := table.get(head, {}), dict):
+        return table | {head: _with_searched(search, rest.removeprefix("space."), value)}
     if not rest:
         return table | {head: _merge(table.get(head), value, head)}
     inner = table.get(head, {})
@@ -133,18 +135,41 @@ def _range_values(key: str, table: Table) -> list[Any]:
     return [int(each) for each in values] if is_whole else values
 
 
-def _flatten(sweep: Any, prefix: str = "") -> Table:
+def _is_interval(value: Table) -> bool:
+    return bool(value.keys() & Interval.model_fields.keys())
+
+
+def _flatten(table: Table, name: str, is_leaf: Callable[[Table], bool], prefix: str = "") -> Table:
     """Join the nested tables that TOML makes of an unquoted dotted key."""
-    if not isinstance(sweep, dict):
-        raise StudyError(f"sweep = {quote(sweep)} must be a table of lists.")
     flat: Table = {}
-    for key, value in sweep.items():
-        is_nested = isinstance(value, dict) and value and not _is_range(value)
-        part = _flatten(value, f"{prefix}{key}.") if is_nested else {prefix + key: value}
+    for key, value in table.items():
+        is_nested = isinstance(value, dict) and value and not is_leaf(value)
+        part = _flatten(value, name, is_leaf, f"{prefix}{key}.") if is_nested else {prefix + key: value}
         if twice := part.keys() & flat.keys():
-            raise StudyError(f"sweep has {min(twice)} twice. Keep one.")
+            raise StudyError(f"{name} has {min(twice)} twice. Keep one.")
         flat |= part
     return flat
+
+
+def _flat_sweep(sweep: Any) -> Table:
+    if not isinstance(sweep, dict):
+        raise StudyError(f"sweep = {quote(sweep)} must be a table of lists.")
+    return _flatten(sweep, "sweep", _is_range)
+
+
+def _flat_space(space: Any) -> Table:
+    if not isinstance(space, dict):
+        raise StudyError(f'search.space = {quote(space)} must be a table, as in {{ "basis.degree" = [4, 8] }}.')
+    return _flatten(space, "search.space", _is_interval)
+
+
+def _with_searched(search: Table, key: str, value: Any) -> Table:
+    """A `[search]` with a key of its space set, or only that key's `low`, `high` or `log`."""
+    space = _flat_space(search.get("space", {}))
+    searched, _, option = key.rpartition(".")
+    if option in Interval.model_fields:
+        key, value = searched, _merge(space.get(searched), {option: value})
+    return search | {"space": space | {key: value}}
 
 
 def _text_of(value: Any, index: int) -> str:
@@ -153,7 +178,7 @@ def _text_of(value: Any, index: int) -> str:
     return text.strip('"') if isinstance(value, Input) else text
 
 
-def _labels(values: list[Any]) -> list[Any]:
+def labels_of(values: list[Any]) -> list[Any]:
     """Numbers stay numbers if all are. Otherwise every label is text, since a coordinate has one type."""
     kinds = {type(value) for value in values}
     if kinds <= {int, float} or kinds == {bool}:
@@ -171,7 +196,7 @@ def _swept(key: str, values: Any) -> Dimension:
         raise StudyError(
             f"sweep {quote(key)} = {quote(values)} must be a list with at least one value, or {{ start, stop, count }}."
         )
-    labels = _labels(values)
+    labels = labels_of(values)
     if len(set(labels)) < len(labels):
         raise StudyError(f"sweep {quote(key)} = {quote(values)} repeats a value. Use seeds for repeats.")
     return Dimension(key.replace(".", "_"), key, labels, values)
@@ -186,8 +211,12 @@ def _variants(name: str, options: Any) -> Dimension:
     return Dimension(name, None, list(options), [_spelt_out(each) for each in options.values()])
 
 
+Place = tuple[int, ...]
+"""A position on each of a study's dimensions."""
+
+
 class Expansion:
-    """A study's axes, other than the seed."""
+    """A study's axes, other than the seed and the trial."""
 
     def __init__(self, study: Table, overrides: Mapping[str, Any]) -> None:
         self.overrides = {key: value for key, value in overrides.items() if key.partition(".")[0] not in WHOLE_STUDY}
@@ -196,10 +225,16 @@ class Expansion:
                 study = assign(study, key, value)
         self.whole = {key: value for key, value in study.items() if key in WHOLE_STUDY}
         self.base = _spelt_out({key: value for key, value in study.items() if key not in WHOLE_STUDY})
-        variants, sweep = self.whole.pop("variants", {}), _flatten(self.whole.pop("sweep", {}))
+        variants, sweep = self.whole.pop("variants", {}), _flat_sweep(self.whole.pop("sweep", {}))
         if not isinstance(variants, dict):
             raise StudyError(f"variants = {quote(variants)} must be a table, as in [variants.model].")
         sweep |= {key: [value] for key, value in self.overrides.items() if key in sweep}
+        self.search = self.whole.pop("search", None)
+        """The table as given, but with flat keys in its space."""
+        if isinstance(self.search, dict) and "space" in self.search:
+            space = _flat_space(self.search["space"])
+            space |= {key: [value] for key, value in self.overrides.items() if key in space}
+            self.search = self.search | {"space": space}
         self.dimensions = [*(_variants(*pair) for pair in variants.items()), *(_swept(*pair) for pair in sweep.items())]
         for dimension in self.dimensions:
             if not re.fullmatch(r"[^\W\d][\w-]{0,100}", dimension.name):
@@ -234,32 +269,40 @@ class Expansion:
             for each in self.dimensions
             if not each.key
         }
-        axes = {key: value for key, value in (("variants", variants), ("sweep", sweep)) if value}
-        return self.whole | self._overridden(self.base) | axes
+        axes = {"variants": variants, "sweep": sweep, "search": self.search}
+        return self.whole | self._overridden(self.base) | {key: value for key, value in axes.items() if value}
 
-    def cells(self) -> Iterator[tuple[str, Table]]:
-        """Each cell's description and settings, with the last axis running fastest."""
-        for choice in product(*(zip(each.labels, each.values, strict=True) for each in self.dimensions)):
-            table, pairs = self.base, list(zip(self.dimensions, choice, strict=True))
-            label = ", ".join(f"{dimension.name} = {label}" for dimension, (label, _) in pairs)
-            for value in (value for dimension, (_, value) in pairs if dimension.key is None):
-                table = _merge(_make_room(table, value), value)
-            # A whole table is set before any key inside it.
-            swept = sorted(
-                ((each.key, value) for each, (_, value) in pairs if each.key), key=lambda pair: pair[0].count(".")
-            )
-            for key, value in swept:
-                if not _is_foreign(table, key.partition(".")[0]):
-                    table = _spelt_out(assign(table, key, value))
-            for key, value in self.overrides.items():
-                table = self._override(table, key, value)
-            for key, value in swept:
-                if not _holds(table, key, value):
-                    raise StudyError(
-                        f"sweep {quote(key)} does not apply to the run {label}: a variant, --set or [fit] removes or "
-                        "replaces that key. Move it into the variants that have it, or drop it."
-                    )
-            yield label, table
+    def places(self) -> Iterator[Place]:
+        """Of each cell, with the last axis running fastest."""
+        return product(*(range(len(each.values)) for each in self.dimensions))
+
+    def label(self, place: Place) -> str:
+        """A place, in words."""
+        pairs = zip(self.dimensions, place, strict=True)
+        return ", ".join(f"{dimension.name} = {dimension.labels[index]}" for dimension, index in pairs)
+
+    def cell(self, place: Place, searched: Mapping[str, Any]) -> Table:
+        """The settings at a place, with a trial's values if the study is a search."""
+        table, varied = self.base, dict(searched)
+        for dimension, index in zip(self.dimensions, place, strict=True):
+            value = dimension.values[index]
+            if dimension.key is None:
+                table = _spelt_out(_merge(_make_room(table, value), value))
+            else:
+                varied[dimension.key] = value
+        for key in sorted(varied, key=lambda key: key.count(".")):  # A whole table is set before any key inside it.
+            if not _is_foreign(table, key.partition(".")[0]):
+                table = _spelt_out(assign(table, key, varied[key]))
+        for key, value in self.overrides.items():
+            table = self._override(table, key, value)
+        for key, value in varied.items():
+            if not _holds(table, key, value):
+                raise StudyError(
+                    f"{'search.space' if key in searched else 'sweep'} {quote(key)} does not apply: a variant, --set, "
+                    "[solver] or [fit] removes or replaces that key. Move it into the variants that have it, or "
+                    "drop it."
+                )
+        return table
 
 
 def _is_foreign(table: Table, head: str) -> bool:

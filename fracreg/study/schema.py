@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from fracreg.components.building import default_name
 from fracreg.learning.settings import Loss, Operators, Points
 from fracreg.registry import registry
-from fracreg.study.settings import Data, ExperimentOptions, Fitted, General, Range, Whole
+from fracreg.study.settings import Data, ExperimentOptions, Fitted, General, Interval, Range, SearchOptions, Whole
 
 Schema = dict[str, Any]
 
@@ -70,6 +70,11 @@ def study_schema() -> Schema:
     trainer = _choice("trainer", definitions, default_name("trainer"))
     definitions["Trainer"] = trainer
     stages = {"type": ["object", "array"], "items": {"$ref": "#/$defs/Trainer"}, "minItems": 1}
+    search = _of(SearchOptions, definitions)
+    searched = {"$ref": "#/$defs/Searched"}
+    nested = {"type": "object", "additionalProperties": searched}  # What an unquoted dotted key makes.
+    definitions["Searched"] = {"anyOf": [_of(Interval, definitions), {"type": "array", "minItems": 1}, nested]}
+    search["properties"]["space"] |= nested
     properties |= {
         "equation": _choice("equation", definitions, None),
         "basis": _choice("basis", definitions, None),
@@ -80,6 +85,7 @@ def study_schema() -> Schema:
         "fit": {"type": "object", "additionalProperties": {"anyOf": [_of(Fitted, definitions), {"type": "number"}]}},
         "experiments": {"type": "object", "additionalProperties": _of(ExperimentOptions, definitions)},
         "sweep": {"type": "object", "additionalProperties": {"type": ["array", "object"]}},
+        "search": search,
         "variants": {
             "type": "object",
             "additionalProperties": {"type": "object", "additionalProperties": {"type": "object"}},

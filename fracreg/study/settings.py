@@ -68,6 +68,31 @@ class Range(Options):
         return (np.geomspace if self.spacing == "log" else np.linspace)(start, stop, self.count or count)
 
 
+class SearchOptions(Options):
+    """A search for the settings that make a figure of a run least."""
+
+    trials: int = Field(40, ge=1, description="How many settings to try. Raising it extends a finished search.")
+    minimise: str = Field("max_error", description="Any figure of a run. With several seeds, its median.")
+    space: dict[str, Any] = Field(
+        min_length=1, description="For each dotted key, `{ low, high }` or a list of values to choose from."
+    )
+    seed: Seed = Field(0, lt=2**32, description="Of the choice of trials. The runs have the study's `seeds`.")
+    sampler: Literal["tpe", "random"] = Field(
+        "tpe", description="`tpe` tries more settings like the best so far. `random` is for comparison."
+    )
+    batch: int = Field(
+        4, ge=1, description="Trials that are chosen together, and may run at once. Raise it on a large cluster."
+    )
+
+
+class Interval(Options):
+    """The range of a searched key. If both ends are written as whole numbers, so are its values."""
+
+    low: float = Field(description="The least value.")
+    high: float = Field(description="The greatest.")
+    log: bool = Field(False, description="Search evenly in the logarithm.")
+
+
 class General(Options):
     """Top-level keys that may differ between runs."""
 

@@ -1,9 +1,11 @@
 """A study, checked whole."""
 
+import copy
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,13 +18,14 @@ from fracreg.language.parser import NAME
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
 from fracreg.model.quantities import Quantity
-from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion
+from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion, Place
 from fracreg.study.experiments import ONLY
 from fracreg.study.fit import OWN_VARIABLES
 from fracreg.study.inputs import Files
 from fracreg.study.output import by_axis, output_grid
 from fracreg.study.reader import Table, plain, read_study
 from fracreg.study.run import Run, read_run
+from fracreg.study.search import BEST, SCORE, TRIAL, Search, Trial
 from fracreg.study.settings import DEVICE, Whole
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -45,7 +48,11 @@ class Cell(NamedTuple):
 
 
 class Study:
-    """The axes, the seeds, the output grid, and a run for each cell."""
+    """The axes, the seeds, the output grid, and a run for each cell.
+
+    A search does not know its cells beforehand. It has those that probe the ends of its space, which set the grid, and
+    `of_trials` gives the real ones.
+    """
 
     def __init__(self, source: Source, overrides: Mapping[str, Any] | None = None) -> None:
         path = None if isinstance(source, Mapping) else Path(source)
@@ -55,16 +62,24 @@ class Study:
         whole = validate(Whole, expansion.whole)
         self.title, self.dimensions = whole.title, expansion.dimensions
         self.devices = _devices(whole.devices)
+        swept = [dimension.key for dimension in self.dimensions]
+        self.search = None if expansion.search is None else Search(expansion.search, swept)
+        self._varied = [*filter(None, swept), *self.overrides, *(self.search.options.space if self.search else ())]
         self.count = expansion.count * (whole.seeds if isinstance(whole.seeds, int) else len(whole.seeds))
+        self.count *= self.search.options.trials if self.search else 1
         if self.count > MAX_RUNS:
-            raise StudyError(
-                f"seeds, sweep and variants make {self.count:,} runs, and the limit is {MAX_RUNS:,}. Split the study."
-            )
+            causes = f"{'search.trials, ' if self.search else ''}seeds, sweep and variants"
+            raise StudyError(f"{causes} make {self.count:,} runs, and the limit is {MAX_RUNS:,}. Split the study.")
         self.seeds = list(range(whole.seeds)) if isinstance(whole.seeds, int) else whole.seeds
         if len(set(self.seeds)) < len(self.seeds):
             raise StudyError(f"seeds = {quote(self.seeds)} repeats a seed.")
 
+        self.places = list(expansion.places())
         self.cells: list[Cell] = []
+        self.trials: dict[int, Sequence[Trial]] = {}
+        """In a batch of a search: by number, the trial at each place."""
+        self.refusals: dict[int, str] = {}
+        """In a batch of a search: why a cell cannot be run, by its index. It then holds a probe's run."""
         self.unknowns: dict[str, int] = {}
         """The largest size of each unknown and each observed quantity, which is 0 if it is no vector."""
         self._integrals: set[str] = set()
@@ -72,20 +87,13 @@ class Study:
         self._domains: list[Axis] = []
         self._modes = 0
         self.files = Files(self.folder)
-        for label, table in expansion.cells():
-            try:
-                with np.errstate(all="ignore"):
-                    run, problems = read_run(table, self.files)
-                self.problem = problems[0]
-                for problem, experiment in zip(problems, run.experiments.values(), strict=True):
-                    self._cover(problem, experiment.equation.output())
-                    self._note_sizes(problem, run.observed)
-                if self.cells and list(run.experiments) != list(self.cells[0].run.experiments):
-                    raise StudyError("all the runs of a study must have the same [experiments]. Split the study.")
-                self._check_parameters(table["equation"])
-            except StudyError as error:
-                raise StudyError(f"{error} (In the run with {label[:300]}.)" if label else str(error)) from None
-            self.cells.append(Cell(label, run))
+        if self.search:
+            for place, trials in product(self.places, self.search.probes()):
+                self._add_probe(place, trials)
+            self.search.check_figure([run for _, run in self.cells])
+        else:
+            for place in self.places:
+                self._add_cell(place, {})
         output = by_axis(whole.output, self.problem)
         self.grid = output_grid(output, self.problem, self._windows, self._domains)
         given = [name for name, each in output.items() if isinstance(each, list) or each.keys() - {"count", "spacing"}]
@@ -99,15 +107,61 @@ class Study:
     def resolved(self) -> Table:
         """The study with its overrides applied. If it has no axes, every default is filled in."""
         table = self._expansion.table()
-        if self.dimensions:
+        if self.dimensions or self.search:
             return table
         as_given = [*WHOLE_STUDY, "data", *(["equation", "fit", "experiments"] if "experiments" in table else [])]
         return self.cells[0].run.settings() | {key: table[key] for key in as_given if key in table}
 
+    def of_trials(self, first: int, trials: Sequence[Sequence[Trial]]) -> "Study":
+        """A batch of a search, numbered from `first`, given each trial's values at each place."""
+        batch = copy.copy(self)
+        batch.cells, batch.trials, batch.refusals = [], dict(enumerate(trials, first)), {}
+        for number, values in batch.trials.items():
+            for place, trial in zip(self.places, values, strict=True):
+                try:
+                    with np.errstate(all="ignore"):
+                        run, _ = read_run(self._expansion.cell(place, trial), self.files)
+                except StudyError as error:
+                    run = self.cells[0].run
+                    batch.refusals[len(batch.cells)] = str(error)
+                batch.cells.append(Cell(self._label(place, {TRIAL: number}), run))
+        return batch
+
+    def _label(self, place: Place, more: Mapping[str, Any]) -> str:
+        parts = [*(f"{key} = {quote(value)}" for key, value in more.items()), self._expansion.label(place)]
+        return ", ".join(filter(None, parts))
+
+    def _add_cell(self, place: Place, trial: Trial) -> None:
+        label = self._label(place, trial)
+        try:
+            table = self._expansion.cell(place, trial)
+            with np.errstate(all="ignore"):
+                run, problems = read_run(table, self.files)
+            self.problem = problems[0]
+            for problem, experiment in zip(problems, run.experiments.values(), strict=True):
+                self._cover(problem, experiment.equation.output())
+                self._note_sizes(problem, run.observed)
+            if self.cells and list(run.experiments) != list(self.cells[0].run.experiments):
+                raise StudyError("all the runs of a study must have the same [experiments]. Split the study.")
+            self._check_parameters(table["equation"])
+        except StudyError as error:
+            raise StudyError(f"{error} (In the run with {label[:300]}.)" if label else str(error)) from None
+        self.cells.append(Cell(label, run))
+
+    def _add_probe(self, place: Place, trials: Sequence[Trial]) -> None:
+        """Add the first of some trials that is valid, or else refuse the first."""
+        refusals = []
+        for trial in trials:
+            try:
+                return self._add_cell(place, trial)
+            except StudyError as error:
+                refusals.append(error)
+        raise refusals[0]
+
     def _check_parameters(self, equation: Table) -> None:
-        """A swept or overridden parameter that no formula mentions is a slip, and would give identical runs."""
-        for key in (*(dimension.key for dimension in self.dimensions), *self.overrides):
-            if not (key and key.startswith("equation.parameters.")):
+        """A swept, searched or overridden parameter that no formula mentions is a slip, and would give identical runs."""
+        for key in self._varied:
+            if not key.startswith("equation.parameters."):
                 continue
             name = key.split(".")[2]
             in_domain = re.search(rf"\b{re.escape(name)}\b", str(equation.get("domain")))
@@ -152,7 +206,9 @@ class Study:
         taken |= {"mode", "eigenvalues"} if self._modes else set()
         taken |= {f"fit_{name}" for name in OWN_VARIABLES}
         taken |= {f"{name}_standard_error" for name in self.unknowns}
-        for name in [*self.grid, *self.unknowns, *(dimension.name for dimension in self.dimensions)]:
+        taken |= {TRIAL, SCORE, BEST} if self.search else set()
+        varied = [*(dimension.name for dimension in self.dimensions), *(self.search.names if self.search else ())]
+        for name in [*self.grid, *self.unknowns, *varied]:
             if name in taken or re.match(r"measured_|order_\d", name) or len(name) > _LONGEST_NAME:
                 raise StudyError(
                     f"{quote(name)} cannot name an unknown, a coordinate or an axis: the result file uses "

@@ -22,7 +22,8 @@ from fracreg.study.execution.sandbox import close_pool, pool
 from fracreg.study.execution.store import Store, locked
 from fracreg.study.execution.tasks import Setting, late, run_batch
 from fracreg.study.results.fingerprint import loaded_digest, packages_of
-from fracreg.study.results.plan import code_of, make_plan
+from fracreg.study.results.plan import Plan, code_of, make_plan
+from fracreg.study.run import Run
 from fracreg.study.runs.judge import Grids
 from fracreg.study.runs.perform import run_name
 from fracreg.study.runs.records import Record
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 MAX_WORKERS = 1024
 _MEMORY_SHARE = 0.9
 """Of the machine's memory that a local cluster's runs may hold. The rest is for the system and this process."""
+_RETRIED = ("failed", "timeout")
 
 
 @dataclass(frozen=True)
@@ -61,46 +63,86 @@ class Session:
 
     def __init__(self, study: Study, placement: Placement, observer: Observer) -> None:
         self.study, self.placement, self.observer, self.client = study, placement, observer, placement.client
-        self.plan, self.token, self.exits = make_plan(study), secrets.token_hex(4), ExitStack()
+        self.token, self.exits = secrets.token_hex(4), ExitStack()
+        self.names: dict[str, str] = {}
+        self._store: Store | None = None
+        self._setting: Setting | None = None
+        """Chosen when the first run is needed, along with the cluster. Both serve every batch of a search."""
+        self._cluster: Client | None = None
+        self._reused: list[Record] = []
+        """The earlier records that the user has not yet been told of."""
         self._show: Callable[[Mapping[str, int], Mapping[str, Record]], None] = lambda counts, records: None
 
     def run(self, output: Path | None, retry: bool = False) -> xr.Dataset:
         """The dataset. With `retry`, runs that failed or timed out are done again."""
+        self.output, self.retry = output, retry
         for account in self.study.files.accounts:
             self.observer.note(account)
         with locked(output):
             with self.exits:
                 self.exits.callback(close_pool, self.token)
-                gpus = self._connect()
-                devices = [allowed_devices(run, self.study.devices, gpus) for _, run in self.study.cells]
-                self.store = store = Store(self.plan, output)
-                self._review(retry)
-                self.copies = Counter(self.plan.keys)
-                self.counts = Counter(
-                    store.records[key]["status"]
-                    for key in self.plan.keys
-                    if store.records.get(key, {}).get("grid") == store.grid
-                )
-                if jobs := pending_jobs(self.study, self.plan, devices, store.records):
-                    self._compute(jobs, gpus)
-            dataset = store.finish()
-        if store.moved:
-            self.observer.note(f"The earlier {output} held other runs, and is now {store.moved}.")
+                self.gpus = self._connect()
+                self.devices = [allowed_devices(run, self.study.devices, self.gpus) for _, run in self.study.cells]
+                if self.study.search:
+                    from fracreg.study.execution.searching import run_search
+
+                    run_search(self.study, self.study.search, self._complete)
+                else:
+                    plan = make_plan(self.study)
+                    self._complete(self.study, plan, plan)
+                self._note_reuse()
+            dataset = self.store.finish()
+        if self.store.moved:
+            self.observer.note(f"The earlier {output} held other runs, and is now {self.store.moved}.")
         return dataset
 
-    def _review(self, retry: bool) -> None:
+    @property
+    def store(self) -> Store:
+        """It is opened with the first plan."""
+        assert self._store is not None
+        return self._store
+
+    def _complete(self, batch: Study, part: Plan, whole: Plan) -> Mapping[str, Record]:
+        """Do what is left of a study, or of a batch of a search. `part` is its plan, which is the end of `whole`."""
+        store = self._store = self._store or Store(whole, self.output)
+        self._review(store.follow(whole), batch, part)
+        for index, refusal in batch.refusals.items():
+            record = {"status": "failed", "message": f"its settings were refused: {refusal}"}
+            store.add({f"{part.cell_keys[index]}-{seed}": record for seed in batch.seeds})
+        keys = whole.keys
+        self.copies = Counter(keys)
+        self.counts = Counter(
+            store.records[key]["status"] for key in keys if store.records.get(key, {}).get("grid") == store.grid
+        )
+        devices = [self._devices_of_trial(run) for _, run in batch.cells] if batch.search else self.devices
+        if jobs := pending_jobs(batch, part, devices, store.records):
+            self._note_reuse()
+            self._compute(jobs)
+        return store.records
+
+    def _review(self, found: Mapping[str, Record], batch: Study, part: Plan) -> None:
         """Decide which earlier failures stand. One by a time limit stands only under the same limit."""
-        records = self.store.records
-        limits = {key: run.general.timeout for key, (_, run) in zip(self.plan.cell_keys, self.study.cells, strict=True)}
-        failed = [key for key, record in records.items() if record["status"] in ("failed", "timeout")]
-        for key in failed:
-            record, limit = records[key], limits[key.partition("-")[0]]
-            if retry or (record["status"] == "timeout" and (limit is None or record["message"] != late(limit))):
-                del records[key]
-        if records:
-            kept = sum(key in records for key in failed)
-            failures = f" {kept:,} of them failed: --retry does those again." if kept else ""
-            self.observer.note(f"Reusing {len(records):,} finished runs.{failures}")
+        limits = {key: run.general.timeout for key, (_, run) in zip(part.cell_keys, batch.cells, strict=True)}
+        for key, record in found.items():
+            limit = limits[key.partition("-")[0]]
+            is_outdated = record["status"] == "timeout" and (limit is None or record["message"] != late(limit))
+            if is_outdated or (self.retry and record["status"] in _RETRIED):
+                del self.store.records[key]
+            else:
+                self._reused.append(record)
+
+    def _note_reuse(self) -> None:
+        if self._reused:
+            failed = sum(record["status"] in _RETRIED for record in self._reused)
+            failures = f" {failed:,} of them failed: --retry does those again." if failed else ""
+            self.observer.note(f"Reusing {len(self._reused):,} finished runs.{failures}")
+        self._reused = []
+
+    def _devices_of_trial(self, run: Run) -> tuple[str, ...]:
+        """A search's cluster has workers for the devices of its probes, so a trial must keep to those."""
+        served = {device for each in self.devices for device in each}
+        wanted = allowed_devices(run, self.study.devices, self.gpus)
+        return tuple(device for device in wanted if device in served) or self.devices[0]
 
     def _connect(self) -> Callable[[], Sequence[str]]:
         if not (self.client or self.placement.scheduler):
@@ -118,31 +160,50 @@ class Session:
         self._show(self.counts, {self.names[key]: record for key, record in new.items()})
         self.observer.advance(self.counts, self.study.count)
 
-    def _compute(self, jobs: Sequence[Pending], gpus: Callable[[], Sequence[str]]) -> None:
-        self.names = {
-            key: run_name(job.label, seed) for job, keys, *_ in jobs for key, seed in zip(keys, job.seeds, strict=True)
-        }
-        used = sorted({device for each in jobs for device in each.devices})
+    def _compute(self, jobs: Sequence[Pending]) -> None:
+        for job, keys, *_ in jobs:
+            self.names |= {key: run_name(job.label, seed) for key, seed in zip(keys, job.seeds, strict=True)}
+        setting = self._setting = self._setting or self._start(jobs)
+        uses_gpu = any(device != "cpu" for each in jobs for device in each.devices)
+        tasks = build_graph(jobs, setting, len(self.gpus()) if uses_gpu else 0)
+        self._accept({})
+        if self._cluster:
+            from fracreg.study.execution.cluster import compute
+
+            compute(self._cluster, tasks, setting, self._accept, is_local=not self.client)
+        else:
+            self._here(tasks)
+
+    def _demand(self, jobs: Sequence[Pending]) -> tuple[int, list[str]]:
+        """How many jobs may run at once, and on which devices. A search must provide for its later batches too."""
+        if search := self.study.search:
+            trials = min(search.options.batch, search.options.trials)
+            most, devices = trials * len(self.study.places) * len(self.study.seeds), self.devices
+        else:
+            most, devices = len(jobs), [each.devices for each in jobs]
+        return most, sorted({device for each in devices for device in each})
+
+    def _start(self, jobs: Sequence[Pending]) -> Setting:
+        """Get the workers ready, if there are to be any."""
+        most, used = self._demand(jobs)
         cuda, workers = [device for device in used if device != "cpu"], self.placement.workers
         if workers is None:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
             workers = 0 if self.study.count == 1 else cores
         isolated = bool(self.client or workers)
-        workers = min(workers, len(jobs)) if "cpu" in used else 0
+        workers = min(workers, most) if "cpu" in used else 0
         code = {name: loaded_digest(name) for each in code_of(self.study) for name in packages_of(each)}
         memory = (
             None if self.client else int(_MEMORY_SHARE * psutil.virtual_memory().total / max(workers + len(cuda), 1))
         )
         setting = Setting(self.token, Grids(self.study.grid, self.study.ranges), code, memory, isolated)
         if isolated and not self.client:
-            # The children import their libraries while the graph is built and the cluster starts.
+            # The children import their libraries while the cluster starts and the graph is built.
             for sandbox in [pool(self.token).take() for _ in range(workers + len(cuda))]:
                 pool(self.token).give(sandbox)
-        tasks = build_graph(jobs, setting, len(gpus()) if cuda else 0)
         if isolated:
-            self._on_cluster(tasks, setting, workers, cuda)
-        else:
-            self._here(tasks)
+            self._cluster = self._open_cluster(setting, workers, cuda)
+        return setting
 
     def _here(self, tasks: Sequence[Task]) -> None:
         from dask.local import get_sync
@@ -150,11 +211,10 @@ class Session:
         def recorded(*arguments: Any) -> None:
             self._accept(run_batch(*arguments).open())
 
-        self._accept({})
         graph = {task.key: (run_batch if task.is_reference else recorded, task.parcel, *task.needs) for task in tasks}
         get_sync(graph, [task.key for task in tasks if not task.is_reference])
 
-    def _on_cluster(self, tasks: Sequence[Task], setting: Setting, workers: int, cuda: Sequence[str]) -> None:
+    def _open_cluster(self, setting: Setting, workers: int, cuda: Sequence[str]) -> Client:
         from fracreg.study.execution import cluster
         from fracreg.study.execution.dashboard import LivePage
 
@@ -172,8 +232,7 @@ class Session:
         self.observer.note(
             f"Dashboard: {client.dashboard_link}" + (f"\nLosses and errors: {page.address}" if page.address else "")
         )
-        self._accept({})
-        cluster.compute(client, tasks, setting, self._accept, is_local=not self.client)
+        return client
 
 
 def run(

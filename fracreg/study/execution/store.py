@@ -25,24 +25,34 @@ class Store:
         self.moved: Path | None = None
         """Where the earlier file went, if it held other runs."""
         self._earlier: set[str] = set()
+        self._unclaimed: dict[str, Record] = {}
         self._journal = path and Journal(path)
         if path and self._journal:
-            keys = set(plan.keys)
+            wanted = None if plan.tried else set(plan.keys)  # A search may yet come to any run.
             if path.exists() and path.stat().st_size:
                 try:
                     with open_result(path) as dataset:
-                        self._earlier, self.records = finished_keys(dataset), records_of(dataset, keys)
+                        self._earlier = finished_keys(dataset)
+                        self._unclaimed = records_of(dataset, wanted or self._earlier)
                 except StudyError as error:
                     raise StudyError(f"{error} It was left alone: choose another output.") from None
             self._journal.begin(plan)
-            self.records |= self._journal.records(keys)
-            # A run with no solution has nothing on a grid, so it holds for any.
-            self.records |= {
-                key: {"grid": self.grid}
-                | {k: v for k, v in record.items() if isinstance(v, str | float) and k != "grid"}
-                for key, record in self.records.items()
-                if not record.get("layout")
-            }
+            self._unclaimed |= self._journal.records(wanted)
+
+    def follow(self, plan: Plan) -> dict[str, Record]:
+        """Take up the plan, which a search extends by each batch. Returns the earlier records that it newly needs."""
+        if self._journal and plan is not self.plan:
+            self._journal.begin(plan)
+        self.plan = plan
+        found = {key: self._on_any_grid(self._unclaimed.pop(key)) for key in plan.keys if key in self._unclaimed}
+        self.records |= found
+        return found
+
+    def _on_any_grid(self, record: Record) -> Record:
+        """A run with no solution has nothing on a grid, so it holds for any."""
+        if record.get("layout"):
+            return record
+        return {name: value for name, value in record.items() if isinstance(value, str | float)} | {"grid": self.grid}
 
     def add(self, records: Mapping[str, Record]) -> dict[str, Record]:
         """Keep the records that are new, and return them."""

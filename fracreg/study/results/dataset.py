@@ -12,6 +12,7 @@ from fracreg.arrays import Array
 from fracreg.study.inputs import stored_numbers
 from fracreg.study.results.plan import Plan, digest
 from fracreg.study.runs.records import Field, Record, field_of
+from fracreg.study.search import BEST, SCORE, score_of
 
 TEXTS = ("status", "message", "device_used", "layout")
 _ALWAYS = ("max_error", "mean_error", "rms_error", "error_estimate", "reference_error_estimate", "loss", "seconds")
@@ -37,6 +38,11 @@ def time_dim(dataset: xr.Dataset) -> str | None:
     if "time_coordinate" in dataset.attrs:
         return str(dataset.attrs["time_coordinate"]) or None
     return "t" if "t" in grid_dims(dataset) else grid_dims(dataset)[-1]
+
+
+def search_of(dataset: xr.Dataset) -> dict[str, Any] | None:
+    """The options of a search, with a description of each key under the name of its variable."""
+    return dict(json.loads(dataset.attrs["search"])) if "search" in dataset.attrs else None
 
 
 def _varying(keys: Sequence[str], shape: tuple[int, ...]) -> list[bool]:
@@ -94,6 +100,20 @@ def _blank(plan: Plan, name: str) -> Field | str | float:
     return field_of(name, tuple(plan.grid), np.full([size, *shape] if size else shape, np.nan))
 
 
+def _search_variables(plan: Plan, records: Sequence[Record]) -> dict[str, Any]:
+    """The searched keys, the score of each trial, and the first trial with the least, or -1 if none has a score."""
+    dims, (*shape, seeds) = tuple(plan.axes)[:-1], map(len, plan.axes.values())
+    variables: dict[str, Any] = {}
+    for name, first in plan.tried[0].items():
+        labels = np.array([each[name] for each in plan.tried], dtype=object if isinstance(first, str) else None)
+        variables[name] = dims, labels.reshape(shape)
+    figure = json.loads(plan.attributes["search"])["minimise"]
+    by_trial = [records[first : first + seeds] for first in range(0, len(records), seeds)]
+    scores = np.reshape([score_of(each, figure) for each in by_trial], shape)
+    best = np.where(np.isnan(scores).all(axis=0), -1, np.nan_to_num(scores, nan=np.inf).argmin(axis=0))
+    return variables | {SCORE: (dims, scores), BEST: (dims[1:], best)}
+
+
 def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
     """The dataset of a study. Runs with no record are `missing`."""
     keys, dims, shape = plan.keys, tuple(plan.axes), tuple(map(len, plan.axes.values()))
@@ -132,6 +152,7 @@ def assemble(plan: Plan, found: Mapping[str, Record]) -> xr.Dataset:
             variables[name] = dims, values.reshape(shape)
     variables["settings"] = dims[:-1], np.array(plan.settings, dtype=object).reshape(shape[:-1])
     variables["run_key"] = dims, np.array(keys, dtype=object).reshape(shape)
+    variables |= _search_variables(plan, records) if plan.tried else {}
     names = dict.fromkeys(["parameter", "other_parameter"], plan.parameters) if "fit_correlation" in variables else {}
     names |= {"experiment": plan.experiments} if plan.experiments else {}
     variables |= {f"{INPUT}{key}": (f"{INPUT}{key}.entry", stored_numbers(text)) for key, text in plan.inputs.items()}
@@ -169,8 +190,10 @@ def records_of(dataset: xr.Dataset, wanted: Collection[str]) -> dict[str, Record
     records: dict[str, Record] = {key: {"grid": grid} for key in places}
     if not places:
         return records
+    search = search_of(dataset)
+    of_the_study = {"run_key", SCORE, BEST, *search["space"]} if search else {"run_key"}
     for name, variable in dataset.data_vars.items():
-        if name == "run_key" or str(name).startswith(INPUT):
+        if name in of_the_study or str(name).startswith(INPUT):
             continue
         axes, values = [dims.index(str(dim)) for dim in variable.dims if dim in dims], variable.to_numpy()
         inner = tuple(map(str, variable.dims[len(axes) :]))

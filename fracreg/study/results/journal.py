@@ -75,11 +75,11 @@ class Journal:
                 "REPLACE INTO runs VALUES (?, ?, ?)", [(key, *_encode(each)) for key, each in records.items()]
             )
 
-    def records(self, wanted: Collection[str]) -> dict[str, Record]:
-        """The recorded runs among `wanted`."""
+    def records(self, wanted: Collection[str] | None) -> dict[str, Record]:
+        """The recorded runs among `wanted`, or all of them."""
         with self._transaction() as connection:
             rows = connection.execute("SELECT * FROM runs").fetchall()
-        return {key: _decode(header, content) for key, header, content in rows if key in wanted}
+        return {key: _decode(header, content) for key, header, content in rows if wanted is None or key in wanted}
 
     def end(self, saved: Collection[str]) -> None:
         """Forget the runs that the result file now holds. Those of an unfinished, different study stay."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import platform
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -13,10 +13,12 @@ from fracreg.study.experiments import ONLY
 from fracreg.study.inputs import Archive
 from fracreg.study.results.fingerprint import fingerprint
 from fracreg.study.run import Run
+from fracreg.study.search import TRIAL
 from fracreg.study.study import Study
 
 FORMAT_VERSION = 1
 _LIBRARIES = ("numpy", "scipy", "xarray", "dask")
+_BY_CELL = ("cell_keys", "settings", "reference_keys", "data_keys", "tried")
 
 
 def digest(value: Any) -> str:
@@ -38,7 +40,7 @@ class Plan:
     """All JSON values, so that a journal can hold it. Lists by cell have the last axis running fastest."""
 
     axes: dict[str, list[Any]]
-    """The labels of each axis. The seed comes last."""
+    """The labels of each axis. A search's trial comes first, and the seed comes last."""
     grid: dict[str, list[float]]
     unknowns: list[str]
     parameters: list[str]
@@ -53,6 +55,8 @@ class Plan:
     inputs: dict[str, str] = field(default_factory=dict)
     """The numbers of the tables and the large arrays, as an `Archive` holds them."""
     experiments: list[str] = field(default_factory=list)
+    tried: list[dict[str, Any]] = field(default_factory=list)
+    """In a search, each cell's labels of the searched keys, by the name of their variable."""
 
     @property
     def keys(self) -> list[str]:
@@ -63,6 +67,17 @@ class Plan:
     def grid_key(self) -> str:
         """Identifies the output grid."""
         return digest(self.grid)
+
+    def without_trials(self) -> "Plan":
+        """That of a search which has not begun."""
+        empty: dict[str, Any] = {name: [] for name in _BY_CELL}
+        return replace(self, axes=self.axes | {TRIAL: []}, **empty)
+
+    def followed_by(self, batch: "Plan") -> "Plan":
+        """That of a search, with a further batch of trials."""
+        joined = {name: getattr(self, name) + getattr(batch, name) for name in _BY_CELL}
+        axes = self.axes | {TRIAL: self.axes[TRIAL] + batch.axes[TRIAL]}
+        return replace(self, axes=axes, inputs=self.inputs | batch.inputs, **joined)
 
 
 def _code_of(run: Run) -> list[Any]:
@@ -75,12 +90,20 @@ def code_of(study: Study) -> list[Any]:
     return list(dict.fromkeys(each for _, run in study.cells for each in _code_of(run)))
 
 
-def make_plan(study: Study) -> Plan:
+def _tried(study: Study) -> list[dict[str, Any]]:
+    if not study.search:
+        return []
+    space = dict(zip(study.search.names, study.search.space, strict=True))
+    trials = [trial for at_places in study.trials.values() for trial in at_places]
+    return [{name: each.label(trial[each.key]) for name, each in space.items()} for trial in trials]
+
+
+def make_plan(study: Study, archive: Archive | None = None) -> Plan:
     """A run's key covers its settings, its data, the range that judges it, and the code that it runs."""
     code = {each: fingerprint(each) for each in code_of(study)}
     data_digests: dict[int, str] = {}
     keys, settings, references, data = [], [], [], []
-    archive = Archive()
+    archive = archive or Archive()
     for _, run in study.cells:
         settings.append(archive.dumps(run.settings()))
         table = json.loads(settings[-1])
@@ -92,12 +115,15 @@ def make_plan(study: Study) -> Plan:
         keys.append(digest([table | {"timeout": None}, data[-1], study.ranges, used, devices]))
         shared = digest([table["equation"], table["reference"], table.get("observe")]) if run.reference else "none"
         references.append("" if run.fit else shared)
+    for index, refusal in study.refusals.items():
+        keys[index], settings[index] = digest(["refused", refusal]), "{}"
     entries = [
         entry
         for entry in registry().entries
         if entry.component in code and not (entry.kind in WORDS and entry.package == OWN)
     ]
     libraries = (*_LIBRARIES, "torch") if any(run.trains for _, run in study.cells) else _LIBRARIES
+    libraries = (*libraries, "optuna") if study.search else libraries
     attributes = {
         "format_version": FORMAT_VERSION,
         "title": study.title,
@@ -112,6 +138,9 @@ def make_plan(study: Study) -> Plan:
         "libraries": json.dumps({"python": platform.python_version()} | {name: version(name) for name in libraries}),
     }
     axes = {dimension.name: dimension.labels for dimension in study.dimensions} | {"seed": study.seeds}
+    if study.search:
+        attributes["search"] = study.search.description()
+        axes = {TRIAL: list(study.trials)} | axes
     grid = {name: points.tolist() for name, points in study.grid.items()}
     parameters = list({name: None for _, run in study.cells for name in run.fit})
     sizes = {name: size for name, size in study.unknowns.items() if size}
@@ -130,4 +159,5 @@ def make_plan(study: Study) -> Plan:
         sizes,
         archive.numbers,
         experiments,
+        _tried(study),
     )

@@ -21,6 +21,8 @@ def solve(study: Source) -> Solution:
     Raises StudyError if the study is refused, and RunError unless its status is `ok` or `unverified`.
     """
     checked = Study(study)
+    if checked.search:
+        raise StudyError("solve takes one run, and this study is a [search]. Use fracreg.run, then fracreg.load.")
     if checked.count != 1:
         raise StudyError(
             f"solve takes one run, and this study has {checked.count:,} runs. Use fracreg.run, then fracreg.load."

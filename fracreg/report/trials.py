@@ -1,0 +1,60 @@
+"""The trials of a search as tables: the best settings, and which keys mattered."""
+
+import math
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fracreg.arrays import Array
+from fracreg.report.tables import Runs, label_text
+from fracreg.study.search import SCORE, TRIAL
+
+Description = dict[str, Any]
+"""Of a searched key: its `labels` if it has a list, and otherwise `low`, `high` and `log`."""
+
+
+class Course(NamedTuple):
+    """One search, of which a study has one for each cell of its sweep and variants."""
+
+    label: str
+    trials: pd.DataFrame
+    """The summary's row for each trial, in order, with its `score`."""
+
+    @property
+    def scored(self) -> pd.DataFrame:
+        """The trials that have a score, from the best."""
+        return self.trials.dropna(subset=SCORE).sort_values(SCORE, kind="stable")
+
+
+def courses(runs: Runs) -> list[Course]:
+    """Each search of a study."""
+    if not runs.search:
+        return []
+    trials = runs.summary().sort_index().assign(**{SCORE: runs.dataset[SCORE].to_numpy().ravel()})
+    axes = [dim for dim in runs.axes if dim != TRIAL and runs.dataset[dim].size > 1]
+    count = math.prod(runs.shape[1:-1])
+    labels = [", ".join(f"{dim} = {label_text(trials[dim].iloc[place])}" for dim in axes) for place in range(count)]
+    return [Course(label, trials.iloc[place::count]) for place, label in enumerate(labels)]
+
+
+def _setting(searched: Description, label: Any) -> str:
+    """A line of TOML."""
+    text = searched["texts"][searched["labels"].index(label)] if "labels" in searched else label
+    return f"{searched['key']} = {text}"
+
+
+def best_settings(runs: Runs) -> list[tuple[str, list[str]]]:
+    """For each search, a sentence on its best trial, and that trial's settings."""
+    found: list[tuple[str, list[str]]] = []
+    for course in courses(runs):
+        figure, where = runs.search["minimise"], f" for {course.label}" if course.label else ""
+        if course.scored.empty:
+            found.append((f"No trial{where} has given a {figure} that counts.", []))
+            continue
+        best = course.scored.to_dict("records")[0]
+        figure = f"median {figure}" if runs.shape[-1] > 1 else figure
+        sentence = f"Best{where}: trial {best[TRIAL]} ({best['status']}), with {figure} = {best[SCORE]:.3g}"
+        found.append((sentence, [_setting(each, best[name]) for name, each in runs.search["space"].items()]))
+    return found
