@@ -3,7 +3,17 @@
 from fracreg.learning.settings import Loss, Operators, Points
 from fracreg.registry import registry
 from fracreg.study.schema import option_rows, summary
-from fracreg.study.settings import Data, ExperimentOptions, Fitted, General, Interval, Range, SearchOptions, TableOptions, Whole
+from fracreg.study.settings import (
+    Data,
+    ExperimentOptions,
+    Fitted,
+    General,
+    Interval,
+    Range,
+    SearchOptions,
+    TableOptions,
+    Whole,
+)
 
 TABLES = {
     "Top level: the whole study": Whole,

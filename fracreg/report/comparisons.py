@@ -31,7 +31,7 @@ def _errors(runs: Runs) -> tuple["pd.Series[float]", str] | None:
 
 def _grouping(runs: Runs, other_than: str = "") -> str | None:
     """An axis with few enough labels for each to have a colour."""
-    return next((dim for dim in runs.axes if dim != other_than and 1 < runs.dataset[dim].size <= len(COLOURS)), None)
+    return next((dim for dim in runs.swept if dim != other_than and 1 < runs.dataset[dim].size <= len(COLOURS)), None)
 
 
 def _groups(runs: Runs, dim: str | None) -> list[tuple[str, "pd.Series[bool]"]]:
@@ -42,7 +42,8 @@ def _groups(runs: Runs, dim: str | None) -> list[tuple[str, "pd.Series[bool]"]]:
     ]
 
 
-def _name_ticks(panel: Axes, labels: list[str]) -> None:
+def name_ticks(panel: Axes, labels: list[str]) -> None:
+    """Put labels at 0, 1, 2 and so on, as many as fit."""
     places = range(0, len(labels), -(-len(labels) // _MOST_LABELS))
     crowded = sum(len(labels[place]) + 2 for place in places) > 70
     panel.set_xticks(
@@ -59,7 +60,7 @@ def against_settings(runs: Runs) -> Iterator[Plot]:
     if (found := _errors(runs)) is None:
         return
     errors, what = found
-    for number, dim in enumerate((dim for dim in runs.axes if runs.dataset[dim].size > 1), 1):
+    for number, dim in enumerate((dim for dim in runs.swept if runs.dataset[dim].size > 1), 1):
         labels, groups = runs.dataset[dim].to_numpy(), _groups(runs, _grouping(runs, dim))
         numeric = labels.dtype.kind in "fi" and bool(np.isfinite(labels).all())
         labels = np.sort(labels) if numeric else labels
@@ -73,7 +74,7 @@ def against_settings(runs: Runs) -> Iterator[Plot]:
             )
         panel.set(yscale="log", xlabel=literal(dim), ylabel=what)
         if not numeric:
-            _name_ticks(panel, [label_text(label) for label in labels.tolist()])
+            name_ticks(panel, [label_text(label) for label in labels.tolist()])
         elif labels[-1] >= 8 * labels[0] > 0 and labels[len(labels) // 2] < 0.4 * labels[-1]:
             panel.set_xscale("log")
         legend(figure, lines, [name for name, _ in groups])
@@ -96,7 +97,7 @@ def over_seeds(runs: Runs) -> Iterator[Plot]:
         places = np.arange(len(table))[:, None] + np.linspace(-0.2, 0.2, table.shape[1])
         panel.semilogy(places.ravel(), table.ravel(), "o", markersize=3, alpha=0.7, rasterized=table.size > 2000)
         varying = [dim for dim in runs.axes if runs.dataset[dim].size > 1]
-        _name_ticks(
+        name_ticks(
             panel,
             [
                 ", ".join(map(label_text, row))

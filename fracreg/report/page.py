@@ -15,8 +15,10 @@ from fracreg.errors import StudyError
 from fracreg.report import comparisons, fields, solutions
 from fracreg.report.export import to_csv, to_latex
 from fracreg.report.nodes import node_table
+from fracreg.report.searches import search_plots
 from fracreg.report.style import SETTINGS, Plot
 from fracreg.report.tables import Runs, display
+from fracreg.report.trials import best_settings, importances
 
 _ROWS = 100
 
@@ -31,6 +33,7 @@ def _main_figures(runs: Runs) -> Callable[[Runs, solutions.Shown], Iterator[Plot
 
 def plots(runs: Runs, shown: solutions.Shown) -> Iterator[Plot]:
     """Every figure that the study has the data for."""
+    yield from search_plots(runs)
     if shown:
         for draw in (solutions.fits, _main_figures(runs), solutions.profiles, solutions.losses):
             yield from draw(runs, shown)
@@ -54,11 +57,12 @@ def write_report(
     frames = {
         "remarks": runs.remarks(),
         "summary": runs.summary(),
+        "importance": importances(runs),
         "eigenvalues": runs.eigenvalues(),
         "nodes": node_table(runs, shown, nodes),
         "runs": runs.frame,
     }
-    frames["runs"].attrs["labels"] = runs.dims
+    frames["runs"].attrs["labels"] = [*runs.dims, *runs.searched]
     if shown and "fit_correlation" in dataset and len(runs.fitted) > 1:
         frames["correlations"] = pd.DataFrame(shown[0][1]["fit_correlation"].to_pandas()).round(4).reset_index()
         frames["correlations"].attrs["labels"] = list(frames["correlations"].columns)
@@ -83,6 +87,7 @@ def write_report(
         title=dataset.attrs["title"] or "fracreg report",
         tally=runs.tally(),
         tables={name: (display(frame.head(_ROWS)), len(frame)) for name, frame in frames.items() if name != "runs"},
+        best=best_settings(runs),
         pictures=pictures,
         shown=len(shown),
         total=len(runs.frame),

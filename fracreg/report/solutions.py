@@ -15,6 +15,7 @@ from fracreg.report.tables import Runs
 
 MOST_RUNS, MOST_MAPS, MOST_UNKNOWNS = 8, 4, 6
 _ONLY_RUN = "solution"
+_BEST_TRIALS = 3
 _MOST_MARKED, _MOST_DRAWN = 25, 2000
 """Points. A curve with fewer than the first shows each one, and data with more than the second is thinned."""
 _ERROR_RANGE = 1e-4
@@ -23,7 +24,13 @@ Shown = Sequence[tuple[str, xr.Dataset]]
 
 
 def choose(runs: Runs) -> Shown:
-    """The best fit or the first solved seed of each cell, thinned evenly to a number that can be read, with labels."""
+    """The best fit or the first solved seed of each cell, thinned evenly to a number that can be read, with labels.
+
+    Of a search, the first seed of its best trials.
+    """
+    if runs.search and len(cells := runs.best_trials(_BEST_TRIALS)):
+        firsts = cells[:MOST_RUNS] * runs.shape[-1]
+        return [(runs.label(index, seed=False) or _ONLY_RUN, runs.select(index)) for index in firsts]
     solved = np.flatnonzero(runs.dataset["layout"].to_numpy().ravel() != "")
     first = solved[np.unique(solved // runs.shape[-1], return_index=True)[1]]
     if (best := runs.best_fits()) is not None and np.isin(best, solved).any():

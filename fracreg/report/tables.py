@@ -69,6 +69,8 @@ class Runs:
         places = np.unravel_index(np.arange(math.prod(self.shape)), self.shape)
         columns = {dim: dataset[dim].to_numpy()[place] for dim, place in zip(self.dims, places, strict=True)}
         self.search = search_of(dataset) or {}
+        self.swept = self.axes[1:] if self.search else self.axes
+        """The axes of the sweep and the variants."""
         self.searched = list(self.search.get("space", ()))
         columns |= {name: dataset[name].to_numpy().repeat(self.shape[-1]) for name in self.searched}
         self.figures = list(dict.fromkeys([self.search["minimise"], *_FIGURES] if self.search else _FIGURES))
@@ -120,6 +122,12 @@ class Runs:
         criteria = self.frame["fit_aic"].fillna(np.inf).to_numpy().reshape(-1, self.shape[-1])
         return np.asarray(criteria.argmin(axis=1) + self.shape[-1] * np.arange(len(criteria)))
 
+    def best_trials(self, count: int) -> Array:
+        """The cells of the best few trials of each search. Every search's best comes before any second best."""
+        scores = self.dataset[SCORE].to_numpy().reshape(self.shape[0], -1)
+        cells = (scores.argsort(axis=0, kind="stable")[:count] * scores.shape[1] + np.arange(scores.shape[1])).ravel()
+        return np.asarray(cells[~np.isnan(scores.ravel()[cells])])
+
     def summary(self) -> pd.DataFrame:
         """A row for each cell, with the best fit or else medians over the seeds.
 
@@ -162,11 +170,19 @@ class Runs:
         first = self.label(runs[0]) or "the run"
         return f"{first} and {len(runs) - 1:,} more" if len(runs) > 1 else first
 
+    def _expected(self) -> set[int]:
+        """The runs that need no remark: a search must try poor settings, and only its best is meant to be accurate."""
+        if not self.search or not len(best := self.best_trials(1)):
+            return set()
+        inaccurate = np.flatnonzero(self.frame["status"] == "inaccurate")
+        return set(inaccurate[~np.isin(inaccurate // self.shape[-1], best)].tolist())
+
     def remarks(self) -> pd.DataFrame:
         """Each distinct message, with the runs that gave it, the gravest first."""
         found: dict[tuple[str, str], list[int]] = {}
+        expected = self._expected()
         for index, pair in enumerate(zip(self.frame["status"].tolist(), self.frame["message"].tolist(), strict=True)):
-            if pair[1]:
+            if pair[1] and index not in expected:
                 found.setdefault(pair, []).append(index)
         rows = [
             (status, self._first_of(runs), message)

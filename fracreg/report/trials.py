@@ -1,18 +1,15 @@
 """The trials of a search as tables: the best settings, and which keys mattered."""
 
 import math
-import warnings
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from fracreg.arrays import Array
+from fracreg.report.importance import variance_shares
 from fracreg.report.tables import Runs, label_text
 from fracreg.study.search import SCORE, TRIAL
 
-Description = dict[str, Any]
-"""Of a searched key: its `labels` if it has a list, and otherwise `low`, `high` and `log`."""
+UNEXPLAINED = "(unexplained)"
 
 
 class Course(NamedTuple):
@@ -21,6 +18,11 @@ class Course(NamedTuple):
     label: str
     trials: pd.DataFrame
     """The summary's row for each trial, in order, with its `score`."""
+
+    @property
+    def finished(self) -> pd.DataFrame:
+        """The trials whose runs have all ended, well or not."""
+        return self.trials[~self.trials["status"].str.contains("missing")]
 
     @property
     def scored(self) -> pd.DataFrame:
@@ -33,13 +35,13 @@ def courses(runs: Runs) -> list[Course]:
     if not runs.search:
         return []
     trials = runs.summary().sort_index().assign(**{SCORE: runs.dataset[SCORE].to_numpy().ravel()})
-    axes = [dim for dim in runs.axes if dim != TRIAL and runs.dataset[dim].size > 1]
+    axes = [dim for dim in runs.swept if runs.dataset[dim].size > 1]
     count = math.prod(runs.shape[1:-1])
     labels = [", ".join(f"{dim} = {label_text(trials[dim].iloc[place])}" for dim in axes) for place in range(count)]
     return [Course(label, trials.iloc[place::count]) for place, label in enumerate(labels)]
 
 
-def _setting(searched: Description, label: Any) -> str:
+def _setting(searched: dict[str, Any], label: Any) -> str:
     """A line of TOML."""
     text = searched["texts"][searched["labels"].index(label)] if "labels" in searched else label
     return f"{searched['key']} = {text}"
@@ -58,3 +60,19 @@ def best_settings(runs: Runs) -> list[tuple[str, list[str]]]:
         sentence = f"Best{where}: trial {best[TRIAL]} ({best['status']}), with {figure} = {best[SCORE]:.3g}"
         found.append((sentence, [_setting(each, best[name]) for name, each in runs.search["space"].items()]))
     return found
+
+
+def importances(runs: Runs) -> pd.DataFrame:
+    """A row for each key, from the one that mattered most, and a column of shares for each search that can tell."""
+    space, columns = runs.search.get("space", {}), {}
+    for course in courses(runs):
+        values = [course.finished[name].to_numpy() for name in space]
+        shares = variance_shares(list(space.values()), values, course.finished[SCORE].to_numpy())
+        if shares is not None:
+            columns[course.label or "share"] = shares
+    if not columns:
+        return pd.DataFrame()
+    table = pd.DataFrame(columns, [each["key"] for each in space.values()])
+    table = table.loc[table.mean(axis=1).sort_values(ascending=False, kind="stable").index]
+    table.loc[UNEXPLAINED] = 1 - table.sum()
+    return table.reset_index(names="key")

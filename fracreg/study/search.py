@@ -19,6 +19,8 @@ TRIAL, SCORE, BEST = "trial", "score", "best_trial"
 """The axis and the two variables that a search adds to a result, beside its keys."""
 Trial = dict[str, Any]
 """A value for each searched key."""
+ANSWERED = ("ok", "unverified", "inaccurate")
+"""The statuses of runs whose figures can be compared."""
 _MEASURED = ("max_error", "mean_error", "rms_error", "reference_error_estimate")
 _OF_ANY_RUN = ("error_estimate", "log_error", "seconds", "standard_error", "trusted_until")
 _DIGITS = 5
@@ -151,9 +153,7 @@ class Search:
         A value may be wrong only beside another, as a high degree is beside few points. So the other keys are put
         in turn at their middles, their low ends and their high ends.
         """
-        others = [
-            {each.key: each.samples[place % len(each.samples)] for each in self.space} for place in (0, 1, -1)
-        ]
+        others = [{each.key: each.samples[place % len(each.samples)] for each in self.space} for place in (0, 1, -1)]
         for each in self.space:
             for value in each.samples:
                 yield [trial | {each.key: value} for trial in others]
@@ -187,7 +187,7 @@ def score_of(records: Sequence[Mapping[str, Any]], figure: str) -> float:
 
     An inaccurate answer counts, except in a search for speed, which the worst answer would otherwise win.
     """
-    counted = ("ok", "unverified") if figure == "seconds" else ("ok", "unverified", "inaccurate")
+    counted = ("ok", "unverified") if figure == "seconds" else ANSWERED
     values = [record.get(figure) if record["status"] in counted else None for record in records]
     numbers = [value for value in values if isinstance(value, float) and math.isfinite(value)]
     return float(statistics.median(numbers)) if len(numbers) == len(records) else math.nan

@@ -159,7 +159,7 @@ class Study:
         raise refusals[0]
 
     def _check_parameters(self, equation: Table) -> None:
-        """A swept, searched or overridden parameter that no formula mentions is a slip, and would give identical runs."""
+        """A varied or overridden parameter that no formula mentions is a slip, and would give identical runs."""
         for key in self._varied:
             if not key.startswith("equation.parameters."):
                 continue

@@ -38,7 +38,11 @@ def _distribution(searched: Span | Choices) -> BaseDistribution:
 def _method(search: Search) -> optuna.samplers.BaseSampler:
     if search.options.sampler == "random":
         return optuna.samplers.RandomSampler(search.options.seed)
-    return optuna.samplers.TPESampler(seed=search.options.seed, n_startup_trials=RANDOM_TRIALS)
+    # The keys are modelled together, since a good rate, say, depends on the degree. The "liar" counts the trials of a
+    # batch as bad until they are told, which keeps them from crowding one spot.
+    return optuna.samplers.TPESampler(
+        seed=search.options.seed, n_startup_trials=RANDOM_TRIALS, multivariate=True, constant_liar=True
+    )
 
 
 class Sampler:

@@ -1,7 +1,8 @@
 """The course of a search: ask for a batch of trials, complete their runs, tell their scores.
 
-The size of a batch is the study's, and scores are told in order, so neither the workers nor their speed can change which
-trials are tried. Nothing of the sampler is saved. A search resumes by starting again, and finding its runs in the store.
+The size of a batch is the study's, and scores are told in order, so neither the workers nor their speed can change
+which trials are tried. Nothing of the sampler is saved: a search resumes by starting again, and finding its runs in the
+store.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from fracreg.study.execution.sampler import RANDOM_TRIALS, Sampler
 from fracreg.study.inputs import Archive
 from fracreg.study.results.plan import Plan, make_plan
 from fracreg.study.runs.records import Record
-from fracreg.study.search import Search, score_of
+from fracreg.study.search import ANSWERED, Search, score_of
 from fracreg.study.study import Study
 
 Complete = Callable[[Study, Plan, Plan], Mapping[str, Record]]
@@ -38,8 +39,8 @@ def run_search(study: Study, search: Search, complete: Complete) -> None:
 
 
 def _require_figure(search: Search, records: Mapping[str, Record]) -> None:
-    """Stop if good runs have all lacked the figure, as some can be known to do only by running."""
+    """Stop if the runs that gave an answer have all lacked the figure. Only running can show that of some."""
     if any(isinstance(record.get(search.options.minimise), float) for record in records.values()):
         return
-    if good := [record for record in records.values() if record["status"] in ("ok", "unverified")]:
+    if good := [record for record in records.values() if record["status"] in ANSWERED]:
         raise search.unknown_figure({name for each in good for name, value in each.items() if isinstance(value, float)})

@@ -122,8 +122,11 @@ def make_plan(study: Study, archive: Archive | None = None) -> Plan:
         for entry in registry().entries
         if entry.component in code and not (entry.kind in WORDS and entry.package == OWN)
     ]
-    libraries = (*_LIBRARIES, "torch") if any(run.trains for _, run in study.cells) else _LIBRARIES
-    libraries = (*libraries, "optuna") if study.search else libraries
+    libraries = list(_LIBRARIES)
+    if any(run.trains for _, run in study.cells):
+        libraries.append("torch")
+    if study.search:
+        libraries.append("optuna")
     attributes = {
         "format_version": FORMAT_VERSION,
         "title": study.title,
