@@ -57,7 +57,7 @@ def best_settings(runs: Runs) -> list[tuple[str, list[str]]]:
             continue
         best = course.scored.to_dict("records")[0]
         figure = f"median {figure}" if runs.shape[-1] > 1 else figure
-        sentence = f"Best{where}: trial {best[TRIAL]} ({best['status']}), with {figure} = {best[SCORE]:.3g}"
+        sentence = f"Best{where}: trial {best[TRIAL]} ({best['status']}), with {figure} = {best[SCORE]:.5g}"
         found.append((sentence, [_setting(each, best[name]) for name, each in runs.search["space"].items()]))
     return found
 

@@ -88,8 +88,8 @@ class SearchOptions(Options):
 class Interval(Options):
     """The range of a searched key. If both ends are written as whole numbers, so are its values."""
 
-    low: float = Field(description="The least value.")
-    high: float = Field(description="The greatest.")
+    low: float = Field(strict=True, description="The least value.")
+    high: float = Field(strict=True, description="The greatest.")
     log: bool = Field(False, description="Search evenly in the logarithm.")
 
 
