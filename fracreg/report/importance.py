@@ -5,7 +5,7 @@ variance of its function over the trials. What the fit cannot predict of a trial
 it is noise, or keys that matter only together. The cost is cubic in the trials.
 
 Optuna's PED-ANOVA asks instead where the best trials crowd, and a sampler crowds them in keys that do nothing too. In
-searches of 40 trials it gave such a key up to 70%, where this fit gave at most 2%.
+simulated searches of 40 trials it gave such a key up to 70%, where this fit gave at most 2%.
 """
 
 from collections.abc import Sequence
