@@ -13,8 +13,9 @@ import xarray as xr
 
 from fracreg.arrays import Array
 from fracreg.model.output import component_names, shown_components
-from fracreg.study.results.dataset import grid_dims, run_dims, time_dim
+from fracreg.study.results.dataset import grid_dims, run_dims, search_of, time_dim
 from fracreg.study.runs.judge import SEVERITY
+from fracreg.study.search import SCORE, TRIAL
 
 _FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "fit_rms", "fit_aic", "seconds")
 
@@ -67,9 +68,15 @@ class Runs:
         self.shape = dataset["status"].shape
         places = np.unravel_index(np.arange(math.prod(self.shape)), self.shape)
         columns = {dim: dataset[dim].to_numpy()[place] for dim, place in zip(self.dims, places, strict=True)}
+        self.search = search_of(dataset) or {}
+        self.swept = self.axes[1:] if self.search else self.axes
+        """The axes of the sweep and the variants."""
+        self.searched = list(self.search.get("space", ()))
+        columns |= {name: dataset[name].to_numpy().repeat(self.shape[-1]) for name in self.searched}
+        self.figures = list(dict.fromkeys([self.search["minimise"], *_FIGURES] if self.search else _FIGURES))
         wanted = [
             "status",
-            *_FIGURES,
+            *self.figures,
             "mean_error",
             *(name + end for name in self.fitted for end in ("", "_stderr")),
             "fit_noise",
@@ -98,7 +105,15 @@ class Runs:
         """Text such as '12 runs: 11 ok, 1 failed.'"""
         counts = self.frame["status"].value_counts()
         parts = ", ".join(f"{counts[status]:,} {status}" for status in reversed(SEVERITY) if status in counts)
-        return f"{len(self.frame):,} {'run' if len(self.frame) == 1 else 'runs'}: {parts}."
+        tally = f"{len(self.frame):,} {'run' if len(self.frame) == 1 else 'runs'}: {parts}."
+        if self.trials_left:
+            return f"{tally} {self.trials_left:,} of the {self.search['trials']:,} trials are yet to be chosen."
+        return tally
+
+    @property
+    def trials_left(self) -> int:
+        """How many trials a search in progress has not come to."""
+        return int(self.search["trials"] - self.dataset.sizes[TRIAL]) if self.search else 0
 
     def best_fits(self) -> Array | None:
         """The run of each cell whose fit is the likeliest, if the study has fits."""
@@ -107,12 +122,21 @@ class Runs:
         criteria = self.frame["fit_aic"].fillna(np.inf).to_numpy().reshape(-1, self.shape[-1])
         return np.asarray(criteria.argmin(axis=1) + self.shape[-1] * np.arange(len(criteria)))
 
+    def best_trials(self, count: int) -> Array:
+        """The cells of the best few trials of each search. Every search's best comes before any second best."""
+        scores = self.dataset[SCORE].to_numpy().reshape(self.shape[0], -1)
+        cells = (scores.argsort(axis=0, kind="stable")[:count] * scores.shape[1] + np.arange(scores.shape[1])).ravel()
+        return np.asarray(cells[~np.isnan(scores.ravel()[cells])])
+
     def summary(self) -> pd.DataFrame:
-        """A row for each cell, with the best fit or else medians over the seeds. The worst statuses come first."""
+        """A row for each cell, with the best fit or else medians over the seeds.
+
+        The worst statuses come first, or in a search the best trials.
+        """
         seeds, frame = self.shape[-1], self.frame
         statuses = frame["status"].to_numpy().reshape(-1, seeds)
         counts = np.stack([(statuses == status).sum(axis=1) for status in SEVERITY], axis=1)
-        table = frame[self.axes].iloc[::seeds].reset_index(drop=True)
+        table = frame[[*self.axes, *self.searched]].iloc[::seeds].reset_index(drop=True)
         table["status"] = [
             ", ".join(f"{n} {s}" if seeds > 1 else s for s, n in zip(SEVERITY, row, strict=True) if n)
             for row in counts.tolist()
@@ -120,17 +144,18 @@ class Runs:
         best = self.best_fits()
         if best is not None and "fit_noise" in frame:
             table["fit_noise"] = frame["fit_noise"].to_numpy()[best]
-        for name in [*(name + end for name in self.fitted for end in ("", "_stderr")), *_FIGURES]:
+        for name in [*(name + end for name in self.fitted for end in ("", "_stderr")), *self.figures]:
             if name in frame:
                 groups = frame[name].groupby(np.arange(len(frame)) // seeds) if seeds > 1 else None
                 table[name] = frame[name] if groups is None else groups.median()
-                if name.startswith("fit_") and best is not None:
+                if name.startswith("fit_") and best is not None and name != self.search.get("minimise"):
                     table[name] = frame[name].to_numpy()[best]
                 if groups is not None and name in ("max_error", *self.fitted):
                     table[f"{name} spread"] = groups.max() - groups.min()
         worst = np.minimum((counts > 0).argmax(axis=1), SEVERITY.index("unverified"))
-        table.attrs["labels"] = self.axes
-        return table.iloc[np.argsort(worst, kind="stable")]
+        order = self.dataset[SCORE].to_numpy().ravel() if self.search else worst
+        table.attrs["labels"] = [*self.axes, *self.searched]
+        return table.iloc[np.argsort(order, kind="stable")]
 
     def eigenvalues(self) -> pd.DataFrame:
         """A row for each mode of each run that found any."""
@@ -145,11 +170,19 @@ class Runs:
         first = self.label(runs[0]) or "the run"
         return f"{first} and {len(runs) - 1:,} more" if len(runs) > 1 else first
 
+    def _expected(self) -> set[int]:
+        """The runs that need no remark: a search must try poor settings, and only its best is meant to be accurate."""
+        if not self.search or not len(best := self.best_trials(1)):
+            return set()
+        inaccurate = np.flatnonzero(self.frame["status"] == "inaccurate")
+        return set(inaccurate[~np.isin(inaccurate // self.shape[-1], best)].tolist())
+
     def remarks(self) -> pd.DataFrame:
         """Each distinct message, with the runs that gave it, the gravest first."""
         found: dict[tuple[str, str], list[int]] = {}
+        expected = self._expected()
         for index, pair in enumerate(zip(self.frame["status"].tolist(), self.frame["message"].tolist(), strict=True)):
-            if pair[1]:
+            if pair[1] and index not in expected:
                 found.setdefault(pair, []).append(index)
         rows = [
             (status, self._first_of(runs), message)

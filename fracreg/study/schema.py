@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from fracreg.components.building import default_name
 from fracreg.learning.settings import Loss, Operators, Points
 from fracreg.registry import registry
-from fracreg.study.settings import Data, ExperimentOptions, Fitted, General, Range, Whole
+from fracreg.study.settings import Data, ExperimentOptions, Fitted, General, Interval, Range, SearchOptions, Whole
 
 Schema = dict[str, Any]
 
@@ -47,6 +47,7 @@ def _choice(kind: str, definitions: Schema, default: str | None, **extra: Schema
         own["properties"] = {"name": {}, **own.get("properties", {}), **extra}
         own.pop("required", None)  # A sweep, a variant or a fit may give it.
         test = {
+            "type": "object",
             "properties": {"name": {"enum": spellings}},
             "required": [] if entry.component.name == default else ["name"],
         }
@@ -66,16 +67,25 @@ def study_schema() -> Schema:
         "anyOf": [_of(Range, definitions), {"type": "array", "items": {"type": "number"}}]
     }
     tables: dict[str, type[BaseModel]] = {"points": Points, "loss": Loss, "operators": Operators, "data": Data}
+    trainer = _choice("trainer", definitions, default_name("trainer"))
+    definitions["Trainer"] = trainer
+    stages = {"type": ["object", "array"], "items": {"$ref": "#/$defs/Trainer"}, "minItems": 1}
+    search = _of(SearchOptions, definitions)
+    searched = {"$ref": "#/$defs/Searched"}
+    nested = {"type": "object", "additionalProperties": searched}  # What an unquoted dotted key makes.
+    definitions["Searched"] = {"anyOf": [_of(Interval, definitions), {"type": "array", "minItems": 1}, nested]}
+    search["properties"]["space"] |= nested
     properties |= {
         "equation": _choice("equation", definitions, None),
         "basis": _choice("basis", definitions, None),
-        "trainer": _choice("trainer", definitions, default_name("trainer")),
+        "trainer": trainer | stages,
         "solver": _choice("solver", definitions, default_name("solver")),
         "reference": _choice("solver", definitions, None, tolerance=general["tolerance"]),
         **{key: _of(model, definitions) for key, model in tables.items()},
         "fit": {"type": "object", "additionalProperties": {"anyOf": [_of(Fitted, definitions), {"type": "number"}]}},
         "experiments": {"type": "object", "additionalProperties": _of(ExperimentOptions, definitions)},
         "sweep": {"type": "object", "additionalProperties": {"type": ["array", "object"]}},
+        "search": search,
         "variants": {
             "type": "object",
             "additionalProperties": {"type": "object", "additionalProperties": {"type": "object"}},
