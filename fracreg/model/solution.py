@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
@@ -110,6 +111,7 @@ class Solution(ABC):
         return self.problem.scope.declared.get(text, 0) if text in self.problem.outputs else self.quantity(text).size
 
     def __getitem__(self, text: str) -> Callable[..., Array]:
+        text = unicodedata.normalize("NFC", text)  # As the study's own names are.
         self.size_of(text)  # A formula that cannot be read is refused at once.
 
         def function(*coordinates: ArrayLike) -> Array:

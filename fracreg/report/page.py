@@ -19,6 +19,7 @@ from fracreg.report.searches import search_plots
 from fracreg.report.style import SETTINGS, Plot
 from fracreg.report.tables import Runs, display
 from fracreg.report.trials import best_settings, importances
+from fracreg.study.results.files import replacing
 
 _ROWS = 100
 
@@ -44,6 +45,11 @@ def plots(runs: Runs, shown: solutions.Shown) -> Iterator[Plot]:
         comparisons.fitted_values,
     ):
         yield from compare(runs)
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path.resolve()) as partial:
+        partial.write_text(text, encoding="utf-8")
 
 
 def write_report(
@@ -76,12 +82,13 @@ def write_report(
                 (plot.caption, base64.b64encode(buffer.getvalue()).decode(), round(115 * plot.figure.get_figwidth()))
             )
             for suffix in figures:
-                plot.figure.savefig(folder / f"{plot.name}.{suffix}")
+                with replacing(folder / f"{plot.name}.{suffix}") as partial:
+                    plot.figure.savefig(partial, format=suffix)
     for kind in tables:
         suffix, convert = {"csv": ("csv", to_csv), "latex": ("tex", to_latex)}[kind]
         for name, frame in frames.items():
             if len(frame):
-                (folder / f"{name}.{suffix}").write_text(convert(frame), encoding="utf-8")
+                _write(folder / f"{name}.{suffix}", convert(frame))
     template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("report.html")
     page = template.render(
         title=dataset.attrs["title"] or "fracreg report",
@@ -95,5 +102,5 @@ def write_report(
         study=json.dumps(json.loads(dataset.attrs["study"]), indent=2, ensure_ascii=False)[:100_000],
         versions={"fracreg": dataset.attrs["fracreg_version"], **json.loads(dataset.attrs["libraries"])},
     )
-    path.write_text(page, encoding="utf-8")
+    _write(path, page)
     return [path, *([folder] if figures or tables else [])]

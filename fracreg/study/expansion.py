@@ -26,6 +26,7 @@ DEFAULTED = ("trainer", "solver")
 """The tables that need no name."""
 STAGED = "trainer"
 """The table that may be a list of stages."""
+SELECTION_WORDS = ("method", "tolerance", "drop", "indexers", "missing_dims", "self")
 _DEEPEST_KEY = 8
 _RANGE_DIGITS, _ROUNDED_ZERO = 14, 1e-15
 
@@ -37,6 +38,11 @@ class Dimension(NamedTuple):
     key: str | None
     labels: list[Any]
     values: list[Any]
+
+
+def axis_name(key: str) -> str:
+    """That of a swept key or of some variants. `sel` would take some names as its own keywords, and ignore the axis."""
+    return f"{key}_" if key in SELECTION_WORDS else key.replace(".", "_")
 
 
 def _named(value: Any) -> Any:
@@ -199,7 +205,7 @@ def _swept(key: str, values: Any) -> Dimension:
     labels = labels_of(values)
     if len(set(labels)) < len(labels):
         raise StudyError(f"sweep {quote(key)} = {quote(values)} repeats a value. Use seeds for repeats.")
-    return Dimension(key.replace(".", "_"), key, labels, values)
+    return Dimension(axis_name(key), key, labels, values)
 
 
 def _variants(name: str, options: Any) -> Dimension:
@@ -208,7 +214,7 @@ def _variants(name: str, options: Any) -> Dimension:
     for label, settings in options.items():
         if fixed := [key for key in settings if key in WHOLE_STUDY]:
             raise StudyError(f"variants.{name}.{label}.{fixed[0]} belongs to the whole study. Move it to the top.")
-    return Dimension(name, None, list(options), [_spelt_out(each) for each in options.values()])
+    return Dimension(axis_name(name), None, list(options), [_spelt_out(each) for each in options.values()])
 
 
 Place = tuple[int, ...]

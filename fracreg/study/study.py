@@ -4,6 +4,7 @@ import copy
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
@@ -18,7 +19,7 @@ from fracreg.language.parser import NAME
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
 from fracreg.model.quantities import Quantity
-from fracreg.study.expansion import MAX_RUNS, WHOLE_STUDY, Expansion, Place
+from fracreg.study.expansion import MAX_RUNS, SELECTION_WORDS, WHOLE_STUDY, Expansion, Place
 from fracreg.study.experiments import ONLY
 from fracreg.study.fit import OWN_VARIABLES
 from fracreg.study.inputs import Files
@@ -29,10 +30,14 @@ from fracreg.study.search import BEST, SCORE, TRIAL, Search, Trial
 from fracreg.study.settings import DEVICE, Whole
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
+_OF_FILES = ("file", "sheet")
+"""The keys whose text must stay as it is on the disk."""
 MAX_VALUES = 500_000_000
-_LONGEST_NAME = 100
+_LONGEST_NAME = 200
+"""In bytes of UTF-8. NetCDF takes 256, and a variable adds an ending."""
 RESERVED = frozenset({
-    "device_used", "error_estimate", "grid", "iteration", "layout", "loss", "loss_history", "loss_stride", "max_error",
+    "device_used", "error_estimate", "grid", "iteration", "layout", "log_error", "log_relative_error",
+    "loss", "loss_history", "loss_stride", "max_error",
     "mean_error", "measured", "measurement", "message", "other_parameter", "parameter", "reference_error_estimate",
     "rms_error", "run_key", "seconds", "seed", "settings", "standard_error", "status", "trusted_until", "weight",
     "weights",
@@ -56,8 +61,8 @@ class Study:
 
     def __init__(self, source: Source, overrides: Mapping[str, Any] | None = None) -> None:
         path = None if isinstance(source, Mapping) else Path(source)
-        self.table: Table = read_study(path) if path else plain(source)
-        self.overrides, self.folder = plain(overrides or {}), path.parent if path else Path()
+        self.table: Table = _composed(read_study(path) if path else plain(source))
+        self.overrides, self.folder = _composed(plain(overrides or {})), path.parent if path else Path()
         expansion = self._expansion = Expansion(self.table, self.overrides)
         whole = validate(Whole, expansion.whole)
         self.title, self.dimensions = whole.title, expansion.dimensions
@@ -209,7 +214,13 @@ class Study:
         taken |= {TRIAL, SCORE, BEST} if self.search else set()
         varied = [*(dimension.name for dimension in self.dimensions), *(self.search.names if self.search else ())]
         for name in [*self.grid, *self.unknowns, *varied]:
-            if name in taken or re.match(r"measured_|order_\d", name) or len(name) > _LONGEST_NAME:
+            if len(name.encode()) > _LONGEST_NAME:
+                raise StudyError(f"{quote(name)} is too long a name for the result file. Shorten it.")
+            if (
+                name in taken
+                or re.match(r"measured_|order_\d", name)
+                or (name in SELECTION_WORDS and name in self.grid)
+            ):
                 raise StudyError(
                     f"{quote(name)} cannot name an unknown, a coordinate or an axis: the result file uses "
                     "it. Rename it."
@@ -222,6 +233,15 @@ class Study:
                 f"{self.count:,} runs on this output grid make {values:,} values, and the limit is "
                 f"{MAX_VALUES:,}. Set a coarser [output]."
             )
+
+
+def _composed(value: Any) -> Any:
+    """With text in Unicode's composed form, to which NetCDF changes every name: the ohm sign becomes an omega."""
+    if isinstance(value, dict):
+        return {_composed(key): each if key.endswith(_OF_FILES) else _composed(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_composed(each) for each in value]
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
 
 
 def _devices(devices: list[str]) -> list[str]:

@@ -93,7 +93,7 @@ class Session:
                 self._note_reuse()
             dataset = self.store.finish()
         if self.store.moved:
-            self.observer.note(f"The earlier {output} held other runs, and is now {self.store.moved}.")
+            self.observer.note(f"The file that was at {output} held something else, and is now {self.store.moved}.")
         return dataset
 
     @property
@@ -111,12 +111,12 @@ class Session:
             store.add({f"{part.cell_keys[index]}-{seed}": record for seed in batch.seeds})
         keys = whole.keys
         self.copies = Counter(keys)
-        self.counts = Counter(
-            store.records[key]["status"] for key in keys if store.records.get(key, {}).get("grid") == store.grid
-        )
+        self.counts = Counter(store.records[key]["status"] for key in keys if store.is_current(key))
         devices = [self._devices_of_trial(run) for _, run in batch.cells] if batch.search else self.devices
         if jobs := pending_jobs(batch, part, devices, store.records):
             self._note_reuse()
+            if self._setting is None and (reason := store.why_redone()):
+                self.observer.note(f"The earlier runs in {self.output} cannot all be reused: {reason}.")
             self._compute(jobs)
         return store.records
 

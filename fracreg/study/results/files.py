@@ -1,9 +1,11 @@
 """Result files: reading one, and replacing one without ever losing a run."""
 
+import json
 import math
 import os
-from collections.abc import Collection, Hashable
-from contextlib import closing
+import threading
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,31 +14,66 @@ import xarray as xr
 from xarray.backends import NetCDF4DataStore
 
 from fracreg.errors import StudyError
-from fracreg.study.results.dataset import finished_keys, grid_dims, time_dim
+from fracreg.study.results.dataset import TEXTS, grid_dims, time_dim
 from fracreg.study.results.plan import FORMAT_VERSION
 
 _LEAST_CHUNK, _CHUNK_VALUES = 1000, 512**2
 """Values. Smaller chunks cost more to index than they save, and larger ones would not fit the library's cache."""
 
 
+LIBRARY_LOCK = threading.RLock()
+"""The NetCDF library crashes if two threads call it at once."""
+_SIGNATURE = b"\x89HDF"
+Identity = tuple[int, int, int]
+
+
+def _is_spelt_safely(path: Path) -> bool:
+    """The library reads a backslash as a slash, and on Windows takes only ASCII. Other paths go through memory."""
+    return path.absolute().as_posix().isascii() and "\\" not in path.absolute().as_posix()
+
+
+def _open(path: Path) -> xr.Dataset:
+    try:
+        source = path if _is_spelt_safely(path) else memoryview(path.read_bytes())
+        with LIBRARY_LOCK:
+            return xr.open_dataset(source, engine="netcdf4", decode_times=False, decode_timedelta=False)
+    except (OSError, ValueError):
+        with path.open("rb") as file:
+            if file.read(len(_SIGNATURE)) != _SIGNATURE:
+                raise StudyError(f"{path} is not a fracreg result file.") from None
+    raise StudyError(
+        f"{path} cannot be opened. Another program may have it open for writing, or it was cut short, as by an "
+        "unfinished copy."
+    )
+
+
+def _fault(dataset: xr.Dataset) -> str:
+    if "fracreg_version" not in dataset.attrs:
+        return "is not a fracreg result file."
+    if (version := dataset.attrs.get("format_version")) != FORMAT_VERSION:
+        return f"has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade fracreg."
+    needed = {"run_key", "settings", *TEXTS, *json.loads(dataset.attrs["unknowns"])}
+    if lacking := sorted(needed - set(dataset.variables)) or sorted({"seed", *grid_dims(dataset)} - set(dataset.dims)):
+        return f"is a part of a result, and lacks {lacking[0]}. Use the whole, or select with lists, as in seed=[0]."
+    return ""
+
+
 def open_result(path: Path) -> xr.Dataset:
     """A result file, opened lazily."""
     if not path.is_file():
         raise StudyError(f"{path} is not a file.")
-    try:
-        dataset = xr.open_dataset(path, engine="netcdf4", decode_times=False, decode_timedelta=False)
-    except (OSError, ValueError):
-        raise StudyError(f"{path} is not a fracreg result file.") from None
-    version = dataset.attrs.get("format_version")
-    if "fracreg_version" not in dataset.attrs or not {"run_key", "status", "settings"} <= dataset.keys():
+    if fault := _fault(dataset := _open(path)):
         dataset.close()
-        raise StudyError(f"{path} is not a fracreg result file.")
-    if version != FORMAT_VERSION:
-        dataset.close()
-        raise StudyError(
-            f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade fracreg."
-        )
+        raise StudyError(f"{path} {fault}")
     return dataset
+
+
+def identity_of(path: Path) -> Identity | None:
+    """It changes if the file is replaced or written to. It is None if there is no file."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _chunks(dataset: xr.Dataset) -> dict[Hashable, dict[str, Any]]:
@@ -52,26 +89,44 @@ def _chunks(dataset: xr.Dataset) -> dict[Hashable, dict[str, Any]]:
     }
 
 
-def write_result(dataset: xr.Dataset, path: Path, earlier: Collection[str]) -> Path | None:
-    """Replace `path` in one step. If the file there held `earlier` runs that this lacks, say where it was moved."""
-    partial = path.with_name(f".{path.name}.partial")
+def _dump(dataset: xr.Dataset, path: Path) -> None:
+    from netCDF4 import Dataset
+
     # Text is stored as characters: with strings of varying length, the library crashes if a file is opened twice.
     texts = [name for name, variable in dataset.variables.items() if variable.dtype.kind in "OU"]
     encoding = {name: {"dtype": "S1", "char_dim_name": f"{name}.letters"} for name in texts} | _chunks(dataset)
     try:
-        try:
-            # Unlike to_netcdf, this does not import Dask's cluster to look for a lock.
-            with closing(NetCDF4DataStore.open(partial, mode="w", lock=False)) as store:
-                dataset.dump_to_store(store, encoding=encoding)
-        except RuntimeError as error:  # How the NetCDF library reports a full disk.
-            raise OSError(str(error)) from None
-        with partial.open("r+b") as file:
-            os.fsync(file.fileno())
-        aside = None
-        if not finished_keys(dataset).issuperset(earlier):
+        with LIBRARY_LOCK:
+            file = Dataset(path, "w") if _is_spelt_safely(path) else Dataset("result", "w", memory=dataset.nbytes)
+            try:  # Unlike to_netcdf, this does not import Dask's cluster to look for a lock.
+                dataset.dump_to_store(NetCDF4DataStore(file, lock=False), encoding=encoding)
+            finally:
+                content = file.close()
+    except RuntimeError as error:  # How the NetCDF library reports a full disk.
+        raise OSError(str(error)) from None
+    if content is not None:
+        path.write_bytes(content)
+
+
+def write_result(dataset: xr.Dataset, path: Path, replaceable: Identity | None) -> Path | None:
+    """Replace `path` in one step. Any file there but the `replaceable` one is moved first, and this says where to."""
+    aside = None
+    with replacing(path) as partial:
+        _dump(dataset, partial)
+        if identity_of(path) not in (None, replaceable):
             aside = next(new for n in count(1) if not (new := path.with_name(f"{path.stem}.{n}{path.suffix}")).exists())
             path.rename(aside)
+    return aside
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which takes the place of `path` only once it is whole and on the disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    return aside

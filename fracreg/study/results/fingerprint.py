@@ -1,30 +1,54 @@
-"""Hashes of code, so that a run is reused only if the code that made it is unchanged."""
+"""Hashes of code, so that a run is reused only if the code that made it is unchanged.
 
+An installed package is hashed by its files. A user's own class or function is hashed by value, with all that it refers
+to. Whatever cannot be hashed gets a random hash, so that its runs are done again.
+"""
+
+import dis
 import hashlib
 import inspect
+import os
 import pickle
 import secrets
-from dataclasses import fields, is_dataclass
+import sys
+import sysconfig
+from collections.abc import Iterator
 from functools import cache, cached_property
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType, SimpleNamespace
 from typing import Any
-
-import numpy as np
 
 from fracreg.registry import LOCAL, registry
 
-_DEEPEST = 12
-"""How far references are followed from a notebook's class."""
+_PRESENTATION = {"fracreg": ("cli", "report", "studies", "model/maps.py", "model/sketch.py")}
+"""The parts of a package that cannot change a number."""
+_LARGEST_READ = 100_000_000
+"""Bytes. A larger file is known by its size and its time."""
+_LONGEST_PATH = 1000
+_PYDANTIC_OWN = ("_abc_impl", "model_config")
+
+
+def _file_digest(path: Path) -> bytes:
+    status = path.stat()
+    if status.st_size > _LARGEST_READ:
+        return f"{status.st_size} {status.st_mtime_ns}".encode()
+    content = path.read_bytes()
+    return hashlib.sha256(content.replace(b"\r\n", b"\n") if path.suffix == ".py" else content).digest()
 
 
 def package_digest(name: str) -> str:
-    """The hash of every source file of a top-level package or module."""
+    """The hash of a top-level package or module, with its data files."""
     module, total = import_module(name), hashlib.sha256()
-    folders = [Path(folder) for folder in getattr(module, "__path__", [])]
-    for path in sorted(path for folder in folders for path in folder.rglob("*.py")) or [Path(module.__file__ or "")]:
-        total.update(path.name.encode() + path.read_bytes().replace(b"\r\n", b"\n"))
+    for folder in map(Path, getattr(module, "__path__", [])):
+        for path in sorted(folder.rglob("*")):
+            inner = path.relative_to(folder)
+            is_hidden = any(part.startswith((".", "__pycache__")) for part in inner.parts)
+            if path.is_file() and not is_hidden and not any(map(inner.is_relative_to, _PRESENTATION.get(name, ()))):
+                total.update(inner.as_posix().encode() + _file_digest(path))
+    if not hasattr(module, "__path__"):
+        total.update(_file_digest(Path(module.__file__ or "")))
     return total.hexdigest()
 
 
@@ -34,59 +58,131 @@ def loaded_digest(name: str) -> str:
     return package_digest(name)
 
 
-def _names_in(code: CodeType) -> list[str]:
-    return [*code.co_names, *(name for each in code.co_consts if inspect.iscode(each) for name in _names_in(each))]
+@cache
+def _library_folders() -> tuple[str, ...]:
+    folders = [sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib")]
+    return (*folders, *(each for each in sys.path if Path(each).name in ("site-packages", "dist-packages")))
 
 
-def _parts(value: Any, depth: int) -> list[Any] | None:
-    """What a class, function or container is made of, or None for anything else."""
-    if inspect.iscode(value):
-        return [value.co_code.hex(), *value.co_names, *value.co_consts]
-    if inspect.isfunction(value) and value.__module__.partition(".")[0] not in ("pydantic", "fracreg"):
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        named = [value.__globals__.get(name) for name in _names_in(value.__code__)]
-        return [value.__code__, value.__defaults__, value.__kwdefaults__, *cells, *named]
-    if inspect.isclass(value) and (depth == 0 or value.__module__ == "__main__"):
-        members = {name: each for base in reversed(value.__mro__) for name, each in vars(base).items()}
-        return [(name, each) for name, each in sorted(members.items()) if name[:2] != "__" or inspect.isfunction(each)]
-    if depth == 0 and is_dataclass(value):  # A function of the language.
-        return [getattr(value, field.name) for field in fields(value)]
-    if isinstance(value, property | cached_property | classmethod | staticmethod):
-        return [getattr(value, name, None) for name in ("fget", "func", "__func__")]
-    return list(value.items()) if isinstance(value, dict) else list(value) if isinstance(value, tuple | list) else None
+def _is_library(module_name: str | None) -> bool:
+    """Whether a module is known by its name and its version."""
+    top = (module_name or "__main__").partition(".")[0]
+    if top in sys.stdlib_module_names or top == "fracreg":
+        return True
+    file = getattr(sys.modules.get(top), "__file__", None)
+    return top != "__main__" and file is not None and file.startswith(_library_folders())
 
 
-def _describe(value: Any, seen: set[int], depth: int = 0) -> str:
-    """What a class from a notebook does, with the plain values and helpers that it refers to."""
-    if isinstance(value, str | int | float):
-        return repr(value)
-    if isinstance(value, np.ndarray):
-        return hashlib.sha256(value.tobytes()).hexdigest()
-    if isinstance(value, np.ufunc):
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in filter(inspect.iscode, code.co_consts):
+        yield from _codes(each)
+
+
+def _used_part(value: Any, names: list[str], seen: tuple[Any, ...] = ()) -> Any:
+    """Of a user's module, only the members that some code names."""
+    if not isinstance(value, ModuleType) or _is_library(value.__name__):
+        return value
+    if value in seen:
         return value.__name__
-    if depth > _DEEPEST or (callable(value) and id(value) in seen):
-        return ""
-    seen.add(id(value) if callable(value) else 0)
-    parts = _parts(value, depth)
-    if parts is None and type(value).__module__.partition(".")[0] in ("scipy", "pandas", "xarray", "numpy"):
-        return _pickled(value)
-    return f"({','.join(_describe(each, seen, depth + 1) for each in parts or ())})"
+    return {name: _used_part(vars(value)[name], names, (*seen, value)) for name in names if name in vars(value)}
 
 
-def _pickled(value: Any) -> str:
-    import cloudpickle
+def _function_parts(function: FunctionType) -> list[Any]:
+    codes = list(_codes(function.__code__))
+    names = sorted({name for code in codes for name in code.co_names})
+    steps = [step for code in codes for step in dis.get_instructions(code)]
+    read = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+    imported = sorted({step.argval for step in steps if step.opname == "IMPORT_NAME" and step.argval})
+    values = [function.__globals__.get(name) for name in read]
+    values += [cell.cell_contents for cell in function.__closure__ or ()]
+    values += [import_module(name) for name in imported if find_spec(name.partition(".")[0])]
+    own = [function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)]
+    return [*own, *(_used_part(each, names) for each in values)]
 
+
+def _class_parts(kind: type) -> list[Any]:
+    members = sorted(vars(kind).items())
+    kept = [(name, each) for name, each in members if name[:2] != "__" or inspect.isfunction(each)]
+    return [kind.__bases__, *((name, each) for name, each in kept if name not in _PYDANTIC_OWN)]
+
+
+class _Hasher(pickle.Pickler):
+    """Pickles into a hash. Nothing is ever unpickled, so a value need only be told apart from others."""
+
+    def __init__(self) -> None:
+        self.total = hashlib.sha256()
+        super().__init__(SimpleNamespace(write=self.total.update), protocol=5)
+
+    def persistent_id(self, obj: Any) -> Any:
+        """Text that names a file stands for its content too. A set has no order."""
+        if isinstance(obj, set | frozenset):
+            return sorted(bytes.fromhex(value_digest(each)) for each in obj)
+        if not isinstance(obj, str | Path):
+            return None
+        text = str(obj)
+        is_file = len(text) < _LONGEST_PATH and "." in text and os.path.isfile(text)
+        return text.encode(errors="surrogatepass") + (_file_digest(Path(text)) if is_file else b"")
+
+    def reducer_override(self, obj: Any) -> Any:
+        """The parts come as a state, so that they may refer to their owner."""
+        parts = self._parts(obj)
+        return NotImplemented if parts is None else (list, (), parts)
+
+    @staticmethod
+    def _parts(value: Any) -> Any:
+        if inspect.iscode(value):
+            return [value.co_code, value.co_names, value.co_consts, value.co_exceptiontable, value.co_varnames]
+        if isinstance(value, ModuleType):
+            if _is_library(value.__name__):
+                return [value.__name__, _version_of(value.__name__)]
+            return {name: each for name, each in vars(value).items() if name[:2] != "__"}
+        if isinstance(value, FunctionType):
+            # A library's own closure, or its wrapper around a user's function, has no name that tells it all.
+            if _is_library(value.__globals__.get("__name__")):
+                cells = [cell.cell_contents for cell in value.__closure__ or ()] if _is_made_inside(value) else []
+                return [value.__module__, value.__qualname__, _version_of(value.__module__), *cells]
+            return _function_parts(value)
+        if isinstance(value, type):
+            return None if _is_library(value.__module__) else _class_parts(value)
+        if isinstance(value, property | cached_property | classmethod | staticmethod):
+            return [getattr(value, name, None) for name in ("fget", "func", "__func__")]
+        if isinstance(value, MappingProxyType):
+            return dict(value)
+        return _wrapped_parts(value)
+
+
+def _is_made_inside(function: FunctionType) -> bool:
+    return not _is_library(function.__module__) or "<locals>" in function.__qualname__
+
+
+def _version_of(module_name: str | None) -> str:
+    return str(getattr(sys.modules.get((module_name or "").partition(".")[0]), "__version__", ""))
+
+
+def _wrapped_parts(value: Any) -> Any:
+    """Of what pickles by its name alone, by its address, or with a cache that changes as it is used."""
+    kind = type(value)
+    if kind.__module__ == "functools" and hasattr(value, "__wrapped__"):
+        return [kind.__name__, value.__wrapped__, getattr(value, "args", None), getattr(value, "keywords", None)]
+    if (kind.__module__, kind.__name__) == ("numpy", "vectorize"):
+        return [value.pyfunc, value.otypes, value.excluded, value.signature]
+    if kind.__module__.partition(".")[0] == "torch" and hasattr(value, "detach"):
+        return [value.detach().cpu().numpy(), value.requires_grad]
+    return None
+
+
+def value_digest(value: Any) -> str:
+    """The hash of a user's function, class or object: its code, and the data that it holds or refers to."""
+    hasher = _Hasher()
     try:
-        return hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
-    except (TypeError, pickle.PicklingError):  # Nothing shows that it is unchanged, so no earlier run may be reused.
-        return secrets.token_hex()
+        hasher.dump(value)
+    except Exception:  # Pickling runs the code of any class, and may raise anything.
+        return secrets.token_hex(12)
+    return hasher.total.hexdigest()[:24]
 
 
-def function_digest(function: Any) -> str:
-    """The hash of a user's function: its code, and the data that it holds or refers to."""
-    code = getattr(function, "func", None) or (function if inspect.isroutine(function) else type(function))
-    described = _describe(getattr(code, "__func__", code), set())
-    return hashlib.sha256((described + _pickled(function)).encode()).hexdigest()[:24]
+function_digest = value_digest
 
 
 def packages_of(component: Any) -> list[str]:
@@ -105,7 +201,10 @@ def packages_of(component: Any) -> list[str]:
     return sorted({module.partition(".")[0] for module in modules})
 
 
-def fingerprint(component: Any) -> str:
-    """The hash of the code behind a component."""
-    described = "".join(map(loaded_digest, packages_of(component))) or _describe(component, set())
-    return hashlib.sha256(described.encode()).hexdigest()
+def fingerprint(component: Any) -> tuple[str, str]:
+    """The name of the code behind a component, and its hash."""
+    entry, packages = registry().entry_of(component), packages_of(component)
+    if not packages:
+        return component.name, value_digest(component)
+    described = "".join(map(loaded_digest, packages)) + (entry.version if entry else "")
+    return f"{entry.package}'s plugins" if entry else packages[0], hashlib.sha256(described.encode()).hexdigest()[:24]

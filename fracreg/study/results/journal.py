@@ -1,8 +1,9 @@
 """An SQLite file beside the result, where each run is recorded as it finishes."""
 
 import json
+import os
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from fracreg.study.runs.records import Field, Record, unpack
 
 _APPLICATION = int.from_bytes(b"frac")
 """Marks an SQLite file as a journal of ours."""
+_PATIENCE = 60
+"""Seconds to wait for another process's transaction."""
 
 
 def _encode(record: Record) -> tuple[str, bytes]:
@@ -29,16 +32,37 @@ def _decode(header: str, content: bytes) -> Record:
     return record | {name: Field(tuple(dims), arrays[name]) for name, (dims, _) in fields.items()}
 
 
+def _has_locks(path: Path) -> bool:
+    if os.name != "posix":
+        return True
+    import fcntl
+
+    with path.open("rb") as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError | PermissionError)  # Another process holds it.
+    return True
+
+
 class Journal:
     """It outlives a kill at any moment. The rollback mode is used, since WAL fails on network disks."""
 
-    def __init__(self, result: Path) -> None:
-        self.path = result.with_name(f"{result.name}.journal")
+    def __init__(self, result: Path, only_reads: bool = False) -> None:
+        self.path, self.only_reads = result.with_name(f"{result.name}.journal"), only_reads
+
+    def _address(self) -> str:
+        """On a disk without locks, the result's own lock keeps out other writers, and a reader must not roll back."""
+        if not self.only_reads:
+            self.path.touch()
+        if _has_locks(self.path):
+            return self.path.absolute().as_uri()
+        return f"{self.path.absolute().as_uri()}?nolock=1&mode={'ro' if self.only_reads else 'rw'}"
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self.path, timeout=60)) as connection, connection:
+            with closing(sqlite3.connect(self._address(), timeout=_PATIENCE, uri=True)) as connection, connection:
                 yield connection
         except sqlite3.OperationalError as error:
             raise OSError(f"{self.path}: {error}") from None
@@ -75,17 +99,19 @@ class Journal:
                 "REPLACE INTO runs VALUES (?, ?, ?)", [(key, *_encode(each)) for key, each in records.items()]
             )
 
-    def records(self, wanted: Collection[str] | None) -> dict[str, Record]:
-        """The recorded runs among `wanted`, or all of them."""
+    def records(self, is_wanted: Callable[[str], bool]) -> dict[str, Record]:
+        """The recorded runs whose keys are wanted."""
         with self._transaction() as connection:
-            rows = connection.execute("SELECT * FROM runs").fetchall()
-        return {key: _decode(header, content) for key, header, content in rows if wanted is None or key in wanted}
+            rows = connection.execute("SELECT * FROM runs")
+            return {key: _decode(header, content) for key, header, content in rows if is_wanted(key)}
 
-    def end(self, saved: Collection[str]) -> None:
+    def end(self, is_saved: Callable[[str], bool]) -> None:
         """Forget the runs that the result file now holds. Those of an unfinished, different study stay."""
         with self._transaction() as connection:
-            if others := any(key not in saved for (key,) in connection.execute("SELECT key FROM runs").fetchall()):
+            keys = connection.execute("SELECT key FROM runs").fetchall()
+            saved = [(key,) for (key,) in keys if is_saved(key)]
+            if others := len(saved) < len(keys):
                 connection.execute("DELETE FROM plan")
-                connection.executemany("DELETE FROM runs WHERE key = ?", [(key,) for key in saved])
+                connection.executemany("DELETE FROM runs WHERE key = ?", saved)
         if not others:
             self.path.unlink()

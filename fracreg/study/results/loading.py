@@ -15,10 +15,11 @@ from fracreg.inference.bands import Margins
 from fracreg.inference.experiments import Experiment
 from fracreg.inference.parameters import Parameter
 from fracreg.model.solution import Solution
+from fracreg.study.expansion import axis_name
 from fracreg.study.experiments import ONLY
 from fracreg.study.inputs import restored
 from fracreg.study.results.dataset import INPUT, assemble, records_of, run_dims
-from fracreg.study.results.files import open_result
+from fracreg.study.results.files import LIBRARY_LOCK, open_result
 from fracreg.study.results.journal import Journal
 from fracreg.study.runs.experiments import first_of, restore_solutions, split
 from fracreg.study.runs.records import Record
@@ -26,11 +27,11 @@ from fracreg.study.runs.records import Record
 
 def read_result(path: Path) -> xr.Dataset:
     """The dataset at a path, or what a study in progress there has so far."""
-    journal = Journal(path)
+    journal = Journal(path, only_reads=True)
     if (plan := journal.plan()) is None:
         return open_result(path)
     keys = set(plan.keys)
-    records = journal.records(keys)
+    records = journal.records(keys.__contains__)
     if path.is_file() and path.stat().st_size:
         earlier = open_result(path)
         if not (records := records_of(earlier, keys) | records):
@@ -58,12 +59,13 @@ def load(source: str | os.PathLike[str] | xr.Dataset, /, **selection: Any) -> So
     Its `status` and `message` say how far it can be trusted.
     """
     if not isinstance(source, xr.Dataset):
-        with suppress(StudyError, RunError), open_result(Path(source)) as dataset:
+        with LIBRARY_LOCK, suppress(StudyError, RunError), open_result(Path(source)) as dataset:
             return load(dataset, **selection)
         # The run may belong to a study that is still in progress there.
-        with read_result(Path(source)) as dataset:
+        with LIBRARY_LOCK, read_result(Path(source)) as dataset:
             return load(dataset, **selection)
     dims = run_dims(source)
+    selection = {name if name in dims else axis_name(name): label for name, label in selection.items()}
     known = [*dims, "experiment"] if "experiment" in source.coords else dims
     if strange := sorted(selection.keys() - set(known)):
         raise StudyError(f"{strange[0]} is not an axis of the file. {suggest(strange[0], known)}")

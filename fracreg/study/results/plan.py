@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from typing import Any
 
+from fracreg.components.contracts import Solver
 from fracreg.model.measurements import Measurements
 from fracreg.registry import OWN, WORDS, registry
 from fracreg.study.experiments import ONLY
@@ -17,7 +18,9 @@ from fracreg.study.search import TRIAL
 from fracreg.study.study import Study
 
 FORMAT_VERSION = 1
-_LIBRARIES = ("numpy", "scipy", "xarray", "dask")
+_NUMERICAL = ("numpy", "scipy", "mpmath", "pymittagleffler")
+_LIBRARIES = (*_NUMERICAL, "xarray", "dask")
+_JUDGE_LETTERS = 12
 _BY_CELL = ("cell_keys", "settings", "reference_keys", "data_keys", "tried")
 
 
@@ -80,9 +83,24 @@ class Plan:
         return replace(self, axes=axes, inputs=self.inputs | batch.inputs, **joined)
 
 
-def _code_of(run: Run) -> list[Any]:
+def solved_part(run_key: str) -> str:
+    """Equal for runs that have the same solution, however they are judged."""
+    cell, _, seed = run_key.partition("-")
+    return f"{cell.partition('.')[0]}-{seed}"
+
+
+def _only_judging(run: Run) -> tuple[str, ...]:
+    """The settings that can change without changing a run's solution. A fit's status rests on more than is saved."""
+    if run.fit:
+        return ()
+    is_adaptive = isinstance(run.method, Solver) and run.method.adaptive
+    return ("reference",) if is_adaptive else ("reference", "tolerance", "observe")
+
+
+def _code_of(run: Run, with_reference: bool = True) -> list[Any]:
     """A class of the package, and the plugins' classes and functions that a run uses."""
-    return [Plan, *(type(part) for part in run.components.values()), *run.words]
+    parts = [part for key, part in run.components.items() if with_reference or key != "reference"]
+    return [Plan, *map(type, parts), *run.words]
 
 
 def code_of(study: Study) -> list[Any]:
@@ -99,8 +117,10 @@ def _tried(study: Study) -> list[dict[str, Any]]:
 
 
 def make_plan(study: Study, archive: Archive | None = None) -> Plan:
-    """A run's key covers its settings, its data, the range that judges it, and the code that it runs."""
+    """A cell's key has two parts: all that decides its solution, and then what only judges that."""
     code = {each: fingerprint(each) for each in code_of(study)}
+    numerical = {name: version(name) for name in _NUMERICAL}
+    of_training = {"torch": version("torch")} if any(run.trains for _, run in study.cells) else {}
     data_digests: dict[int, str] = {}
     keys, settings, references, data = [], [], [], []
     archive = archive or Archive()
@@ -110,9 +130,12 @@ def make_plan(study: Study, archive: Archive | None = None) -> Plan:
         measured = [each.measurements for each in run.experiments.values() if each.measurements]
         data_digests |= {id(each): _data_digest(each) for each in measured if id(each) not in data_digests}
         data.append("".join(data_digests[id(each)] for each in measured))
-        used = [code[each] for each in _code_of(run)]
-        devices = study.devices if run.trains else None
-        keys.append(digest([table | {"timeout": None}, data[-1], study.ranges, used, devices]))
+        judging = {key: table.pop(key, None) for key in _only_judging(run)}
+        judge = [judging, study.ranges, run.reference and code[type(run.reference.solver)]]
+        used = [[code[each] for each in _code_of(run, bool(run.fit))], numerical, of_training if run.trains else {}]
+        solved = digest([table | {"timeout": None}, data[-1], used, study.ranges if run.fit else None])
+        keys.append(f"{solved}.{digest(judge)[:_JUDGE_LETTERS]}")
+        table |= judging
         shared = digest([table["equation"], table["reference"], table.get("observe")]) if run.reference else "none"
         references.append("" if run.fit else shared)
     for index, refusal in study.refusals.items():
@@ -135,6 +158,7 @@ def make_plan(study: Study, archive: Archive | None = None) -> Plan:
         "time_coordinate": "" if study.problem.time is None else study.problem.names[study.problem.time],
         "study": archive.dumps(study.resolved),
         "fracreg_version": version("fracreg"),
+        "code": json.dumps(dict(sorted(code.values())) | numerical | of_training, ensure_ascii=False),
         "plugins": json.dumps(
             dict(sorted((f"{e.kind} {e.component.name}", f"{e.package} {e.version}".strip()) for e in entries))
         ),

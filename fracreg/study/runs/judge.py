@@ -22,6 +22,8 @@ from fracreg.study.runs.sealed import Sealed
 
 SEVERITY = ("failed", "diverged", "timeout", "inaccurate", "missing", "unverified", "ok")
 """The statuses, from the worst."""
+JUDGED = ("max_error", "mean_error", "rms_error", "log_error", "log_relative_error", "reference_error_estimate")
+"""The figures of a run that come from its reference."""
 _EVEN_POINTS = {"alone": 2000, "space": 201, "time": 101, "plane": 41, "volume": 13, "time of a field": 11}
 _MOST_TELLING = {"alone": 2000, "space": 100, "time": 60, "plane": 12, "volume": 5, "time of a field": 6}
 """Of each further kind of point. Where there are more, the first and last few and an even share of the rest serve."""

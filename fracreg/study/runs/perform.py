@@ -19,7 +19,7 @@ from fracreg.study.experiments import ONLY
 from fracreg.study.run import Run
 from fracreg.study.runs.experiments import first_of, joined, restore_solutions
 from fracreg.study.runs.fitting import add_uncertainty, fit, measured_variables
-from fracreg.study.runs.judge import SEVERITY, Grids, Reference, judge, solve_reference
+from fracreg.study.runs.judge import JUDGED, SEVERITY, Grids, Reference, judge, solve_reference
 from fracreg.study.runs.records import Record, record_solution
 
 
@@ -86,7 +86,7 @@ def settle(run: Run, outcome: Outcome, reference: Reference | None, grids: Grids
 
 
 class Job(NamedTuple):
-    """A run for some seeds. With `earlier` records, their solutions are only sampled on a new grid."""
+    """A run for some seeds. With `earlier` records, their solutions are only judged and sampled again."""
 
     label: str
     run: Run
@@ -97,6 +97,26 @@ class Job(NamedTuple):
 def run_name(label: str, seed: int) -> str:
     """A run, in words."""
     return f"{label}, seed = {seed}" if label else f"seed = {seed}"
+
+
+def _revised(
+    earlier: Record,
+    solutions: Mapping[str, Solution],
+    run: Run,
+    reference: Reference | None,
+    grids: Grids,
+    recorded: Callable[[Mapping[str, Solution], Mapping[str, Reference | None]], Record],
+) -> Record:
+    """A saved run on a new grid, judged anew unless it is a fit."""
+    history = {name: earlier[name] for name in ("loss_history", "loss_stride") if name in earlier}
+    if run.fit:
+        for solution in solutions.values():
+            solution.observed = run.observed
+        return earlier | recorded(solutions, _references(run, solutions, reference)) | history
+    solution = first_of(solutions)
+    solution.scalars = {name: value for name, value in solution.scalars.items() if name not in JUDGED}
+    record = recorded(solutions, settle(run, Outcome(solutions), reference, grids)) | history
+    return record | {"status": solution.status, "message": solution.message, "device_used": earlier["device_used"]}
 
 
 def perform(
@@ -111,15 +131,14 @@ def perform(
             {name: record_solution(each, method, references[name], grids) for name, each in solutions.items()}
         )
 
-    if job.earlier is not None:
+    # A standard error is not saved with its solution, so only simulating again gives it.
+    if job.earlier is not None and "standard_error" not in job.earlier:
         try:
             solutions = restore_solutions(job.earlier, run.experiments, method)
         except Exception as error:
             warnings.warn(f"{method.name} cannot restore a saved run, so it is done again: {error!r}", stacklevel=1)
         else:
-            for solution in solutions.values():
-                solution.observed = run.observed
-            return [job.earlier | recorded(solutions, _references(run, solutions, reference))]
+            return [_revised(job.earlier, solutions, run, reference, grids, recorded)]
     start = time.perf_counter()
     with own_errors(run.inputs):
         outcomes = solve_run(run, job.seeds, Context(device=device, progress=progress))

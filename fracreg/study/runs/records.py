@@ -94,6 +94,8 @@ def record_solution(solution: Solution, method: Basis | Solver, reference: Refer
         "resolved": solution.resolved,
         "parameters": solution.parameters,
         "relative_estimate": solution.relative_estimate,
+        "advice": solution.advice,
+        "unjudged": solution.unjudged,
     }
     if functions := problem.scope.callees.functions:
         layout["calls"] = {name: calls.remembered for name, calls in functions.items()}
@@ -118,6 +120,7 @@ def restore_solution(record: Mapping[str, Any], experiment: Experiment, method: 
     solution.output, solution.trusted_until = experiment.equation.output(), record.get("trusted_until")
     solution.resolved, solution.parameters = layout["resolved"], layout["parameters"]
     solution.error_estimate, solution.relative_estimate = record.get("error_estimate"), layout["relative_estimate"]
+    solution.advice, solution.unjudged = layout.get("advice", ""), layout.get("unjudged", "")
     solution.status, solution.message = record["status"], record.get("message", "")
     solution.scalars = {name: value for name, value in record.items() if isinstance(value, float)}
     solution.loss_history = record["loss_history"].values if "loss_history" in record else np.empty(0)
