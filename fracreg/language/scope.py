@@ -25,6 +25,7 @@ from fracreg.language.operators import (
     Integral,
     Memory,
 )
+from fracreg.language.parameters import in_order
 from fracreg.language.parser import NAME, parse
 from fracreg.language.program import evaluate
 from fracreg.language.space import WORDS, call_in_space, holds_normal, normal
@@ -53,7 +54,6 @@ MAX_COMPONENTS, MAX_WRITTEN_OUT = 1_000_000, 1000
 """Of all the unknowns together, if vectors are kept whole, and if they are not."""
 _DECLARATION = re.compile(r"(.*?)\s*\[(.*)\]\s*")
 _ON_VECTORS = ("sum", "norm")
-_MENTION = re.compile(NAME + r"\b(?!\s*\()")
 
 
 class Scope(Pointwise):
@@ -98,7 +98,7 @@ class Scope(Pointwise):
             self.define("equation.domain", name, symbol(name))
         if position:
             self.define("equation.domain", position, vector([symbol(self.coordinates[axis]) for axis in self.space]))
-        self._define_parameters(dict(parameters or {}))
+        self._define_parameters(parameters or {}, [each.partition("[")[0].strip() for each in unknowns])
         for declaration in unknowns:
             self._declare(declaration)
 
@@ -140,8 +140,7 @@ class Scope(Pointwise):
         self.helpers[name] = helper
         return self.term(name).expr
 
-    def _define_parameters(self, parameters: Mapping[str, Parameter]) -> None:
-        """Define each parameter after those that it mentions, whatever order they were written in."""
+    def _define_parameters(self, parameters: Mapping[str, Parameter], unknowns: Sequence[str]) -> None:
         waiting: dict[str, Formula] = {}
         for name, given in parameters.items():
             if isinstance(given, Values):
@@ -151,12 +150,9 @@ class Scope(Pointwise):
                 self.callees.add(name, given)
             else:
                 waiting[name] = given
-        needs = {name: set(_MENTION.findall(text)) for name, text in waiting.items() if isinstance(text, str)}
-        while waiting:
-            ready = [name for name in waiting if needs.get(name, set()).isdisjoint(waiting)]
-            for name in ready or list(waiting):  # In a circle, the first is refused for what it mentions.
-                value = self.forcing(f"equation.parameters.{name}", waiting.pop(name), matrix=True)
-                self.define("equation.parameters", name, value)
+        for name in in_order(waiting, unknowns):
+            value = self.forcing(f"equation.parameters.{name}", waiting[name], matrix=True)
+            self.define("equation.parameters", name, value)
 
     def define(self, key: str, name: str, value: Expr) -> None:
         """Give a name a meaning."""

@@ -107,6 +107,14 @@ def _check_inside(problem: Problem, measurements: Measurements) -> None:
             )
 
 
+def _data(table: Any, problem: Problem) -> Data:
+    """Any key that is no option must name an unknown."""
+    known = [*Data.model_fields, *problem.outputs]
+    if isinstance(table, dict) and (strange := [key for key in table if key not in known]):
+        raise StudyError(f"data.{strange[0]} is not an option or an unknown. {suggest(strange[0], known)}")
+    return validate(Data, table, "data")
+
+
 def _read(
     name: str,
     options: ExperimentOptions,
@@ -126,7 +134,7 @@ def _read(
     if problem.is_vast and (fitted or "data" in table):
         raise StudyError("[fit] and [data] need a problem in at most three dimensions.")
 
-    data = validate(Data, _merged(table.get("data", {}), options.data), "data")
+    data = _data(_merged(table.get("data", {}), options.data), problem)
     # A component of a long vector needs a name in `[observe]`.
     measurable = (*(each for each in problem.outputs if not problem.term(each).size), *observed)
     measurements = files.measurements(problem.axes, measurable, data) if data.file else {}

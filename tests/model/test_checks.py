@@ -73,3 +73,18 @@ def test_a_solution_plots_itself(equation):
 def test_an_overflow_while_checking_is_a_refusal_and_no_warning():
     with pytest.raises(fracreg.StudyError):
         Study({"equation": FFPL | {"drift": "riemann_liouville(-1, 1e-308) + where(1e-308*t >= x, x, t)"}})
+
+
+@pytest.mark.parametrize(
+    ("right_side", "parameters", "tables", "words"),
+    [
+        ("-k", {"k": "2*y"}, {}, "parameters.k .* may not mention the unknown y"),
+        ("-k", {"k": "y(t - 1)"}, {}, "may not mention the unknown y"),
+        ("-y", {}, {"data": {"fiel": "a.csv"}}, "data.fiel is not an option .* file"),
+        ("caputo(y, a)", {"a": -0.5}, {}, "order of caputo must stay within"),
+    ],
+)
+def test_a_slip_gets_a_message_about_itself(right_side, parameters, tables, words):
+    equation = custom({"t": [0, 1]}, f"y' = {right_side}", "y(0) = 1", parameters=parameters)
+    with pytest.raises(fracreg.StudyError, match=words):
+        fracreg.solve({"equation": equation} | tables)

@@ -1,5 +1,6 @@
 """Where a study's records go: the journal at once, and the result file at the end."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -115,7 +116,8 @@ def locked(path: Path | None) -> Iterator[None]:
     lock = FileLock(marker, timeout=0)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
+        with warnings.catch_warnings(action="ignore"):  # Where the disk has no flock, the marker itself is the lock.
+            lock.acquire()
     except Timeout:
         raise StudyError(f"another command is writing {path}. Wait for it, or choose another output.") from None
     except OSError as error:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from fracreg.arrays import Array
 from fracreg.study.inputs import stored_numbers
-from fracreg.study.results.plan import Plan, digest
+from fracreg.study.results.plan import Plan, grid_digest
 from fracreg.study.runs.records import Field, Record, field_of
 from fracreg.study.search import BEST, SCORE, score_of
 
@@ -186,7 +186,7 @@ def records_of(dataset: xr.Dataset, wanted: Collection[str]) -> dict[str, Record
         for place in np.ndindex(keys.shape)
         if keys[place] in wanted and statuses[place] != "missing"
     }
-    grid = digest({name: dataset[name].to_numpy().tolist() for name in grid_dims(dataset)})
+    grid = grid_digest({name: dataset[name].to_numpy() for name in grid_dims(dataset)})
     records: dict[str, Record] = {key: {"grid": grid} for key in places}
     if not places:
         return records

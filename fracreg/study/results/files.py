@@ -55,7 +55,7 @@ def _fault(dataset: xr.Dataset) -> str:
     needed = {"run_key", "settings", *TEXTS, *json.loads(dataset.attrs["unknowns"])}
     if lacking := sorted(needed - set(dataset.variables)) or sorted({"seed", *grid_dims(dataset)} - set(dataset.dims)):
         return f"is a part of a result, and lacks {lacking[0]}. Use the whole, or select with lists, as in seed=[0]."
-    return ""
+    return "" if dataset["status"].size else "holds no runs."
 
 
 def open_result(path: Path) -> xr.Dataset:

@@ -1,5 +1,6 @@
 """An SQLite file beside the result, where each run is recorded as it finishes."""
 
+import dataclasses
 import json
 import os
 import sqlite3
@@ -15,6 +16,8 @@ from fracreg.study.runs.records import Field, Record, unpack
 
 _APPLICATION = int.from_bytes(b"frac")
 """Marks an SQLite file as a journal of ours."""
+_TABLE, _GRID = 0, 1
+"""The two rows of a plan."""
 _PATIENCE = 60
 """Seconds to wait for another process's transaction."""
 
@@ -78,7 +81,9 @@ class Journal:
             connection.execute(f"PRAGMA application_id = {_APPLICATION}")
             connection.execute("CREATE TABLE IF NOT EXISTS plan (id PRIMARY KEY, content)")
             connection.execute("CREATE TABLE IF NOT EXISTS runs (key PRIMARY KEY, header, content)")
-            connection.execute("REPLACE INTO plan VALUES (0, ?)", [json.dumps(vars(plan))])
+            header, points = _encode({name: Field((name,), each) for name, each in plan.grid.items()})
+            table = {each.name: getattr(plan, each.name) for each in dataclasses.fields(plan)} | {"grid": header}
+            connection.executemany("REPLACE INTO plan VALUES (?, ?)", [(_TABLE, json.dumps(table)), (_GRID, points)])
 
     @staticmethod
     def _is_ours(connection: sqlite3.Connection) -> bool:
@@ -89,8 +94,13 @@ class Journal:
         if not self.path.exists():
             return None
         with self._transaction() as connection:
-            row = self._is_ours(connection) and connection.execute("SELECT content FROM plan").fetchone()
-        return Plan(**json.loads(row[0])) if row else None
+            rows = dict(connection.execute("SELECT * FROM plan")) if self._is_ours(connection) else {}
+        if _GRID not in rows:
+            return None
+        table = json.loads(rows[_TABLE])
+        return Plan(
+            **table | {"grid": {name: each.values for name, each in _decode(table["grid"], rows[_GRID]).items()}}
+        )
 
     def add(self, records: Mapping[str, Record]) -> None:
         """Record finished runs."""

@@ -3,10 +3,13 @@
 import hashlib
 import json
 import platform
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
+from fracreg.arrays import Array
 from fracreg.components.contracts import Solver
 from fracreg.model.measurements import Measurements
 from fracreg.registry import OWN, WORDS, registry
@@ -29,6 +32,11 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
 
 
+def grid_digest(grid: Mapping[str, Array]) -> str:
+    """The same for the points of each coordinate."""
+    return digest({name: hashlib.sha256(points.astype("<f8").data).hexdigest() for name, points in grid.items()})
+
+
 def _data_digest(measurements: Measurements) -> str:
     total = hashlib.sha256()
     for name, (points, values, uncertainties) in measurements.items():
@@ -40,11 +48,11 @@ def _data_digest(measurements: Measurements) -> str:
 
 @dataclass(frozen=True)
 class Plan:
-    """All JSON values, so that a journal can hold it. Lists by cell have the last axis running fastest."""
+    """JSON values for the journal, apart from the grid. Lists by cell have the last axis running fastest."""
 
     axes: dict[str, list[Any]]
     """The labels of each axis. A search's trial comes first, and the seed comes last."""
-    grid: dict[str, list[float]]
+    grid: dict[str, Array]
     unknowns: list[str]
     parameters: list[str]
     cell_keys: list[str]
@@ -66,10 +74,10 @@ class Plan:
         """The key of each run."""
         return [f"{key}-{seed}" for key in self.cell_keys for seed in self.axes["seed"]]
 
-    @property
+    @cached_property
     def grid_key(self) -> str:
         """Identifies the output grid."""
-        return digest(self.grid)
+        return grid_digest(self.grid)
 
     def without_trials(self) -> "Plan":
         """That of a search which has not begun."""
@@ -168,14 +176,13 @@ def make_plan(study: Study, archive: Archive | None = None) -> Plan:
     if study.search:
         attributes["search"] = study.search.description()
         axes = {TRIAL: list(study.trials)} | axes
-    grid = {name: points.tolist() for name, points in study.grid.items()}
     parameters = list({name: None for _, run in study.cells for name in run.fit})
     sizes = {name: size for name, size in study.unknowns.items() if size}
     unknowns = list(study.unknowns)
     experiments = [name for name in study.cells[0].run.experiments if name != ONLY]
     return Plan(
         axes,
-        grid,
+        study.grid,
         unknowns,
         parameters,
         keys,
