@@ -12,9 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import psutil
-
 from fracreg.errors import StudyError, quote
+from fracreg.machine import total_memory, usable_cores
 from fracreg.study.devices import allowed_devices, local_gpus
 from fracreg.study.execution.graph import Pending, Task, build_graph, pending_jobs
 from fracreg.study.execution.observer import Observer
@@ -188,14 +187,11 @@ class Session:
         most, used = self._demand(jobs)
         cuda, workers = [device for device in used if device != "cpu"], self.placement.workers
         if workers is None:
-            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-            workers = 0 if self.study.count == 1 else cores
+            workers = 0 if self.study.count == 1 else usable_cores()
         isolated = bool(self.client or workers)
         workers = min(workers, most) if "cpu" in used else 0
         code = {name: loaded_digest(name) for each in code_of(self.study) for name in packages_of(each)}
-        memory = (
-            None if self.client else int(_MEMORY_SHARE * psutil.virtual_memory().total / max(workers + len(cuda), 1))
-        )
+        memory = None if self.client else int(_MEMORY_SHARE * total_memory() / max(workers + len(cuda), 1))
         setting = Setting(self.token, Grids(self.study.grid, self.study.ranges), code, memory, isolated)
         if isolated and not self.client:
             # The children import their libraries while the cluster starts and the graph is built.

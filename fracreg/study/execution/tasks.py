@@ -7,9 +7,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import psutil
-
 from fracreg.errors import StudyError
+from fracreg.machine import total_memory
 from fracreg.study.execution.sandbox import Sandbox, pool
 from fracreg.study.execution.steps import Step, carry_out
 from fracreg.study.runs.judge import Grids, Reference
@@ -157,7 +156,7 @@ def run_batch(parcel: Parcel, *references: Reference) -> Any:
         )
         for step, _, devices, index in items
     ]
-    memory = (worker and worker.memory_manager.memory_limit) or setting.memory or psutil.virtual_memory().total
+    memory = (worker and worker.memory_manager.memory_limit) or setting.memory or total_memory()
     supervisor = _Supervisor(setting, worker.log_event if worker else lambda topic, message: None, memory)
     sent, started = 0, time.monotonic()
 

@@ -1,8 +1,7 @@
 """How fine a grid the machine's memory allows, and what was refused for that reason."""
 
-import psutil
-
 from fracreg.api import Problem
+from fracreg.machine import free_memory
 from fracreg_collocation.regions.plan import Plan, Refinement
 
 _SHARE = 0.6
@@ -15,11 +14,6 @@ _STORED_BYTES = 48
 """For each free value of an element in time: it is copied into the solution, and the last pass's is still held."""
 _FIRST_SHARE = 0.4
 """Of the cost, which the first pass may take, so that the second has room."""
-
-
-def free_memory() -> float:
-    """In bytes."""
-    return float(psutil.virtual_memory().available)
 
 
 class OutOfRoom(Exception):
