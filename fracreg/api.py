@@ -3,6 +3,7 @@
 from fracreg.arrays import Array
 from fracreg.components.bases import Basis, Interval, LinearBasis, Network, NetworkBasis
 from fracreg.components.contracts import Context, Equation, Solver
+from fracreg.components.factories import Factory
 from fracreg.components.options import Formula
 from fracreg.components.trainers import Objective, Trained, Trainer
 from fracreg.errors import RunError, StudyError
@@ -32,6 +33,7 @@ __all__ = [
     "Equation",
     "Exponentials",
     "Expr",
+    "Factory",
     "Formula",
     "Fractional",
     "Function",

@@ -15,6 +15,7 @@ import numpy as np
 from fracreg.components.bases import Basis, Interval, LinearBasis, NetworkBasis
 from fracreg.components.building import build, default_name
 from fracreg.components.contracts import Component, Equation, Solver
+from fracreg.components.factories import Factory
 from fracreg.components.trainers import Trainer
 from fracreg.errors import StudyError
 from fracreg.language.calculus import partial
@@ -76,14 +77,18 @@ PROBLEMS = {
 """Small problems of each kind, with their solutions."""
 
 
+def _comparable(component: Component) -> dict[str, Any]:
+    """Its options. Code is known by its name, since a copy of it equals nothing."""
+    return {key: each.name if isinstance(each, Factory) else each for key, each in component.model_dump().items()}
+
+
 def _build(component: type[Component], options: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
     kind, table = kind_of(component), {"name": component.name, **options}
     built = build(kind, table)
     assert type(built) is component, f"another {kind} is registered as {component.name}"
     assert component.__doc__, "it needs a docstring, which `fracreg plugins` shows"
-    assert pickle.loads(cloudpickle.dumps(built)).model_dump() == built.model_dump(), (
-        "it must survive the trip to a worker"
-    )
+    travelled = pickle.loads(cloudpickle.dumps(built))
+    assert _comparable(travelled) == _comparable(built), "it must survive the trip to a worker"
     assert build(kind, table | built.model_dump(exclude_none=True)) == built, "its dumped options must rebuild it"
     component.model_json_schema()
     return table, built

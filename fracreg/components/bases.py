@@ -45,6 +45,15 @@ class Interval(NamedTuple):
     """This axis's entry of each list that `Basis.resolved` gave. It is saved, so trust it over any rule."""
     periodic: bool = False
     """Whether its ends are joined. A basis need not heed that, since the loss joins them too."""
+    sharp: bool = False
+    """Whether the training points adapt, so that a network may form fronts which operators must sample finely."""
+    frequencies: tuple[float, ...] = ()
+    """If the basis `wants_frequencies`: the angular ones that the problem suggests, along the axis itself."""
+    highest_frequency: float = 0.0
+    """The highest to allow for, which counts the harmonics of a nonlinear problem."""
+    unmapping: tuple[float, float] = (1.0, 1.0)
+    """A length and a power: the axis itself is length · coordinate^power, plus a constant. Unless it is infinite."""
+    infinite: bool = False
 
 
 class Basis(Component):
@@ -59,6 +68,8 @@ class Basis(Component):
     """About the least relative error that training reaches, which says how closely to follow a singular point."""
     advice: ClassVar[str] = "Try a larger basis, more points, or longer training."
     """What to try if a solution proves inaccurate."""
+    holds_code: ClassVar[bool] = False
+    """Whether an option is a `Factory`, which no result file can hold. A table of its values is then saved too."""
 
     conditions: Literal["built-in", "loss"] = Field(
         "built-in", description="Meet linear conditions exactly, or through a term in the loss."
@@ -74,6 +85,10 @@ class Basis(Component):
     def resolved(self, intervals: Sequence[Interval]) -> dict[str, list[Any]]:
         """What each `auto` comes to, as a list of JSON values with one for each axis."""
         return {}
+
+    def wants_frequencies(self) -> bool:
+        """Whether its intervals should tell how fast the solution may oscillate."""
+        return False
 
     def wants_preconditioning(self) -> bool:
         """Whether trainers that see only gradients should work in well-scaled combinations of the weights."""
@@ -167,6 +182,10 @@ class Network(ABC):
     @abstractmethod
     def forward(self, weights: Tensor, points: Tensor) -> Tensor:
         """One value for each row of `points`."""
+
+    def weight_shapes(self) -> list[tuple[int, ...]]:
+        """The arrays that the weights are laid out as, if there are any to tell an optimiser of."""
+        return []
 
     def derivatives(self, weights: Tensor, points: Tensor, orders: Sequence[Orders]) -> list[Tensor]:
         """Mixed derivatives at the points, differentiable in the weights."""

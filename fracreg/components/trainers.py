@@ -10,6 +10,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.components.contracts import Component, Context
+from fracreg.components.jacobians import DenseJacobian, Jacobian
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
@@ -31,6 +32,15 @@ class Objective(ABC):
     """Whether the residual is affine in the weights."""
     linear_basis: bool
     """Whether the unknowns are, so that the Jacobian is tall and may be badly conditioned."""
+    weight_shapes: Sequence[tuple[int, ...]] = ()
+    """The arrays that the weights are laid out as, if they are more than one vector."""
+
+    def move_points(self, weights: Tensor, progress: float, stalled: bool = False) -> bool:
+        """Let adaptive points move, and say whether they did. If so, losses from before no longer compare.
+
+        Call it after each step, with the share of the steps that are done, and with `stalled` before ending early.
+        """
+        return False
 
     def without_steep_slopes(self) -> Objective | None:
         """If the residual holds a root, a copy whose derivatives leave it out: near 0 they would block every step."""
@@ -47,6 +57,11 @@ class Objective(ABC):
     @abstractmethod
     def linearise(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The residual and its Jacobian."""
+
+    def linearise_by_products(self, weights: Tensor) -> tuple[Tensor, Jacobian]:
+        """The same, with a Jacobian that may be far cheaper because it is known only by its products."""
+        residual, jacobian = self.linearise(weights)
+        return residual, DenseJacobian(jacobian)
 
     @abstractmethod
     def loss_and_gradient(self, weights: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
@@ -67,6 +82,8 @@ class Trainer(Component):
     kind = "trainer"
     scale_free: ClassVar[bool] = False
     """Whether it copes with badly scaled weights by itself, as Newton's method does."""
+    moves_points: ClassVar[bool] = False
+    """Whether it calls `Objective.move_points`. If not, adaptive points move between several calls of `train`."""
 
     def check(self, rows: int, weights: int) -> None:
         """Raise StudyError if an objective of about this size is beyond it."""

@@ -5,9 +5,11 @@ Cost: each step builds the operators once more for each parameter.
 Source: Raissi, Perdikaris and Karniadakis, J. Comput. Phys. 378, 2019.
 """
 
+import copy
 import math
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 import torch
@@ -15,14 +17,17 @@ from torch import Tensor
 
 from fracreg.arrays import Array
 from fracreg.components.contracts import Context, Equation
-from fracreg.components.trainers import Batch, Objective, Trained
+from fracreg.components.trainers import Batch, Trained
 from fracreg.errors import RunError, StudyError
 from fracreg.inference.parameters import Parameter
 from fracreg.inference.starts import starting_point
+from fracreg.learning.adaptive import Movable
 from fracreg.learning.ansatz import Ansatz
+from fracreg.learning.minimising import minimise
 from fracreg.learning.objective import PhysicsObjective
+from fracreg.learning.rules import Placement
 from fracreg.learning.settings import Training
-from fracreg.learning.train import conclude, initial_weights, minimise
+from fracreg.learning.train import conclude, initial_weights
 from fracreg.model.measurements import Measurements
 from fracreg.model.solution import Solution
 
@@ -38,7 +43,7 @@ _STEPS = {"float64": 1e-7, "float32": 1e-3}
 _LARGEST_VARIABLE = 1e100
 
 
-class JointObjective(Objective):
+class JointObjective(Movable):
     """The weights, followed by one unbounded variable for each parameter.
 
     An order changes the operators' matrices, so derivatives by the parameters are differences between objectives.
@@ -58,17 +63,22 @@ class JointObjective(Objective):
         self.measurements, self.context = measurements, context
         self.count = len(fit)
         self.first: Ansatz | None = None
+        self.placement: Placement | None = None
+        """Adaptive points, once they have moved."""
         self.at = lru_cache(maxsize=self.count + 3)(self._build)
         self.start = starting_point(fit, context.seed, lambda values: self.at(tuple(values.tolist())))
         objective = self.at(tuple(self.start.tolist()))[1]
         self.point_count, self.linear_basis = objective.point_count, objective.linear_basis
+        if objective.weight_shapes:
+            self.weight_shapes = [*objective.weight_shapes, (self.count,)]
         self._draw = objective.draw_batch
         self._anchor: Array | None = None
 
     def _build(self, values: tuple[float, ...]) -> tuple[Ansatz, PhysicsObjective]:
         problem = self.equation.with_parameters(dict(zip(self.fit, values, strict=True))).problem()
-        ansatz = Ansatz.choose(problem, self.training.basis, self.training.points.ranges, like=self.first)
-        objective = PhysicsObjective(ansatz, self.training, self.measurements, self.context)
+        points = self.training.points
+        ansatz = Ansatz.choose(problem, self.training.basis, points.ranges, self.first, points.adapt)
+        objective = PhysicsObjective(ansatz, self.training, self.measurements, self.context, self.placement)
         self.first = self.first or ansatz
         return ansatz, objective
 
@@ -102,6 +112,22 @@ class JointObjective(Objective):
             except StudyError:
                 found.append((-step, self.at(self.values(variables - shift))[1]))
         return found
+
+    def moved(self, placement: Placement) -> Self:
+        """A copy that builds its objectives at other points."""
+        other = copy.copy(self)
+        other.placement, other._anchor = placement, None
+        other.at = lru_cache(maxsize=self.count + 3)(other._build)
+        other._draw = other.at(tuple(self.start.tolist()))[1].draw_batch
+        return other
+
+    def squares(self, weights: Tensor) -> tuple[Array, float]:
+        """The loss is infinite where the parameters give no valid problem."""
+        own, variables = self.split(weights)
+        try:
+            return self.at(self.values(variables))[1].squares(own)
+        except StudyError:
+            return np.zeros(0), math.inf
 
     def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
         """The training points are the same for all values of the parameters."""
@@ -150,9 +176,9 @@ def train_jointly(objective: JointObjective) -> Solution:
     generator = torch.Generator().manual_seed(context.seed)
     (weights,) = initial_weights(ansatz, [generator], context)
     if objective.linear_basis:  # Undamped steps from random weights would throw the parameters far off.
-        weights = minimise(training, fixed, weights[None], [generator], context)[0].weights
+        weights = minimise(training, ansatz, fixed, weights[None], [generator], context)[0].weights
     weights = torch.cat([weights, weights.new_zeros(objective.count)])
-    trained = minimise(training, objective, weights[None], [generator], context, warm=True)[0]
+    trained = minimise(training, ansatz, objective, weights[None], [generator], context, warm=True)[0]
     values = objective.values(objective.split(trained.weights)[1])
     solution = conclude(*objective.at(values), Trained(trained.weights[: -objective.count], trained.losses))
     if isinstance(solution, RunError):

@@ -23,7 +23,7 @@ from fracreg.language.tree import ONE, ZERO, Expr, Term, symbol
 from fracreg.language.vocabulary import call
 from fracreg.learning.constraints import Constraints
 from fracreg.learning.discretisation import Discretisation, Ranges, discretise
-from fracreg.learning.quadrature import pieces_of
+from fracreg.learning.quadrature import SHARPER, WAVE_NODES, pieces_of
 from fracreg.learning.rules import Rule, Targets, axis_rule
 from fracreg.model.conditions import Condition
 from fracreg.model.on_grids import action_of, plain_in_space
@@ -61,9 +61,11 @@ class Ansatz:
         self._chain: dict[tuple[str, int], list[list[Expr]]] = {}
 
     @classmethod
-    def choose(cls, problem: Problem, basis: Basis, ranges: Ranges, like: "Ansatz | None" = None) -> "Ansatz":
+    def choose(
+        cls, problem: Problem, basis: Basis, ranges: Ranges, like: "Ansatz | None" = None, sharp: bool = False
+    ) -> "Ansatz":
         """The ansatz with a new discretisation, which may follow that of a nearly equal problem."""
-        return cls(problem, basis, discretise(problem, basis, ranges, like.discretisation if like else None))
+        return cls(problem, basis, discretise(problem, basis, ranges, like.discretisation if like else None, sharp))
 
     def columns(self, unknown: str) -> slice:
         """An unknown's part of the vector of weights."""
@@ -124,7 +126,11 @@ class Ansatz:
     def _shorten(self, rule: Rule, index: int) -> Rule:
         """A smooth basis is so in its own coordinate, where a few values stand in for every quadrature node."""
         edges, splits = self.pieces(index), _SHORT_SPLITS[self.intervals[index].role]
-        mesh = Mesh(np.union1d(edges, Mesh(edges, 1).place(splits)), _SHORT_NODES)
+        has_waves = len(self.basis.edges(self.intervals[index])) > 2
+        edges = np.union1d(edges, Mesh(edges[:2] if has_waves else edges, 1).place(splits))
+        if self.intervals[index].sharp:
+            edges = np.union1d(edges, Mesh(edges, 1).place(np.linspace(-1, 1, SHARPER["paired"] + 1)[1:-1]))
+        mesh = Mesh(edges, WAVE_NODES if has_waves else _SHORT_NODES)
         weights = sum(each @ mesh.on_nodes(mesh.values(rule.points, order)) for order, each in rule.weights.items())
         return Rule(mesh.nodes, {0: weights}, False)
 

@@ -36,7 +36,7 @@ def check_training(problem: Problem, training: Training, measured: bool) -> tupl
         raise StudyError(f"[basis] cannot be trained on this problem: {error} {other_method(problem)}") from None
     _check_points(problem, training)
     _check_loss(problem, training, measured)
-    ansatz = Ansatz.choose(problem, training.basis, training.points.ranges)
+    ansatz = Ansatz.choose(problem, training.basis, training.points.ranges, sharp=training.points.adapt)
     with blame(f'basis.name = "{training.basis.name}"'):
         training.basis.check(ansatz.intervals)
     counts = [point_count(ansatz, training.points, index) for index in range(len(problem.axes))]
@@ -48,8 +48,9 @@ def check_training(problem: Problem, training: Training, measured: bool) -> tupl
             f"points.count and [basis] give {rows:,} residuals and {weights:,} weights, which is too many "
             f"(at most {MAX_POINTS:,} and {MAX_WEIGHTS:,}, and fewer when both are large). Lower one of them."
         )
-    with blame(f'trainer.name = "{training.trainer.name}"'):
-        training.trainer.check(rows, weights)
+    for key, trainer in training.trainer.by_key.items():
+        with blame(f'{key}.name = "{trainer.name}"'):
+            trainer.check(rows, weights)
     return rows, weights
 
 

@@ -11,6 +11,7 @@ from fracreg.components.bases import Basis, Interval
 from fracreg.language.tree import ONE, Expr, symbol
 from fracreg.learning.charts import Chart, absorbing_order, choose_chart
 from fracreg.learning.constraints import Constraints
+from fracreg.learning.frequencies import with_frequencies
 from fracreg.learning.quadrature import pieces_of, quadrature_mesh
 from fracreg.model.problem import Problem
 from fracreg.numerics.mesh import Mesh
@@ -25,6 +26,8 @@ _MOST_SINGULAR = 0.95
 """The factor's power stays within this of the count of built-in derivatives, so that the last of them still holds."""
 _LEVELS_OFF = 0.3
 """The share of the time after which a smooth basis's factor stops growing."""
+_LEVELLING_PHASE = 6.0
+"""A solution that oscillates has reached its size sooner, after about a period."""
 
 
 class EndPower(NamedTuple):
@@ -86,10 +89,13 @@ class Discretisation:
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
         """The inverse of `to_json`."""
-        tuples = ("breakpoints", "rough_ends")
+        tuples = ("breakpoints", "rough_ends", "frequencies", "unmapping")
         return cls(
             [Chart(**each) for each in saved["charts"]],
-            [Interval(**each | {key: tuple(each[key]) for key in tuples}) for each in saved["intervals"]],
+            [
+                Interval(**each | {key: tuple(each[key]) for key in tuples if key in each})
+                for each in saved["intervals"]
+            ],
             {
                 name: [Factor(decay, [EndPower(*each) for each in powers]) for decay, powers in factors]
                 for name, factors in saved["factors"].items()
@@ -128,7 +134,15 @@ def interval_of(problem: Problem, chart: Chart, index: int) -> Interval:
     rough_stop = absorbing or analysis.looks_ahead(index)
     order = max(analysis.order(name, index) for name in problem.unknowns)
     rough, wraps = (rough_start, rough_stop), chart.name in problem.scope.periodic
-    return Interval(start, stop, order, tuple(inner), rough, chart.kind != "plain", role, periodic=wraps)
+    interval = Interval(start, stop, order, tuple(inner), rough, chart.kind != "plain", role, periodic=wraps)
+    return _under(chart, interval)
+
+
+def _under(chart: Chart, interval: Interval) -> Interval:
+    """The interval, knowing how its coordinate maps back to the axis."""
+    if chart.kind == "power":
+        return interval._replace(unmapping=(chart.stop - chart.start, 1 / chart.exponent))
+    return interval._replace(infinite=chart.kind == "arctan")
 
 
 def with_resolved(intervals: Sequence[Interval], resolved: Mapping[str, Any]) -> list[Interval]:
@@ -140,7 +154,9 @@ def with_resolved(intervals: Sequence[Interval], resolved: Mapping[str, Any]) ->
     ]
 
 
-def _factor(basis: Basis, constraints: Constraints, chart: Chart, unknown: str, index: int) -> Factor:
+def _factor(
+    basis: Basis, constraints: Constraints, chart: Chart, interval: Interval, unknown: str, index: int
+) -> Factor:
     """It vanishes where a value and its first derivatives are given, and decays at an infinite end."""
     problem, powers = constraints.problem, []
     wall_order = absorbing_order(problem, index, unknown)
@@ -156,9 +172,9 @@ def _factor(basis: Basis, constraints: Constraints, chart: Chart, unknown: str, 
         elif index == problem.time and basis.smooth:
             # The factor levels off, so that the network's output has the size of the solution.
             first_breakpoint = problem.analysis.breakpoints[index][:1] - end
-            powers.append(
-                EndPower(end, inward, min([_LEVELS_OFF * (chart.stop - end), *first_breakpoint.tolist()]), -power)
-            )
+            periods = [_LEVELLING_PHASE / each for each in interval.frequencies]
+            delay = min([_LEVELS_OFF * (chart.stop - end), *first_breakpoint.tolist(), *periods])
+            powers.append(EndPower(end, inward, delay, -power))
     decay = chart.exponent + problem.analysis.tail_order(unknown) if chart.kind == "arctan" else 0.0
     return Factor(decay, powers)
 
@@ -168,7 +184,7 @@ def complete(
 ) -> Discretisation:
     """The discretisation with these charts and intervals."""
     factors = {
-        name: [_factor(basis, constraints, chart, name, index) for index, chart in enumerate(charts)]
+        name: [_factor(basis, constraints, chart, intervals[index], name, index) for index, chart in enumerate(charts)]
         for name in constraints.problem.unknowns
     }
     meshes = [
@@ -181,15 +197,19 @@ def complete(
     return Discretisation(charts, intervals, factors, meshes, constraints.end_indices, powers)
 
 
-def discretise(problem: Problem, basis: Basis, ranges: Ranges, like: Discretisation | None = None) -> Discretisation:
+def discretise(
+    problem: Problem, basis: Basis, ranges: Ranges, like: Discretisation | None = None, sharp: bool = False
+) -> Discretisation:
     """Make every choice. With `like`, for a nearly equal problem, the weights keep their number and their meaning."""
     constraints = Constraints(problem, basis.conditions == "built-in", like.built_in if like else None)
     charts = choose_charts(problem, basis, constraints, ranges)
     if like is None:
-        intervals = [interval_of(problem, chart, index) for index, chart in enumerate(charts)]
+        intervals = [interval_of(problem, chart, index)._replace(sharp=sharp) for index, chart in enumerate(charts)]
+        if basis.wants_frequencies():
+            intervals = with_frequencies(problem, charts, intervals)
         return complete(basis, constraints, charts, with_resolved(intervals, basis.resolved(intervals)))
     # A chart follows the parameters smoothly, but may not change its form.
     for index, old in enumerate(like.charts):
         if (charts[index].kind, charts[index].powers.keys()) != (old.kind, old.powers.keys()):
             charts[index] = old
-    return complete(basis, constraints, charts, like.intervals)
+    return complete(basis, constraints, charts, list(map(_under, charts, like.intervals)))

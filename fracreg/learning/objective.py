@@ -8,29 +8,31 @@ Cost: for a linear basis, one matrix product for the terms and one for the gradi
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fracreg.arrays import Array
-from fracreg.components.bases import LinearBasis, NetworkBasis
+from fracreg.components.bases import NetworkBasis
 from fracreg.components.contracts import Context
-from fracreg.components.trainers import Batch, Objective
+from fracreg.components.jacobians import Jacobian
+from fracreg.components.trainers import Batch
 from fracreg.errors import RunError
 from fracreg.language.program import evaluate
-from fracreg.language.tree import ONE, ZERO, Expr, symbol
+from fracreg.language.tree import ZERO, Expr, symbol
+from fracreg.learning.adaptive import Movable
 from fracreg.learning.ansatz import Ansatz
-from fracreg.learning.network_terms import NetworkTerms
+from fracreg.learning.groups import Group
 from fracreg.learning.points import tail_weights
+from fracreg.learning.product_jacobian import ProductJacobian, Slopes
 from fracreg.learning.region_points import training_points, wall_points
-from fracreg.learning.rules import Targets
+from fracreg.learning.rules import Placement, Targets
 from fracreg.learning.settings import Training
 from fracreg.learning.stencil import Stencil
-from fracreg.learning.terms import Convert, Terms, linear_terms
+from fracreg.learning.terms import Convert
 from fracreg.model.measurements import Measurements
-from fracreg.model.residuals import Residuals
 from fracreg.model.walls import Wall
 
 _SUBGRID = 100
@@ -40,83 +42,23 @@ _POINTS_PER_LINE = 4
 _MEASURED = "measured value"
 
 
-class _Group:
-    """Residuals at one set of targets. Each one's square is weighted by `shares`."""
-
-    def __init__(
-        self, stencil: Stencil, shares: Sequence[Array], convert: Convert, data: Mapping[str, Array] = {}
-    ) -> None:
-        self.targets, basis = stencil.targets, stencil.ansatz.basis
-        self.program = Residuals(stencil.expressions, stencil.terms, torch=True)
-        with np.errstate(all="ignore"):
-            self.bound = self.program.bind({**stencil.values, **data}, convert)
-        self.shares = [convert(np.broadcast_to(share, self.targets.count)) for share in shares]
-        self.unit = [slope is ONE for slope in self.program.slopes]
-        self.keeps_steep = True
-        self.terms: Terms
-        if basis.linear:
-            self.terms = linear_terms(cast(LinearBasis, basis), stencil, convert)
-        else:
-            self.terms = NetworkTerms.of(cast(NetworkBasis, basis).network(stencil.ansatz.inputs), stencil, convert)
-
-    def take(self, batch: Batch) -> Self:
-        """The group at some of its targets, weighted to have the same mean."""
-        part, device = copy.copy(self), self.shares[0].device
-        flat = batch.indices[0]
-        if self.targets.tensor:
-            indices = np.ix_(*batch.indices) if batch.tensor else batch.indices
-            flat = np.ravel_multi_index(indices, [len(each) for each in self.targets.points]).ravel()
-        index = torch.as_tensor(flat, device=device)
-        part.terms = self.terms.take([torch.as_tensor(each, device=device) for each in batch.indices], batch.tensor)
-        part.bound = [value[index] if value is not None and value.ndim else value for value in self.bound]
-        part.shares = [share[index] * (self.targets.count / len(index)) for share in self.shares]
-        return part
-
-    def _outputs(self, values: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-        residuals, slopes, _ = self.program.split(self.program(self.bound, values))
-        for index in self.program.steep:
-            slopes[index] = (
-                slopes[index].nan_to_num(0.0, 0.0, 0.0) if self.keeps_steep else torch.zeros_like(slopes[index])
-            )
-        return residuals, slopes
-
-    def linearise(self, weights: Tensor, jacobian: Tensor | None) -> Tensor:
-        """The scaled residuals. Their Jacobian is added to `jacobian`, if that is given."""
-        residuals, slopes = self._outputs([value[0] for value in self.terms.values(weights[None])[0]])
-        scales = [share.sqrt() for share in self.shares]
-        if jacobian is not None:
-            rows: list[dict[int, Tensor]] = [{} for _ in residuals]
-            for (row, term), slope in zip(self.program.entries, slopes, strict=True):
-                rows[row][term] = slope * scales[row]
-            self.terms.jacobians(weights, rows, jacobian.unflatten(0, (len(rows), -1)))
-        return torch.cat([residual * scale for residual, scale in zip(residuals, scales, strict=True)])
-
-    def loss_and_half_gradient(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        values, pullback = self.terms.values(weights, gradient=True)
-        residuals, slopes = self._outputs(values)
-        weighted = [residual * share for residual, share in zip(residuals, self.shares, strict=True)]
-        cotangents: list[Any] = [None] * len(values)
-        for (row, term), slope, unit in zip(self.program.entries, slopes, self.unit, strict=True):
-            part = weighted[row] if unit else weighted[row] * slope
-            cotangents[term] = part if cotangents[term] is None else cotangents[term] + part
-        first, *rest = ((each * residual).sum(1) for each, residual in zip(weighted, residuals, strict=True))
-        return sum(rest, first), pullback(cotangents)
-
-    @property
-    def rows(self) -> int:
-        return self.targets.count * len(self.shares)
-
-
 def converter(context: Context) -> Convert:
     """The function that puts an array on the run's device, in its precision."""
     dtype = getattr(torch, context.dtype)
     return lambda values: torch.tensor(values, dtype=None if values.dtype == bool else dtype, device=context.device)
 
 
-class PhysicsObjective(Objective):
+class PhysicsObjective(Movable):
     """The objective of one problem with fixed parameters."""
 
-    def __init__(self, ansatz: Ansatz, training: Training, measurements: Measurements | None, context: Context) -> None:
+    def __init__(
+        self,
+        ansatz: Ansatz,
+        training: Training,
+        measurements: Measurements | None,
+        context: Context,
+        placement: Placement | None = None,
+    ) -> None:
         problem, loss = ansatz.problem, training.loss
         self.ansatz, self.training, self._convert = ansatz, training, converter(context)
         axes = training_points(ansatz, training.points)
@@ -124,36 +66,51 @@ class PhysicsObjective(Objective):
         self.point_count, self.l2 = math.prod(map(len, self._points)), loss.l2
         self.linear_basis = ansatz.basis.linear
         self.is_linear = self.linear_basis and (problem.analysis.is_linear or not loss.physics)
+        if not self.linear_basis:
+            network = cast(NetworkBasis, ansatz.basis).network(ansatz.inputs)
+            self.weight_shapes = network.weight_shapes() * len(problem.unknowns)
 
-        self.groups: list[_Group] = []
-        self._add_equations()
+        self.groups = self._equations(placement or Placement.of_product(axes))
         self._batched = bool(self.groups)
         """Whether the first group lies on the training points, so that batches can be drawn from it."""
         self._add_conditions()
         if measurements and loss.data:
             self._add_measurements(measurements)
 
-    def _add(
+    def _group(
         self,
         expressions: Sequence[Expr],
         targets: Targets,
         shares: Sequence[Array],
         bare: bool = False,
         data: Mapping[str, Array] = {},
-    ) -> None:
+    ) -> Group:
         stencil = Stencil(self.ansatz, expressions, targets, self.training.operators.fractional_laplacian, bare)
-        self.groups.append(_Group(stencil, shares, self._convert, data))
+        return Group(stencil, shares, self._convert, data)
 
-    def _add_equations(self) -> None:
-        """The equations, and any formulas of `[data]`, at the training points."""
-        problem, loss, targets = self.ansatz.problem, self.training.loss, Targets(self._points, True)
-        even = math.prod(np.ix_(*self._shares), start=np.ones(1)).ravel() / targets.count
+    def _equations(self, placement: Placement) -> list[Group]:
+        """The equations, and any formulas of `[data]`, at the training points. They may have no weight at all."""
+        problem, loss, targets = self.ansatz.problem, self.training.loss, placement.targets
+        even = placement.shares / targets.count
         weighted = loss.physics * self._weighted(self.ansatz, self.training, targets, even)
         rows = [(residual, weighted) for residual in problem.residuals]
         for name, text in self.training.targets.items():
             rows.append((problem.term(name).expr - problem.scope.formula(f"data.{name}", text), loss.data * even))
-        if rows := [(residual, share) for residual, share in rows if share.any()]:
-            self._add([residual for residual, _ in rows], targets, [share for _, share in rows])
+        rows = [(residual, share) for residual, share in rows if share.any()]
+        return [self._group([each for each, _ in rows], targets, [share for _, share in rows])] if rows else []
+
+    def moved(self, placement: Placement) -> Self:
+        """Conditions and measurements stay where they are."""
+        other = copy.copy(self)
+        if self._batched:
+            other.groups = [*self._equations(placement), *self.groups[1:]]
+        return other
+
+    def squares(self, weights: Tensor) -> tuple[Array, float]:
+        """Summed over the equations."""
+        squares, first = self.residual(weights).double().square().cpu().numpy(), self.groups[0]
+        by_point = squares[: first.rows].reshape(-1, first.targets.count).sum(axis=0)
+        return by_point if self._batched else np.zeros(0), float(squares.sum())
 
     def _add_conditions(self) -> None:
         loss = self.training.loss
@@ -182,15 +139,16 @@ class PhysicsObjective(Objective):
         """At the training points, but with other points and shares for one group of axes."""
         every, weights = list(self._points), list(self._shares)
         every[group], weights[group] = points, shares
-        share = math.prod(np.ix_(*weights), start=np.ones(1)).ravel()
-        self._add([residual], Targets(every, True), [share / len(share)], bare)
+        targets, share = Placement.of_product(list(zip(every, weights, strict=True)))
+        self.groups.append(self._group([residual], targets, [share / len(share)], bare))
 
     def _add_measurements(self, measurements: Measurements) -> None:
         for name, series in measurements.items():
             precision = np.ones(len(series.values)) if series.uncertainties is None else series.uncertainties**-2.0
             misfit = self.ansatz.problem.term(name).expr - symbol(_MEASURED)
             shares = self.training.loss.data * precision / precision.sum()
-            self._add([misfit], self.ansatz.scattered(series.points), [shares], data={_MEASURED: series.values})
+            targets = self.ansatz.scattered(series.points)
+            self.groups.append(self._group([misfit], targets, [shares], data={_MEASURED: series.values}))
 
     @staticmethod
     def _weighted(ansatz: Ansatz, training: Training, targets: Targets, even: Array) -> Array:
@@ -229,26 +187,31 @@ class PhysicsObjective(Objective):
         lines = max(round(math.sqrt(size / _POINTS_PER_LINE)), size // shape[0])
         return Batch([spread(size // lines, shape[0]), spread(lines, shape[1])], True)
 
-    def _stack(self, weights: Tensor, jacobian: Tensor | None) -> Tensor:
-        parts, first = [], 0
-        for group in self.groups:
-            parts.append(group.linearise(weights, None if jacobian is None else jacobian[first : first + group.rows]))
-            first += group.rows
-        if self.l2:
-            parts.append(math.sqrt(self.l2) * weights)
-            if jacobian is not None:
-                jacobian[first:].diagonal().fill_(math.sqrt(self.l2))
-        return torch.cat(parts)
+    def _linearised(self, weights: Tensor) -> tuple[Tensor, list[Slopes]]:
+        parts, slopes = zip(*(group.linearise(weights) for group in self.groups), strict=True)
+        return torch.cat([*parts, math.sqrt(self.l2) * weights] if self.l2 else parts), list(slopes)
 
     def residual(self, weights: Tensor) -> Tensor:
         """The vector whose sum of squares is the loss."""
-        return self._stack(weights, None)
+        return self._linearised(weights)[0]
 
     def linearise(self, weights: Tensor) -> tuple[Tensor, Tensor]:
         """The residual and its Jacobian."""
-        rows = sum(group.rows for group in self.groups) + (len(weights) if self.l2 else 0)
-        jacobian = weights.new_zeros(rows, len(weights))
-        return self._stack(weights, jacobian), jacobian
+        residual, slopes = self._linearised(weights)
+        jacobian, first = weights.new_zeros(len(residual), len(weights)), 0
+        for group, own in zip(self.groups, slopes, strict=True):
+            group.terms.jacobians(weights, own, jacobian[first : first + group.rows].unflatten(0, (len(own), -1)))
+            first += group.rows
+        jacobian[first:].diagonal().fill_(math.sqrt(self.l2))
+        return residual, jacobian
+
+    def linearise_by_products(self, weights: Tensor) -> tuple[Tensor, Jacobian]:
+        """A linear basis in space and time never forms its Jacobian."""
+        if not (self.linear_basis and len(self.ansatz.groups) == 2):
+            return super().linearise_by_products(weights)
+        residual, slopes = self._linearised(weights)
+        groups = [(group.terms, own, group.targets.count) for group, own in zip(self.groups, slopes, strict=True)]
+        return residual, ProductJacobian(groups, self.l2, weights)
 
     def loss_and_gradient(self, weights: Tensor, batch: Batch | None = None) -> tuple[Tensor, Tensor]:
         """Both, for each row of a stack of weights."""

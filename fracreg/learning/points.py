@@ -14,6 +14,8 @@ _MOST_NODES = 100
 """Of one Gauss rule. More points than that go on several even elements."""
 _NETWORK_POINTS = 2500
 """The most that a network gets by default on a plane or in a volume: five for each weight of a default one."""
+_POINTS_PER_WAVE = 6
+"""That limit leaves so many on each further piece of a network that holds waves."""
 _FIRST_LOG_POINT = 1e-3
 """The share of the range at which `log` points begin, if the range does not begin above 0."""
 
@@ -25,7 +27,9 @@ def point_count(ansatz: Ansatz, settings: Points, index: int) -> int:
         return given
     counts = [_wanted(ansatz, axis) for axis in range(len(ansatz.charts))]
     if ansatz.basis.smooth and ansatz.problem.dimensions > 1:
-        return round(counts[index] * min((_NETWORK_POINTS / math.prod(counts)) ** (1 / len(counts)), 1))
+        share = min((_NETWORK_POINTS / math.prod(counts)) ** (1 / len(counts)), 1)
+        for_waves = _POINTS_PER_WAVE * (len(ansatz.basis.edges(ansatz.intervals[index])) - 2)
+        return max(round(counts[index] * share), for_waves)
     return counts[index]
 
 
@@ -64,7 +68,7 @@ def axis_points(ansatz: Ansatz, settings: Points, index: int) -> tuple[Array, Ar
     chart, count = ansatz.charts[index], point_count(ansatz, settings, index)
     low, high = settings.ranges.get(chart.name, (chart.start, chart.stop))
     low = low if settings.start is None else settings.start
-    if settings.distribution == "gauss":
+    if settings.starts_as_gauss:
         return _gauss_points(ansatz, index, low, high, count)
     if math.isinf(high - low):
         first, last = chart.image(np.array([low, high]))

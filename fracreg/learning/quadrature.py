@@ -27,6 +27,10 @@ _FUNCTIONS_PER_ELEMENT = 4
 """Through a map, a polynomial is no longer one, so its pieces are split until each holds about so many zeros."""
 _NODES = {"smooth": 16, "alone": 20, "paired": 12}
 """On each element: for a smooth basis, and for any other in one variable or in two."""
+WAVE_NODES = 16
+"""On each piece of a smooth basis that has edges of its own, because it holds waves."""
+SHARPER = {"alone": 10, "paired": 3}
+"""With adaptive points a network gets so many times the elements: in one variable, enough for a front of 1%."""
 
 
 def pieces_of(basis: Basis, interval: Interval) -> Array:
@@ -53,7 +57,8 @@ def quadrature_mesh(chart: Chart, interval: Interval, pieces: Array, size: int |
     """`pieces` are edges in the basis's coordinate, with `size` functions on each if those can be counted."""
     alone = interval.role == "alone"
     if size is None:
-        parts = math.ceil(_EVEN_PIECES / (len(pieces) - 1)) if alone else _EVEN_PIECES
+        parts = _EVEN_PIECES * (SHARPER["alone" if alone else "paired"] if interval.sharp else 1)
+        parts = math.ceil(parts / (len(pieces) - 1)) if alone else parts
         splits, nodes = np.linspace(-1, 1, parts + 1), _NODES["smooth"]
     elif chart.kind == "plain" and not chart.gap:
         # The basis times its factor is a polynomial of at most this many terms, so the mesh is exact.

@@ -64,7 +64,7 @@ def _strewn(ansatz: Ansatz, settings: Points) -> tuple[Array, Array]:
 def inner_points(ansatz: Ansatz, settings: Points) -> tuple[Array, Array]:
     """The product of each axis's points. By default they lie on rings in a ball, and a network's are strewn."""
     region = ansatz.problem.domain.space
-    is_default = settings.distribution == "gauss" and not any(axis.name in settings.ranges for axis in region.axes)
+    is_default = settings.starts_as_gauss and not any(axis.name in settings.ranges for axis in region.axes)
     if is_default and ansatz.basis.smooth and not region.ball:
         return _strewn(ansatz, settings)
     if is_default and region.ball:

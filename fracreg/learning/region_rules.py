@@ -18,6 +18,7 @@ from fracreg.language.operators import IDENTITY, Laplacian
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, Term
 from fracreg.learning.ansatz import Ansatz
+from fracreg.learning.quadrature import WAVE_NODES
 from fracreg.learning.rules import Rule
 from fracreg.model.on_grids import action_of, walls_for
 from fracreg.model.plain_grid import plain_grid
@@ -58,7 +59,8 @@ def _nodes(ansatz: Ansatz, axis: int) -> Mesh:
     """In the basis's coordinate. For a linear basis, the interpolation is exact."""
     basis, interval, pieces = ansatz.basis, ansatz.intervals[axis], ansatz.pieces(axis)
     if (size := basis.piece_size(interval)) is None:
-        return Mesh(pieces, max(_SMOOTH_NODES[ansatz.problem.dimensions] // (len(pieces) - 1), _LEAST_NODES))
+        least = WAVE_NODES if len(basis.edges(interval)) > 2 else _LEAST_NODES
+        return Mesh(pieces, max(_SMOOTH_NODES[ansatz.problem.dimensions] // (len(pieces) - 1), least))
     return Mesh(pieces, size + (interval.order if len(basis.edges(interval)) > 2 else 0))
 
 

@@ -56,6 +56,19 @@ class Targets(NamedTuple):
         return [column for each in self.scattered().points for column in columns_of(each)]
 
 
+class Placement(NamedTuple):
+    """Training points, with the share of the loss that each has. The shares have mean 1."""
+
+    targets: Targets
+    shares: Array
+
+    @classmethod
+    def of_product(cls, groups: Sequence[tuple[Array, Array]]) -> "Placement":
+        """From the points and the shares of each group of axes."""
+        shares = math.prod(np.ix_(*(own for _, own in groups)), start=np.ones(1)).ravel()
+        return cls(Targets([points for points, _ in groups], True), shares)
+
+
 def columns_of(points: Any) -> list[Any]:
     """The coordinates of a rule's points."""
     return [points] if points.ndim == 1 else list(points.T)

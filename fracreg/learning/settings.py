@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from fracreg.components.bases import Basis
 from fracreg.components.options import Formula, Options
-from fracreg.components.trainers import Trainer
+from fracreg.learning.stages import Stages
 
 Count = Annotated[int, Field(ge=2, le=1_000_000)]
 
@@ -19,8 +19,10 @@ class Points(Options):
     count: Count | dict[str, Count] | None = Field(
         None, description="Points on each axis, or a table by coordinate. By default, enough for the basis."
     )
-    distribution: Literal["gauss", "uniform", "chebyshev", "log"] = Field(
-        "gauss", description="`gauss` follows the basis's elements and weights each point by its share of the range."
+    distribution: Literal["gauss", "uniform", "chebyshev", "log", "adaptive"] = Field(
+        "gauss",
+        description="`gauss` follows the basis's elements and weights each point by its share of the range. "
+        "`adaptive` starts so, and moves the points to where the residual is large.",
     )
     start: float | None = Field(None, description="The first point of a problem in one variable.")
 
@@ -33,6 +35,16 @@ class Points(Options):
                     f"{name} must be count, distribution, start, or a coordinate with a range such as [0, 1]."
                 )
         return self
+
+    @property
+    def adapt(self) -> bool:
+        """Whether they move."""
+        return self.distribution == "adaptive"
+
+    @property
+    def starts_as_gauss(self) -> bool:
+        """Whether the first points are Gauss's."""
+        return self.distribution in ("gauss", "adaptive")
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
@@ -65,7 +77,7 @@ class Training(NamedTuple):
     """Everything that a trained run is told."""
 
     basis: Basis
-    trainer: Trainer
+    trainer: Stages
     points: Points
     loss: Loss
     operators: Operators

@@ -8,6 +8,8 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.components.bases import Basis, Sampler
+from fracreg.components.factories import Factory
+from fracreg.errors import RunError
 from fracreg.language.operators import IDENTITY, Derivative
 from fracreg.language.program import Program
 from fracreg.language.tree import Term
@@ -15,10 +17,17 @@ from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.discretisation import Discretisation
 from fracreg.learning.migration import from_charts
 from fracreg.learning.rules import Contraction, Targets
+from fracreg.learning.stand_in import StandIn
 from fracreg.learning.stencil import Stencil, einsum
 from fracreg.model.problem import Problem
 from fracreg.model.solution import CHUNK, Solution
 from fracreg.numerics.mesh import Mesh
+
+_TABLE_TRIALS = 2000
+_EXACT_TABLE = 1e-10
+"""A table this close to its network is as good, since no network is trained so far."""
+_FELT_SHARE = 0.1
+"""A table that uses more than this share of the tolerance may carry a run past it."""
 
 
 class TrainedSolution(Solution):
@@ -31,22 +40,71 @@ class TrainedSolution(Solution):
         self.resolved = {**ansatz.basis.resolved(ansatz.intervals), **ansatz.discretisation.to_json()}
         self._programs: dict[str, Program] = {}
         self._samplers: dict[str, Sampler] = {}
+        self._stand_ins: dict[str, StandIn] = {}
+        """By unknown, if they serve in the place of a basis that holds code."""
+        self.table_error = 0.0
+        """By how much those miss the trained solution, relative to its size."""
 
     @classmethod
     def restore(cls, problem: Problem, basis: Basis, resolved: Mapping[str, Any], state: Mapping[str, Array]) -> Self:
         """The solution with this `resolved` and this `state()`."""
         saved = Discretisation.from_json(resolved) if "factors" in resolved else from_charts(problem, basis, resolved)
-        return cls(Ansatz(problem, basis, saved), state["weights"])
+        solution = cls(Ansatz(problem, basis, saved), state["weights"])
+        if basis.holds_code:
+            solution._stand_ins = {name: StandIn.restore(state, name) for name in problem.unknowns}
+            solution.table_error = float(state["table error"][0])
+            has_code = all(each.function for _, each in basis if isinstance(each, Factory))
+            if has_code and solution.table_error > _EXACT_TABLE:  # A study that resumes must not save such values.
+                raise RunError(f"the table of its values is good only to {solution.table_error:.1e}.")
+        return solution
 
     def state(self) -> dict[str, Array]:
-        """The weights."""
-        return {"weights": self.weights}
+        """The weights. If the basis holds code, also a table of its values, with the error of that."""
+        state = {"weights": self.weights}
+        if not self.ansatz.basis.holds_code:
+            return state
+        tabled = self if self._stand_ins else self._tabled()
+        for name, stand_in in tabled._stand_ins.items():
+            state |= stand_in.state(name)
+        return state | {"table error": np.array([tabled.table_error])}
+
+    def _tabled(self) -> "TrainedSolution":
+        """The solution as a file gives it back. Its error is measured at random points, and where errors would hide."""
+        ansatz, random = self.ansatz, np.random.default_rng(0)
+        tabled = TrainedSolution(ansatz, self.weights)
+        tabled._stand_ins = {name: StandIn.of(self._sampler(name), ansatz.inputs) for name in self.problem.unknowns}
+        points = []
+        for axis, (chart, interval) in enumerate(zip(ansatz.charts, ansatz.intervals, strict=True)):
+            even = chart.preimage(random.uniform(interval.start, interval.stop, _TABLE_TRIALS))
+            points.append(np.append(even, random.choice(ansatz.meshes[axis].nodes, _TABLE_TRIALS)))
+        for name in self.problem.outputs:
+            true = self.at(name, points)
+            is_known = np.isfinite(true)
+            errors = np.nan_to_num(np.abs(tabled.at(name, points) - true)[is_known], nan=np.inf)
+            size = np.abs(true[is_known]).max(initial=0) or 1
+            tabled.table_error = max(tabled.table_error, float(errors.max(initial=0) / size))
+        return tabled
+
+    def admit_table_error(self, tolerance: float) -> None:
+        """After loading, say so if the values are not those that were trained and judged."""
+        if self.table_error <= _EXACT_TABLE:
+            return
+        if self.table_error > tolerance and self.status in ("ok", "unverified"):
+            self.status = "inaccurate"
+        elif self.table_error > _FELT_SHARE * tolerance and self.status == "ok":
+            self.status = "unverified"
+        self.message = (
+            f"{self.message} The file lacks the module's code, so these values come from a table that differs from the "
+            f"trained network by about {self.table_error:.0e} of its size. Those on the file's own grid do not."
+        ).strip()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_programs": {}, "_samplers": {}}
 
     def _sampler(self, unknown: str) -> Sampler:
         """The bare basis, with one unknown's weights."""
+        if self._stand_ins:
+            return self._stand_ins[unknown]
         if unknown not in self._samplers:
             weights = self.weights[self.ansatz.columns(unknown)].reshape(self.ansatz.shape)
             self._samplers[unknown] = self.ansatz.basis.sampler(self.ansatz.inputs, weights)

@@ -14,10 +14,10 @@ from fracreg.components.trainers import Objective, Trained
 from fracreg.errors import RunError
 from fracreg.language.program import evaluate
 from fracreg.learning.ansatz import Ansatz
+from fracreg.learning.minimising import minimise
 from fracreg.learning.objective import PhysicsObjective
 from fracreg.learning.settings import Training
 from fracreg.learning.solution import TrainedSolution
-from fracreg.learning.whitening import MAX_ENTRIES, MAX_WEIGHTS, Whitened
 from fracreg.model.measurements import Measurements
 from fracreg.model.problem import Problem
 
@@ -74,7 +74,7 @@ def train(
     problem: Problem, training: Training, measurements: Measurements | None, seeds: Sequence[int], context: Context
 ) -> list[TrainedSolution | RunError]:
     """The outcome for each seed."""
-    ansatz = Ansatz.choose(problem, training.basis, training.points.ranges)
+    ansatz = Ansatz.choose(problem, training.basis, training.points.ranges, sharp=training.points.adapt)
     objective = PhysicsObjective(ansatz, training, measurements, context)
     generators = [torch.Generator().manual_seed(seed) for seed in seeds]
     weights = initial_weights(ansatz, generators, context)
@@ -83,24 +83,5 @@ def train(
             if objective.residual(row).isfinite().all():
                 break
             row *= _SHRINK
-    return [conclude(ansatz, objective, each) for each in minimise(training, objective, weights, generators, context)]
-
-
-def minimise(
-    training: Training,
-    objective: Objective,
-    weights: torch.Tensor,
-    generators: list[torch.Generator],
-    context: Context,
-    warm: bool = False,
-) -> list[Trained]:
-    """Call the trainer, in well-scaled variables if it needs them. `warm` weights are a good start already."""
-    size = weights.shape[1]
-    affordable = size <= MAX_WEIGHTS and size * objective.point_count <= MAX_ENTRIES
-    if training.trainer.scale_free or not (training.basis.wants_preconditioning() and affordable):
-        return training.trainer.train(objective, weights, generators, context)
-    # Warm weights become the origin of the new variables. Random ones serve as random variables about 0.
-    origin, variables = (weights[0], torch.zeros_like(weights)) if warm else (torch.zeros_like(weights[0]), weights)
-    whitened = Whitened(objective, origin)
-    found = training.trainer.train(whitened, variables, generators, context)
-    return [Trained(whitened.weights(each), losses) for each, losses in found]
+    trained = minimise(training, ansatz, objective, weights, generators, context)
+    return [conclude(ansatz, objective, each) for each in trained]

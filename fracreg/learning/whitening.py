@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fracreg.components.trainers import Batch, Objective
+from fracreg.learning.adaptive import Adaptive
 from fracreg.learning.stacks import RowProducts
 
 MAX_WEIGHTS, MAX_ENTRIES = 3000, 50_000_000
@@ -27,6 +28,7 @@ class Whitened(Objective):
     def __init__(self, objective: Objective, origin: Tensor) -> None:
         self.objective, self.origin = objective, origin
         self.point_count, self.is_linear, self.linear_basis = objective.point_count, objective.is_linear, True
+        self.is_adaptive = isinstance(objective, Adaptive)
         residual, jacobian = objective.linearise(origin)
         identity = torch.eye(len(origin)).to(origin)
         scale = jacobian.norm(dim=0).clamp(min=_LEAST_COLUMN)
@@ -39,6 +41,10 @@ class Whitened(Objective):
     def weights(self, variables: Tensor) -> Tensor:
         """The weights for one vector of variables."""
         return self.origin + self._products(variables[None].clone(), transposed=True)[0]
+
+    def move_points(self, weights: Tensor, progress: float, stalled: bool = False) -> bool:
+        """The variables stay as they are, since the loss is nearly the same integral at any points."""
+        return self.is_adaptive and self.objective.move_points(self.weights(weights), progress, stalled)
 
     def draw_batch(self, size: int, random: np.random.Generator) -> Batch:
         """A batch of the objective within."""

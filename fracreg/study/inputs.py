@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import inspect
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.components.factories import Factory
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, blame, quote
 from fracreg.language.domain import Axis
@@ -105,26 +107,37 @@ def _arrays_of(given: Values | Table) -> tuple[dict[str, Any], list[Array]]:
     return {"input": "dense", "shape": given.array.shape}, [given.array.ravel()]
 
 
+def _code_digest(code: Any) -> str:
+    """A class that can be imported is pickled by its name alone, so the methods of those in use are hashed too."""
+    used = inspect.getclosurevars(code) if inspect.isfunction(code) else None
+    objects = [getattr(code, "func", code), *([*used.globals.values(), *used.nonlocals.values()] if used else [])]
+    classes = [each for each in objects if inspect.isclass(each) and not each.__module__.startswith("torch.")]
+    methods = [inspect.unwrap(each) for own in classes for each in vars(own).values() if inspect.isfunction(each)]
+    return hashlib.sha256("".join(map(function_digest, [code, *methods])).encode()).hexdigest()[:24]
+
+
 class Archive:
     """Writes settings as JSON, and gathers the numbers of their large inputs, each set once, under its hash."""
 
     def __init__(self) -> None:
         self.numbers: dict[str, str] = {}
         """In base 64, since a journal keeps them as JSON."""
-        self._described: dict[Input, Any] = {}
+        self._described: dict[Input | Factory, Any] = {}
 
     def dumps(self, settings: Any) -> str:
         """The JSON text."""
         return json.dumps(settings, ensure_ascii=False, default=self._describe)
 
-    def _describe(self, given: Input | InMemory) -> Any:
+    def _describe(self, given: Input | Factory | InMemory) -> Any:
         if isinstance(given, InMemory):
             return repr(given)
         if given not in self._described:
             self._described[given] = self._description(given)
         return self._described[given]
 
-    def _description(self, given: Input) -> Any:
+    def _description(self, given: Input | Factory) -> Any:
+        if isinstance(given, Factory):
+            return {"input": "function", "name": given.name, "hash": given.digest or _code_digest(given.code)}
         if isinstance(given, PythonFunction):
             return {"input": "function", "name": given.name, "hash": function_digest(given.function)}
         if isinstance(given, Values) and not given.is_sparse and given.array.size <= _MOST_LISTED:
@@ -139,6 +152,12 @@ class Archive:
 def stored_numbers(text: str) -> Array:
     """One entry of an archive's `numbers`."""
     return np.frombuffer(base64.b64decode(text), "<f8")
+
+
+def without_code(table: Mapping[str, Any]) -> dict[str, Any]:
+    """A component's settings from an archive, which has only the name of any Python code among them."""
+    is_code = {key: isinstance(each, dict) and each.get("input") == "function" for key, each in table.items()}
+    return {key: Factory(None, each["name"]) if is_code[key] else each for key, each in table.items()}
 
 
 def restored(equation: Mapping[str, Any], numbers: Callable[[str], Array], calls: Mapping[str, Any]) -> dict[str, Any]:

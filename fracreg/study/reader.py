@@ -17,6 +17,8 @@ from fracreg.study.settings import InMemory
 MAX_BYTES = 4_000_000
 MAX_NESTING = 12
 Table = dict[str, Any]
+_METHOD_KEY = re.compile(r"(^|\.)(basis|trainer)(\.|\[|$)")
+"""The options of these tables may be Python code."""
 _HINTS = {
     "[\xa0\u2000-\u200b]": "The line has a non-breaking or invisible space. Type a plain one.",
     r"=\s*[-+]?\d+,\d": "Write decimals with a point, as in 1.5.",
@@ -63,24 +65,26 @@ def parse_study(text: str) -> Table:
 
 
 def plain(value: Any, depth: int = 0, key: str = "") -> Any:
-    """A copy made of dictionaries, lists, text, numbers and truth values, and of inputs among the parameters."""
+    """A copy made of dictionaries, lists, text, numbers and truth values, and of inputs where they may stand."""
     if depth > MAX_NESTING:
         raise StudyError(f"the study nests more than {MAX_NESTING} deep.")
     if type(value) in (str, float, bool):
         return value
     is_swept_list = key.startswith("sweep.") and not key.endswith("[]")
+    is_of_method = bool(_METHOD_KEY.search(key)) and ".parameters." not in key
     if isinstance(value, Mapping) and not hasattr(value, "data_vars"):
         prefix = f"{key}." if key else ""
         return {
             str(name): plain(each, depth + 1, f"{prefix}{name}") for name, each in value.items() if each is not None
         }
     if isinstance(value, list | tuple | range):
-        return [plain(each, depth + 1, f"{key}[]" if is_swept_list else "") for each in value]
+        return [plain(each, depth + 1, f"{key}[]" if is_swept_list or is_of_method else "") for each in value]
     if key.endswith(("data", ".file")) and (hasattr(value, "columns") or hasattr(value, "data_vars")):
         return InMemory(value) if key.endswith(".file") else {"file": InMemory(value)}
     if isinstance(value, date | time) and key.endswith(".origin"):
         return value.isoformat()
-    if ".parameters." in key and not is_swept_list and not isinstance(value, int):
+    is_parameter = ".parameters." in key and not is_swept_list and not isinstance(value, int)
+    if is_parameter or (is_of_method and callable(value)):
         with blame(key):
             if (found := as_input(value)) is not None:
                 return found
@@ -90,6 +94,11 @@ def plain(value: Any, depth: int = 0, key: str = "") -> Any:
         return str(value)
     if isinstance(value, int) and abs(value) < 2**63:
         return value
+    if is_of_method and not isinstance(value, int):
+        raise StudyError(
+            f"{key.replace('[]', '')} cannot be an object of the class {type(value).__name__}. Give text, a number, "
+            "or the function or class that makes the object."
+        )
     shown = "a number past 2^63" if isinstance(value, int) else quote(value)
     raise StudyError(f"a study holds text, numbers, lists and tables, but not {shown}. Put it in quotes if it is text.")
 

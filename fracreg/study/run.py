@@ -12,6 +12,7 @@ from fracreg.inference.experiments import Experiment
 from fracreg.inference.noise import NoiseModel
 from fracreg.inference.parameters import Parameter
 from fracreg.learning.settings import Loss, Operators, Points, Training
+from fracreg.learning.stages import Stages
 from fracreg.model.measurements import Measurements
 from fracreg.model.problem import Problem
 from fracreg.registry import registry
@@ -76,7 +77,7 @@ class Run:
         """Its plugins' parts, by table."""
         parts: dict[str, Component] = {"equation": self.equation}
         if isinstance(self.method, Training):
-            parts |= {"basis": self.method.basis, "trainer": self.method.trainer}
+            parts |= {"basis": self.method.basis, **self.method.trainer.by_key}
         else:
             parts["solver"] = self.method
         if self.reference:
@@ -91,6 +92,8 @@ class Run:
                 name: {"equation": _dumped(each.equation), "fit": each.names} for name, each in self.experiments.items()
             }
         if isinstance(self.method, Training):
+            if self.method.trainer.is_list:
+                table["trainer"] = [table.pop(key) for key in self.method.trainer.by_key]
             table |= {
                 key: getattr(self.method, key).model_dump(exclude_none=True) for key in ("points", "loss", "operators")
             }
@@ -121,6 +124,20 @@ def _named(table: Mapping[str, Any], kind: str) -> Any:
     return {"name": default_name(kind), **given} if isinstance(given, dict) else given
 
 
+def _stages(table: Table) -> Stages:
+    if not isinstance(given := table.get("trainer"), list):
+        return Stages([build("trainer", _named(table, "trainer"))])
+    if not given:
+        raise StudyError('trainer = [] has no stage. List some, as in [{ name = "adam" }, { name = "lbfgs" }].')
+    trainers = []
+    for index, stage in enumerate(given):
+        if not isinstance(stage, dict | str):
+            raise StudyError(f'trainer.{index} = {quote(stage)} must be a table, such as {{ name = "adam" }}.')
+        own = {"name": stage} if isinstance(stage, str) else {"name": default_name("trainer"), **stage}
+        trainers.append(build("trainer", own, f"trainer.{index}"))
+    return Stages(trainers, is_list=True)
+
+
 def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
     if "basis" not in table:
         stray = [key for key in TRAINING_TABLES if key in table]
@@ -144,7 +161,7 @@ def _method(table: Table, problem: Problem, data: Data) -> Solver | Training:
         loss = loss.model_copy(update={"data": _FIT_WEIGHT})
     return Training(
         build("basis", table["basis"]),
-        build("trainer", _named(table, "trainer")),
+        _stages(table),
         validate(Points, table.get("points", {}), "points"),
         loss,
         validate(Operators, table.get("operators", {}), "operators"),

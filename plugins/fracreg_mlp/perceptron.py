@@ -47,7 +47,7 @@ def _derivative(scope: Scope, formula: Expr, order: Orders) -> Expr:
 
 
 @cache
-def _channels(orders: tuple[Orders, ...]) -> tuple[Orders, ...]:
+def channels_of(orders: tuple[Orders, ...]) -> tuple[Orders, ...]:
     """The derivatives asked for, with all the lower ones that they rest on. The value comes first."""
     return tuple(sorted({lower for order in orders for lower in product(*(range(k + 1) for k in order))}))
 
@@ -61,21 +61,47 @@ class _Activation:
         terms = [_derivative(scope, scope.names["z"], order).content for order in channels]
         outputs = [_derivative(scope, activation, order) for order in channels]
         self.plain, self.full = Program(outputs, terms, torch=True), Residuals(outputs, terms, torch=True)
-        constant = partial(torch.tensor, dtype=like[0], device=like[1])
+        # A power is thirty times quicker if its exponent is a float, but torch's maximum takes only tensors.
+        constant = partial(torch.tensor, dtype=like[0], device=like[1]) if "max" in formula else float
         self.bound, self.full_bound = self.plain.bind({}, constant), self.full.bind({}, constant)
 
 
 _activation = cache(_Activation)
 
 
+class Formulas:
+    """Some formulas in the coordinates. Training asks for them at the same few sets of points, so those are kept."""
+
+    def __init__(self, formulas: Sequence[Expr]) -> None:
+        self.formulas = formulas
+        self._programs: dict[tuple[Orders, ...], Program] = {}
+        self._kept: list[tuple[Tensor, tuple[Orders, ...], Tensor]] = []
+
+    def table(self, points: Tensor, channels: tuple[Orders, ...]) -> Tensor:
+        """Their values and derivatives, by channel, point and formula."""
+        for known, asked, table in self._kept:
+            if known is points and asked == channels:
+                return table
+        if channels not in self._programs:
+            scope = _scope(points.shape[1])
+            self._programs[channels] = Program(
+                [_derivative(scope, each, k) for k in channels for each in self.formulas], repairs=False
+            )
+        program, rows = self._programs[channels], np.empty((len(channels) * len(self.formulas), len(points)))
+        where = dict(zip(COORDINATES, points.detach().cpu().numpy().T, strict=False))
+        for row, values in enumerate(program(program.bind(where))):
+            rows[row] = values
+        table = points.new_tensor(rows).view(len(channels), -1, len(points)).mT.contiguous()
+        self._kept = [*self._kept[1 - _KEPT_INPUTS :], (points, channels, table)]
+        return table
+
+
 class Perceptron(Network):
     """Each layer's weights are a matrix with a row for each input and a last row of biases."""
 
     def __init__(self, features: Sequence[Expr], widths: Sequence[int], activation: str) -> None:
-        self.features, self.formula = features, _ACTIVATIONS[activation]
+        self.inputs, self.formula = Formulas(features), _ACTIVATIONS[activation]
         self.shapes = [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)]
-        self._programs: dict[tuple[Orders, ...], Program] = {}
-        self._inputs: list[tuple[Tensor, tuple[Orders, ...], Tensor]] = []
 
     def initial(self, generator: torch.Generator) -> Tensor:
         """Glorot's weights, with small ones in the last layer so that training starts near the lift."""
@@ -90,23 +116,9 @@ class Perceptron(Network):
         layers[-1] *= _LAST_SHARE
         return torch.cat([layer.flatten() for layer in layers])
 
-    def _first_layer(self, points: Tensor, channels: tuple[Orders, ...]) -> Tensor:
-        """The features and their derivatives, by channel, point and feature. Training asks for the same ones often."""
-        for known, asked, inputs in self._inputs:
-            if known is points and asked == channels:
-                return inputs
-        if channels not in self._programs:
-            scope = _scope(points.shape[1])
-            self._programs[channels] = Program(
-                [_derivative(scope, each, k) for k in channels for each in self.features], repairs=False
-            )
-        program, table = self._programs[channels], np.empty((len(channels) * len(self.features), len(points)))
-        where = dict(zip(COORDINATES, points.detach().cpu().numpy().T, strict=False))
-        for row, values in enumerate(program(program.bind(where))):
-            table[row] = values
-        inputs = points.new_tensor(table).view(len(channels), -1, len(points)).mT.contiguous()
-        self._inputs = [*self._inputs[1 - _KEPT_INPUTS :], (points, channels, inputs)]
-        return inputs
+    def weight_shapes(self) -> list[tuple[int, ...]]:
+        """A matrix for each layer."""
+        return list(self.shapes)
 
     def _layers(self, weights: Tensor) -> list[Tensor]:
         sizes = [math.prod(shape) for shape in self.shapes]
@@ -127,26 +139,30 @@ class Perceptron(Network):
 
     def outputs(self, weights: Tensor, points: Tensor, orders: Sequence[Orders]) -> list[Tensor]:
         """All the derivatives in one pass, each with a column for every output."""
-        channels = _channels(tuple(orders))
+        channels = channels_of(tuple(orders))
         activation = _activation(self.formula, channels, (weights.dtype, weights.device))
-        values, (*hidden, last) = self._first_layer(points, channels), self._layers(weights)
+        values, (*hidden, last) = self.inputs.table(points, channels), self._layers(weights)
         for layer in hidden:
             values = _stack(activation.plain(activation.bound, self._affine(values, layer)))
         outputs = self._affine(values, last)
         return [outputs[channels.index(order)] for order in orders]
 
+    def _cotangent(self, points: Tensor, channels: tuple[Orders, ...], factors: Mapping[Orders, Tensor]) -> Tensor:
+        """The slope of the sum of factor times derivative by the last layer: by channel, point and output."""
+        zero = points.new_zeros(len(points))
+        return torch.stack([factors.get(order, zero) for order in channels])[:, :, None]
+
     def jacobian(self, weights: Tensor, points: Tensor, factors: Mapping[Orders, Tensor]) -> Tensor:
         """Back-propagation that keeps the points apart."""
-        channels, layers = _channels(tuple(factors)), self._layers(weights)
+        channels, layers = channels_of(tuple(factors)), self._layers(weights)
         activation = _activation(self.formula, channels, (weights.dtype, weights.device))
-        inputs, slopes = [self._first_layer(points, channels)], []
+        inputs, slopes = [self.inputs.table(points, channels)], []
         for layer in layers[:-1]:
             outputs = activation.full(activation.full_bound, self._affine(inputs[-1], layer))
             values, own, _ = activation.full.split(outputs)
             inputs.append(_stack(values))
             slopes.append(own)
-        zero = points.new_zeros(len(points))
-        cotangent = torch.stack([factors.get(order, zero) for order in channels])[:, :, None]
+        cotangent = self._cotangent(points, channels, factors)
         rows = weights.new_empty(len(points), len(weights))
         blocks = rows.split([math.prod(shape) for shape in self.shapes], 1)
         for layer, block in zip(reversed(layers), reversed(blocks), strict=True):

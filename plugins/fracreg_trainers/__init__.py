@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PlainValidator
 
-from fracreg.api import Context, Objective, StudyError, Trained, Trainer, hookimpl
+from fracreg.api import Context, Factory, Objective, StudyError, Trained, Trainer, hookimpl
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
@@ -22,7 +22,7 @@ class GaussNewton(Trainer):
     """Damped Gauss-Newton (Levenberg-Marquardt). Far more accurate than the others, for up to some thousand weights."""
 
     name = "gauss-newton"
-    is_default = scale_free = True
+    is_default = scale_free = moves_points = True
     iterations: int | None = Field(
         None, ge=1, le=MAX_STEPS, description="The most steps: by default 100, or 350 for a network."
     )
@@ -49,6 +49,7 @@ class Adam(Trainer):
     """Adam, with the Laguerre paper's recipe as its defaults. It returns the weights of the lowest full loss."""
 
     name = "adam"
+    moves_points = True
     epochs: int = Field(8000, ge=1, le=MAX_STEPS, description="The number of steps.")
     learning_rate: float = Field(0.005, gt=0, description="The rate at the start.")
     schedule: Literal["plateau", "constant", "cosine"] = Field("plateau", description="How the rate falls.")
@@ -83,6 +84,7 @@ class Lbfgs(Trainer):
     """Limited-memory BFGS, with a line search for the strong Wolfe conditions."""
 
     name = "lbfgs"
+    moves_points = True
     iterations: int = Field(2000, ge=1, le=MAX_STEPS, description="The most steps.")
     history: int = Field(50, ge=1, le=1000, description="How many past steps model the curvature.")
 
@@ -92,10 +94,55 @@ class Lbfgs(Trainer):
         """One seed after another."""
         from fracreg_trainers.lbfgs import minimise
 
-        return [minimise(objective.loss_and_gradient, row, self.iterations, self.history, context) for row in weights]
+        return [
+            minimise(objective.loss_and_gradient, row, self.iterations, self.history, context, objective.move_points)
+            for row in weights
+        ]
+
+
+def _optimizer(given: Any) -> Factory | str:
+    if isinstance(given, str):
+        return given
+    if (factory := Factory.of(given)) is None:
+        raise ValueError('it must be the name of a class in torch.optim, such as "AdamW", or a function or a class')
+    return factory
+
+
+class TorchOptimizer(Trainer):
+    """Any optimiser of `torch.optim`, or one like them. It returns the weights of the lowest full loss."""
+
+    name = "torch"
+    moves_points = True
+    optimizer: Annotated[Factory | str, PlainValidator(_optimizer, json_schema_input_type=str)] = Field(
+        description="The name of a class in `torch.optim`. In Python, also a class, or a function of the parameters "
+        "that returns an optimiser, or an optimiser and its scheduler."
+    )
+    epochs: int = Field(2000, ge=1, le=MAX_STEPS, description="How many times its `step` is called.")
+    learning_rate: float | None = Field(None, gt=0, description="Passed to it as `lr`. By default, its own.")
+    options: dict[str, Any] = Field({}, description="Further keywords for it, such as `weight_decay`.")
+    batch_size: int | None = Field(None, ge=1, description="Points drawn for each step. By default, all of them.")
+
+    def check(self, rows: int, weights: int) -> None:
+        """The optimiser is made once, so this trainer alone imports torch to check a study."""
+        from fracreg_trainers.optimizer import try_optimizer
+
+        try_optimizer(self)
+
+    def step_rows(self, rows: int) -> int:
+        """Those of one batch."""
+        return min(rows, self.batch_size or rows)
+
+    def train(
+        self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context
+    ) -> list[Trained]:
+        """One seed after another."""
+        from fracreg_trainers.optimizer import minimise
+
+        seeds = [each.initial_seed() for each in generators]
+        return [minimise(self, objective, row, seed, context) for row, seed in zip(weights, seeds, strict=True)]
 
 
 @hookimpl
 def fracreg_trainers() -> list[type[Trainer]]:
     """The trainers."""
-    return [Adam, GaussNewton, Lbfgs]
+    return [Adam, GaussNewton, Lbfgs, TorchOptimizer]

@@ -29,6 +29,11 @@ class _Schedule:
         self.lowest = self._plateau = self._mark = math.inf
         self._plateau_step = self._mark_step = 0
 
+    def start_anew(self, step: int) -> None:
+        """Forget the losses so far, which were taken at other points."""
+        self.lowest = self._plateau = self._mark = math.inf
+        self._plateau_step = self._mark_step = step
+
     def note(self, step: int, loss: float) -> bool:
         """Take in a loss, and say whether the rate changed."""
         options = self.options
@@ -74,6 +79,8 @@ def minimise(
             rates = weights.new_tensor([[schedule.rate] for schedule in schedules])
             if not (running := [(index, schedule) for index, schedule in running if schedule.active]):
                 break
+        if objective.move_points(weights[0], step / options.epochs):  # Adaptive points train one seed at a time.
+            schedules[0].start_anew(step)
         if step % _REPORT_EVERY == 1:
             context.progress(step, values[running[0][0]])
     return [Trained(best[index][index], np.array(schedule.losses)) for index, schedule in enumerate(schedules)]

@@ -54,19 +54,32 @@ def _line_search(
 
 
 def minimise(
-    loss_and_gradient: LossAndGradient, weights: Tensor, limit: int, history: int, context: Context
+    loss_and_gradient: LossAndGradient,
+    weights: Tensor,
+    limit: int,
+    history: int,
+    context: Context,
+    move_points: Callable[[Tensor, float, bool], bool] = lambda *_: False,
 ) -> Trained:
-    """Iterate until no step lowers the loss, or for `limit` steps."""
-    first, gradients = loss_and_gradient(weights[None])
-    gradient, losses = gradients[0], [float(first)]
+    """Iterate until no step lowers the loss, or for `limit` steps. The history outlasts a move of the points."""
+
+    def at(weights: Tensor) -> tuple[float, Tensor]:
+        losses, gradients = loss_and_gradient(weights[None])
+        return float(losses), gradients[0]
+
+    loss, gradient = at(weights)
+    losses = [loss]
     steps = changes = weights.new_empty(0, len(weights))
-    while len(losses) <= limit and 0 < losses[-1] < math.inf:
+    while len(losses) <= limit and 0 < loss < math.inf:
         direction = _direction(gradient, steps, changes) if len(steps) else gradient / gradient.norm().clamp(min=1)
-        found = _line_search(loss_and_gradient, weights, direction, losses[-1], float(gradient @ direction))
+        found = _line_search(loss_and_gradient, weights, direction, loss, float(gradient @ direction))
         if found is None:
-            if not len(steps):
+            if len(steps):
+                steps = changes = steps[:0]
+            elif move_points(weights, len(losses) / limit, True):
+                loss, gradient = at(weights)
+            else:
                 break
-            steps = changes = steps[:0]
             continue
         step, change = found[0] - weights, found[2] - gradient
         if step @ change > 0:
@@ -75,4 +88,6 @@ def minimise(
         weights, loss, gradient = found
         losses.append(loss)
         context.progress(len(losses) - 1, loss)
+        if move_points(weights, len(losses) / limit, False):
+            loss, gradient = at(weights)
     return Trained(weights, np.array(losses))

@@ -14,9 +14,10 @@ from fracreg.errors import RunError, StudyError, quote, suggest
 from fracreg.inference.bands import Margins
 from fracreg.inference.experiments import Experiment
 from fracreg.inference.parameters import Parameter
+from fracreg.learning.solution import TrainedSolution
 from fracreg.model.solution import Solution
 from fracreg.study.experiments import ONLY
-from fracreg.study.inputs import restored
+from fracreg.study.inputs import restored, without_code
 from fracreg.study.results.dataset import INPUT, assemble, records_of, run_dims
 from fracreg.study.results.files import open_result
 from fracreg.study.results.journal import Journal
@@ -74,10 +75,12 @@ def load(source: str | os.PathLike[str] | xr.Dataset, /, **selection: Any) -> So
     settings = json.loads(run["settings"].item())
     kind = "basis" if "basis" in settings else "solver"
     experiments = _experiments(settings, record, source)
-    solutions = restore_solutions(record, experiments, build(kind, settings[kind]))
+    solutions = restore_solutions(record, experiments, build(kind, without_code(settings[kind])))
     for name, solution in solutions.items():
         solution.observed = settings.get("observe", {})
         solution.margins = _margins(solution, experiments[name], settings, record)
+        if isinstance(solution, TrainedSolution):
+            solution.admit_table_error(float(settings["tolerance"]))
     if "experiment" in selection and "experiment" not in dims:
         return list(solutions.values())[_position(source, "experiment", selection)]
     return first_of(solutions)
