@@ -218,6 +218,8 @@ _POINTS_PER_PIECE, _LEAST_PER_PIECE = 40, 12
 _AXIS_POINTS = {("space", False): 32, ("space", True): 56, ("time", False): 16, ("time", True): 28}
 _MORE_PER_PIECE = 8
 """With these counts a default network has about as many residuals as weights, beyond which its error stops falling."""
+_MAPPED_TIME_POINTS = 24
+"""A solution that starts like a root has a layer there, and with fewer a network errs between the first points."""
 
 
 class NetworkBasis(Basis):
@@ -245,7 +247,10 @@ class NetworkBasis(Basis):
         """Enough for a small network, and more for each piece between breakpoints."""
         if interval.role == "alone":
             return max(_LEAST_POINTS, min(_POINTS_PER_PIECE * pieces, _USUAL_MOST_POINTS), _LEAST_PER_PIECE * pieces)
-        return _AXIS_POINTS[interval.role, wide] + _MORE_PER_PIECE * max(pieces - 2, 0)
+        count = _AXIS_POINTS[interval.role, wide]
+        if interval.role == "time" and interval.mapped:
+            count = max(count, _MAPPED_TIME_POINTS)
+        return count + _MORE_PER_PIECE * max(pieces - 2, 0)
 
     def sampler(self, intervals: Sequence[Interval], weights: Array) -> Sampler:
         """On the CPU, in float64."""

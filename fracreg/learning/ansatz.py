@@ -4,6 +4,7 @@
 
 Method: the lift meets every built-in condition. The factor vanishes where a value and its first derivatives are given,
 and decays at an infinite end. Any other linear condition B_j is projected out with a ψ_j for which B_i(ψ_j) = δ_ij.
+So are the initial values of a solution that oscillates, since its quotient by a factor would be no sum of waves.
 Source: Lagaris, Likas and Fotiadis, IEEE Trans. Neural Netw. 9, 1998; Mortari, Mathematics 5, 2017.
 """
 
@@ -17,9 +18,9 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.components.bases import Basis
 from fracreg.language.calculus import expand
-from fracreg.language.operators import IDENTITY
+from fracreg.language.operators import IDENTITY, Derivative
 from fracreg.language.program import evaluate
-from fracreg.language.tree import ONE, ZERO, Expr, Term, symbol
+from fracreg.language.tree import ONE, ZERO, Expr, Term, substitute, symbol, terms_of
 from fracreg.language.vocabulary import call
 from fracreg.learning.constraints import Constraints
 from fracreg.learning.discretisation import Discretisation, Ranges, discretise
@@ -31,7 +32,7 @@ from fracreg.model.problem import Problem
 from fracreg.numerics.mesh import Mesh
 
 _SHORT_SPLITS = {"time": np.array([-0.8, -0.3]), "space": np.array([-0.5, 0, 0.5])}
-_SHORT_NODES = 10
+_SHORT_NODES = 14
 """A smooth basis in two variables is sampled at so many nodes between those splits. In time they lean to the start."""
 _SPARE_DEGREES = 4
 """Beyond the number of conditions, since some monomials are annulled by all of them, as 1 is by slopes."""
@@ -209,7 +210,7 @@ class Ansatz:
             return symbol(name)
 
         if self.problem.needs_grid:
-            return self._expand_in_region(term, known)
+            return self._less_start(self._expand_in_region(term, known), known)
         total = term.expr + known(self.lift(term.unknown), term)
         for condition, cardinal in self.projected:
             space = condition.axis
@@ -219,7 +220,35 @@ class Ansatz:
                 for end, factor in condition.factors.items()
             ]
             total -= known(cardinal[term.unknown], across) * sum(parts, ZERO)
-        return total
+        return self._less_start(total, known)
+
+    @cached_property
+    def subtracted(self) -> dict[str, int]:
+        """For each unknown whose factor does not vanish at the start of time, the number of its initial values."""
+        if (time := self.problem.time) is None:
+            return {}
+        free = [name for name, factors in self.discretisation.factors.items() if not factors[time].powers]
+        counts = {name: self.constraints.pins(name, time, self.problem.axes[time].start) for name in free}
+        return {name: count for name, count in counts.items() if count}
+
+    @property
+    def is_product(self) -> bool:
+        """Whether each unknown is just its lift plus its factor times the basis."""
+        return not (self.projected or self.subtracted)
+
+    def _less_start(self, expression: Expr, known: Callable[[Expr, Term], Expr]) -> Expr:
+        """Put v less its own initial Taylor polynomial in the place of v, for the `subtracted` unknowns."""
+        if (time := self.problem.time) is None or not self.subtracted:
+            return expression
+        name, start, _ = self.problem.axes[time]
+        replacements = {}
+        for term in terms_of([expression]):
+            in_time = self.problem.term(term.unknown).along(time, term.operators[time])
+            replacements[term.expr] = term.expr
+            for level in range(self.subtracted.get(term.unknown, 0)):
+                power = known((symbol(name) - start) ** level / math.factorial(level), in_time)
+                replacements[term.expr] -= power * term.along(time, Derivative(level, at=start)).expr
+        return substitute(expression, replacements)
 
     def _expand_in_region(self, term: Term, known: Callable[[Expr, Term], Expr]) -> Expr:
         """A ball's factor is differentiated here, and is left to the rule of a nonlocal operator."""

@@ -162,7 +162,7 @@ def _factor(
     wall_order = absorbing_order(problem, index, unknown)
     for end, inward in ((chart.start, 1), (chart.stop, -1)):
         count = constraints.pins(unknown, index, end) if math.isfinite(end) else 0
-        if not count:
+        if not count or (index == problem.time and interval.frequencies and chart.kind == "plain"):
             continue
         power = wall_order / 2 if wall_order else min(chart.powers.get(unknown, count), count)
         powers.append(EndPower(end, inward, 0.0, count))

@@ -83,7 +83,7 @@ def _symbol(operator: Operator, frequencies: Array, where: Mapping[str, Array]) 
         return np.zeros_like(order)
     if isinstance(operator, Laplacian):
         # One across several axes stands on each, so each takes its part of the order.
-        return np.asarray(frequencies ** (order / max(len(operator.across), 1)))
+        return np.asarray(np.abs(frequencies) ** (order / max(len(operator.across), 1)))
     if isinstance(operator, Fractional) or operator.local_order is not None:
         return np.asarray((1j * frequencies) ** order)
     return np.zeros_like(order)
@@ -153,7 +153,8 @@ def with_frequencies(problem: Problem, charts: Sequence[Chart], intervals: Seque
             chart = charts[index]
             free = _free(problem, index, chart, across, where)
             if any(across[:index] + across[index + 1 :]):
-                free += _free(problem, index, chart, [0.0] * len(across), where)
+                for sign in (0, -1):  # A wave may also be uniform across, or travel the other way.
+                    free += _free(problem, index, chart, [sign * each for each in across], where)
             own = _distinct([*forced[index], *free], chart.stop - chart.start)
             highest = max(own, default=0.0) * (1 if problem.analysis.is_linear else _HARMONICS)
             found[index] = intervals[index]._replace(frequencies=own, highest_frequency=highest)

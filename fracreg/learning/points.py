@@ -8,6 +8,7 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.settings import Points
+from fracreg.numerics.legendre import gauss
 from fracreg.numerics.mesh import Mesh
 
 _MOST_NODES = 100
@@ -38,6 +39,24 @@ def _wanted(ansatz: Ansatz, index: int) -> int:
     return ansatz.basis.point_count(ansatz.intervals[index], len(ansatz.pieces(index)) - 1, wide)
 
 
+def _spread_outward(mesh: Mesh, open_start: bool, open_stop: bool) -> tuple[Array, Array]:
+    """Gauss points, but not crowded toward an infinite end, where a network's factor leaves almost no residual.
+
+    The element there takes the inner half of the rule on twice its length, or even points if both its ends are open.
+    """
+    count = mesh.count
+    places, weights = (np.tile(each, (len(mesh), 1)) for each in gauss(count))
+    doubled, doubled_weights = gauss(2 * count)
+    if open_start:
+        places[0], weights[0] = 2 * doubled[count:] - 1, 2 * doubled_weights[count:]
+    if open_stop:
+        places[-1], weights[-1] = 2 * doubled[:count] + 1, 2 * doubled_weights[:count]
+    if open_start and open_stop and len(mesh) == 1:
+        places[0], weights[0] = (2 * np.arange(count) + 1) / count - 1, 2 / count
+    half = mesh.half[:, None]
+    return (mesh.edges[:-1, None] + half * (1 + places)).ravel(), (half * weights).ravel()
+
+
 def _gauss_points(ansatz: Ansatz, index: int, low: float, high: float, count: int) -> tuple[Array, Array]:
     chart = ansatz.charts[index]
     first, last = chart.image(np.array([low, high]))
@@ -45,7 +64,10 @@ def _gauss_points(ansatz: Ansatz, index: int, low: float, high: float, count: in
     if count > _MOST_NODES * (len(edges) - 1):
         edges = np.union1d(edges, np.linspace(first, last, 2 * count // _MOST_NODES))
     mesh = Mesh(edges, math.ceil(count / (len(edges) - 1)))
-    return chart.preimage(mesh.nodes), mesh.weights / mesh.weights.mean()
+    nodes, weights = mesh.nodes, mesh.weights
+    if ansatz.basis.smooth and ansatz.intervals[index].role == "space":
+        nodes, weights = _spread_outward(mesh, math.isinf(low), math.isinf(high))
+    return chart.preimage(nodes), weights / weights.mean()
 
 
 def _fractions(ansatz: Ansatz, settings: Points, index: int, count: int) -> Array:

@@ -126,7 +126,7 @@ class TrainedSolution(Solution):
 
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
         """The ansatz at the points."""
-        if not self.ansatz.projected:
+        if self.ansatz.is_product:
             return self._combine(unknown, points)
         return self._term(self.problem.term(unknown), points)
 
@@ -178,6 +178,6 @@ class TrainedSolution(Solution):
     def on_grid(self, unknown: str, points: Sequence[Array]) -> Array:
         """On a tensor grid, each axis's functions are evaluated once."""
         all_inside = all(self.inside(axis, each).all() for axis, each in enumerate(points))
-        if len(points) == 1 or self.ansatz.projected or not all_inside:
+        if len(points) == 1 or not self.ansatz.is_product or not all_inside:
             return super().on_grid(unknown, points)
         return np.where(self.holds(np.ix_(*points)), self._combine(unknown, np.ix_(*points)), np.nan)

@@ -7,7 +7,7 @@ Cost: a few evaluations of the network at up to `_MOST_VALUES` points.
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -45,7 +45,8 @@ def _tails(series: Array, axis: int) -> Array:
     return np.asarray(last.reshape(len(last), -1).max(axis=1) / (np.abs(series).max() or 1))
 
 
-class StandIn(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class StandIn:
     """It is a `Sampler`, which is NaN outside the intervals."""
 
     meshes: Sequence[Mesh]

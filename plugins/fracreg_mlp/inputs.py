@@ -49,7 +49,9 @@ def features(intervals: Sequence[Interval], singular: bool) -> list[Expr]:
     age = next((share for share, each in zip(shares, intervals, strict=True) if each.role == "time"), None)
     corner_in_space = any(each.role == "space" and each.breakpoints for each in intervals)
     for share, interval in zip(shares, intervals, strict=True):
-        if interval.rough_ends == (True, False) and not corner_in_space:
+        # With a logarithm, a network could leave its initial values before the first point and ignore its waves.
+        starts_as_wave = bool(interval.frequencies) and not interval.mapped
+        if interval.rough_ends == (True, False) and not (corner_in_space or starts_as_wave):
             inputs.append(1 + _LOG_SCALE * call("log", share + _LOG_OFFSET))
         for point in interval.breakpoints[:_MOST_CORNERS]:
             offset = 2 * (share - (point - interval.start) / (interval.stop - interval.start))

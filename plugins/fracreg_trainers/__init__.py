@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 MAX_JACOBIAN = 250_000_000
 """Entries, which is 2 GB."""
 MAX_STEPS = 100_000_000
-_LINEAR_STEPS, _NETWORK_STEPS = 100, 350
+_LINEAR_STEPS, _NETWORK_STEPS = 100, 180
 """A linear basis converges long before the first. After the second, a default network gains a digit only in minutes."""
 
 
@@ -24,7 +24,7 @@ class GaussNewton(Trainer):
     name = "gauss-newton"
     is_default = scale_free = moves_points = True
     iterations: int | None = Field(
-        None, ge=1, le=MAX_STEPS, description="The most steps: by default 100, or 350 for a network."
+        None, ge=1, le=MAX_STEPS, description="The most steps: by default 100, or 180 for a network."
     )
 
     def check(self, rows: int, weights: int) -> None:

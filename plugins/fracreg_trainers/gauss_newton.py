@@ -1,8 +1,8 @@
 """Levenberg-Marquardt.
 
 A linear basis may be very badly conditioned, so its steps come from QR, with almost no damping. A large one tries
-Cholesky first. A network's steps come from Cholesky in the smaller of the two spaces, with geodesic acceleration to
-follow its curved valleys.
+Cholesky first. A network's steps come from Cholesky in the smaller of the two spaces, with geodesic acceleration and
+chord corrections to follow its curved valleys.
 Cost: a Jacobian and a factorisation a step, so the residuals times the square of the weights.
 Source: Marquardt, J. SIAM 11, 1963; Transtrum and Sethna, arXiv:1201.5885, for the acceleration and its constants.
 """
@@ -20,6 +20,9 @@ from fracreg_trainers.least_squares import IllConditioned, Normal, Orthogonal, P
 
 _PROBE, _MOST_ACCELERATION = 0.1, 0.75
 """The share of a step at which its curvature is measured, and the most that the correction may be of the step."""
+_MOST_CORRECTIONS, _GOOD_SHARE = 6, 0.5
+"""A step that gains less than this share of what its linear model promised is corrected with the same factors. That
+allows far less damping: in the same time, networks in space and time reach about a tenth of the loss."""
 _MOST_DAMPING = 1e6
 """A step is then a tiny one down the gradient. If that fails too, the loss is at a minimum."""
 _UNDAMPED, _LEAST_GAIN = 1e-8, 1e-4
@@ -46,7 +49,7 @@ _OF_NETWORK = _Damping(1e-2, 1 / 2, 2.0)
 
 
 class _Step(NamedTuple):
-    """One that lowered the loss, with the residual after it."""
+    """The weights after one, and their residual."""
 
     weights: Tensor
     residual: Tensor
@@ -101,12 +104,27 @@ class _Descent:
         residual, jacobian = self.objective.linearise(weights)
         return residual, Orthogonal(jacobian) if self.objective.linear_basis else Normal(jacobian)
 
-    def _accelerated(self, weights: Tensor, residual: Tensor, model: Normal, solve: Solve) -> Tensor | None:
-        """The step with its second-order correction, or None if that is too large to trust."""
+    def _curved_step(self, weights: Tensor, residual: Tensor, model: Normal, solve: Solve) -> _Step | None:
+        """A network's step, bent so that the residual goes where its linear model does. None if it bends too far."""
         velocity = solve(residual)
+        change, most = model.jacobian @ velocity, _MOST_ACCELERATION * velocity.norm()
         secant = (self.objective.residual(weights - _PROBE * velocity) - residual) / _PROBE
-        acceleration = solve(2 / _PROBE * (secant + model.jacobian @ velocity))
-        return velocity + acceleration / 2 if acceleration.norm() < _MOST_ACCELERATION * velocity.norm() else None
+        acceleration = solve(2 / _PROBE * (secant + change))
+        if not acceleration.norm() < most:
+            return None
+        step, goal = self._taken(weights - velocity - acceleration / 2), residual - change
+        enough = _loss(residual) - _GOOD_SHARE * (_loss(residual) - _loss(goal))
+        for _ in range(_MOST_CORRECTIONS):
+            if _loss(step.residual) < enough or not (correction := solve(step.residual - goal)).norm() < most:
+                break
+            corrected = self._taken(step.weights - correction)
+            if not _loss(corrected.residual) < _loss(step.residual):
+                break
+            step = corrected
+        return step
+
+    def _taken(self, weights: Tensor) -> _Step:
+        return _Step(weights, self.objective.residual(weights))
 
     def step(self, weights: Tensor) -> _Step | None:
         """None if no step lowers the loss."""
@@ -119,18 +137,18 @@ class _Descent:
         residual, model = self._model(weights)
         damping, loss = self.damping, _loss(residual)
         while damping <= _MOST_DAMPING:
-            solve, step = model.solver(damping), None
-            if solve is not None:
-                is_network = isinstance(model, Normal)
-                step = self._accelerated(weights, residual, model, solve) if is_network else solve(residual)
-            if solve is not None and step is not None:
-                after = self.objective.residual(weights - step)
-                if _loss(after) < loss:
-                    self.damping = max(damping * self.schedule.fall, self.least)
-                    # A linear problem's Jacobian does not change, so its factors serve to refine the step.
-                    return _Step(weights - step - solve(after) if self.is_direct else weights - step, after)
-                if self.objective.linear_basis and _is_settled(residual, after):
-                    return None
+            if (solve := model.solver(damping)) is None:
+                step = None
+            elif isinstance(model, Normal):
+                step = self._curved_step(weights, residual, model, solve)
+            else:
+                step = self._taken(weights - solve(residual))
+            if solve and step and _loss(step.residual) < loss:
+                self.damping = max(damping * self.schedule.fall, self.least)
+                # A linear problem's Jacobian does not change, so its factors serve to refine the step.
+                return self._taken(step.weights - solve(step.residual)) if self.is_direct else step
+            if step and self.objective.linear_basis and _is_settled(residual, step.residual):
+                return None
             damping *= self.schedule.rise
         return None
 

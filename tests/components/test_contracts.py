@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from torch import nn
 
 import fracreg
 from fracreg import testing
@@ -17,12 +18,19 @@ OPTIONS = {
     "caputo_right": {"call": "caputo_right(y, 0.6)"},
     "riemann_liouville_right": {"call": "riemann_liouville_right(y - 1/3, 0.6)"},
     "fractional_integral_right": {"call": "fractional_integral_right(y, 0.6)"},
-    "mlp": {"hidden": [12, 12], "iterations": 25},
+    "mlp": {"hidden": [12, 12], "iterations": 18},
     "adam": {"epochs": 600},
     "grunwald-letnikov": {"steps": 1000},
     "finite-difference": {"steps": 200},
     "score-fpinn": {"paths": 200_000, "iterations": 100, "width": 12, "tolerance": 0.05},
     "monte-carlo": {"paths": 2_000_000, "steps": 12},
+}
+TORCH_OPTIONS = {
+    "basis": {
+        "module": lambda inputs: nn.Sequential(nn.Linear(inputs, 16), nn.Tanh(), nn.Linear(16, 1)),
+        "iterations": 15,
+    },
+    "trainer": {"optimizer": "LBFGS", "epochs": 3},
 }
 ARGUMENTS = {
     "caputo": [0.6],
@@ -40,7 +48,8 @@ ARGUMENTS = {
 @pytest.mark.parametrize("entry", registry().entries, ids=lambda entry: entry.component.name)
 def test_every_component_keeps_its_contract(entry):
     name = entry.component.name
-    getattr(testing, f"check_{entry.kind}")(entry.component, *ARGUMENTS.get(name, ()), **OPTIONS.get(name, {}))
+    options = TORCH_OPTIONS[entry.kind] if name == "torch" else OPTIONS.get(name, {})
+    getattr(testing, f"check_{entry.kind}")(entry.component, *ARGUMENTS.get(name, ()), **options)
 
 
 def test_the_contract_catches_a_wrong_derivative():

@@ -191,7 +191,7 @@ def test_a_network_needs_only_its_values():
 )
 def test_a_root_at_zero_and_a_load_that_jumps(name, basis, error):
     equation = tomllib.loads((ROOT / "tests" / "plugins" / "known_values.toml").read_text())[name]["equation"]
-    assert error_of(equation, basis=basis, trainer={"iterations": 200}, reference={"tolerance": 1e-6}) < error
+    assert error_of(equation, basis=basis, trainer={"iterations": 120}, reference={"tolerance": 1e-6}) < error
 
 
 def test_a_start_near_the_edge_of_a_logarithm():
