@@ -45,6 +45,15 @@ class Interval(NamedTuple):
     """This axis's entry of each list that `Basis.resolved` gave. It is saved, so trust it over any rule."""
     periodic: bool = False
     """Whether its ends are joined. A basis need not heed that, since the loss joins them too."""
+    sharp: bool = False
+    """Whether the training points adapt, so that a network may form fronts which operators must sample finely."""
+    frequencies: tuple[float, ...] = ()
+    """If the basis `wants_frequencies`: the angular ones that the problem suggests, along the axis itself."""
+    highest_frequency: float = 0.0
+    """The highest to allow for, which counts the harmonics of a nonlinear problem."""
+    unmapping: tuple[float, float] = (1.0, 1.0)
+    """A length and a power: the axis itself is length · coordinate^power, plus a constant. Unless it is infinite."""
+    infinite: bool = False
 
 
 class Basis(Component):
@@ -59,6 +68,8 @@ class Basis(Component):
     """About the least relative error that training reaches, which says how closely to follow a singular point."""
     advice: ClassVar[str] = "Try a larger basis, more points, or longer training."
     """What to try if a solution proves inaccurate."""
+    holds_code: ClassVar[bool] = False
+    """Whether an option is a `Factory`, which no result file can hold. A table of its values is then saved too."""
 
     conditions: Literal["built-in", "loss"] = Field(
         "built-in", description="Meet linear conditions exactly, or through a term in the loss."
@@ -74,6 +85,10 @@ class Basis(Component):
     def resolved(self, intervals: Sequence[Interval]) -> dict[str, list[Any]]:
         """What each `auto` comes to, as a list of JSON values with one for each axis."""
         return {}
+
+    def wants_frequencies(self) -> bool:
+        """Whether its intervals should tell how fast the solution may oscillate."""
+        return False
 
     def wants_preconditioning(self) -> bool:
         """Whether trainers that see only gradients should work in well-scaled combinations of the weights."""
@@ -168,6 +183,10 @@ class Network(ABC):
     def forward(self, weights: Tensor, points: Tensor) -> Tensor:
         """One value for each row of `points`."""
 
+    def weight_shapes(self) -> list[tuple[int, ...]]:
+        """The arrays that the weights are laid out as, if there are any to tell an optimiser of."""
+        return []
+
     def derivatives(self, weights: Tensor, points: Tensor, orders: Sequence[Orders]) -> list[Tensor]:
         """Mixed derivatives at the points, differentiable in the weights."""
         import torch
@@ -199,6 +218,8 @@ _POINTS_PER_PIECE, _LEAST_PER_PIECE = 40, 12
 _AXIS_POINTS = {("space", False): 32, ("space", True): 56, ("time", False): 16, ("time", True): 28}
 _MORE_PER_PIECE = 8
 """With these counts a default network has about as many residuals as weights, beyond which its error stops falling."""
+_MAPPED_TIME_POINTS = 24
+"""A solution that starts like a root has a layer there, and with fewer a network errs between the first points."""
 
 
 class NetworkBasis(Basis):
@@ -226,7 +247,10 @@ class NetworkBasis(Basis):
         """Enough for a small network, and more for each piece between breakpoints."""
         if interval.role == "alone":
             return max(_LEAST_POINTS, min(_POINTS_PER_PIECE * pieces, _USUAL_MOST_POINTS), _LEAST_PER_PIECE * pieces)
-        return _AXIS_POINTS[interval.role, wide] + _MORE_PER_PIECE * max(pieces - 2, 0)
+        count = _AXIS_POINTS[interval.role, wide]
+        if interval.role == "time" and interval.mapped:
+            count = max(count, _MAPPED_TIME_POINTS)
+        return count + _MORE_PER_PIECE * max(pieces - 2, 0)
 
     def sampler(self, intervals: Sequence[Interval], weights: Array) -> Sampler:
         """On the CPU, in float64."""
