@@ -36,6 +36,6 @@ if __name__ == "__main__":
         ("The tanh drift, d = 10", RADIAL, "collocation"),
         ("Drawn to a shell, d = 6", SHELL, "collocation"),
     ):
-        measure(name, equation, reference, 1e-6)
+        measure(name, equation, reference, 1e-3 if equation is SHELL else 1e-6)
         for solver in ("monte-carlo", "score-fpinn"):
             measure(name, equation, solver, np.inf)

@@ -12,7 +12,7 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, POWERS
 from fracreg.language.program import Program
-from fracreg.language.tree import Expr, walk
+from fracreg.language.tree import Expr, number, substitute, walk
 from fracreg.language.vocabulary import call, switch_of
 
 _PROBES = 512
@@ -52,7 +52,10 @@ class Motion(NamedTuple):
 
     def log_initial(self, x: Array) -> Array:
         """Also where the initial density is too small for a float."""
-        return np.asarray(np.logaddexp.reduce(self.values([logarithm(each) for each in summands(self.initial)], x)))
+        logs = np.logaddexp.reduce(self.values([logarithm(each) for each in summands(self.initial)], x))
+        if np.isnan(logs).any():  # Some part of it is negative.
+            logs = np.where(np.isnan(logs), self.values([call("log", self.initial)], x)[0], logs)
+        return np.asarray(logs)
 
     def probes(self, width: float = 1.0) -> Array:
         """Points in every direction, and at distances over several decades around a width."""
@@ -63,23 +66,31 @@ class Motion(NamedTuple):
         """Points along the first axis."""
         return np.outer(np.eye(self.dimension)[0], radii)
 
-    def is_round(self, formula: Expr, t: Array | float = 0.0) -> bool:
-        """Whether a formula depends only on the distance from the origin."""
+    def is_round(self, formula: Expr, t: Array | float = 0.0, floor: float = 0.0) -> bool:
+        """Whether a formula depends only on the distance from the origin. `floor` is that of `agree`."""
         x = self.probes()
-        return agree(self.values([formula], x, t), self.values([formula], self.on_ray(np.linalg.norm(x, axis=0)), t))
+        on_ray = self.on_ray(np.linalg.norm(x, axis=0))
+        return agree(self.values([formula], x, t), self.values([formula], on_ray, t), floor)
 
     def is_radial(self, duration: float) -> bool:
         """Whether the density stays a function of that distance.
 
-        Probes would miss a small bump off the centre, so each function's argument is tested too.
+        Probes would miss a small bump off the centre, so each function's argument is tested too. They would miss a
+        brief pulse, so each formula in time alone is replaced by a number of no special value.
         """
-        x, t = self.probes(), np.random.default_rng(1).uniform(0, duration, _PROBES)
-        radii, scalars = np.linalg.norm(x, axis=0), [self.diffusion, self.sigma, logarithm(self.initial)]
-        along = self.values(self.drift[:1], self.on_ray(radii), t)
-        calls = [node for node in walk(*self.drift, *scalars) if node.function and not node.function.tame]
+        random, x = np.random.default_rng(1), self.probes()
+        t, radii = random.uniform(0, duration, _PROBES), np.linalg.norm(x, axis=0)
+        formulas = [self.diffusion, self.sigma, *self.drift]
+        in_time = [node for node in walk(*formulas) if node.args and node.names == {self.time}]
+        numbers = {node: number(random.uniform(0.5, 1)) for node in in_time}
+        diffusion, sigma, *drift = (substitute(each, numbers) for each in formulas)
+        calls = [
+            node for node in walk(*drift, diffusion, sigma, self.initial) if node.function and not node.function.tame
+        ]
         inner = [switch_of(node) or node.args[0] for node in calls if node.content not in (DIVIDE, *POWERS)]
-        is_plain = all(self.is_round(each, t) for each in (*scalars, *inner))
-        return is_plain and agree(self.values(self.drift, x, t) / x, along / radii)
+        is_plain = all(self.is_round(each, t) for each in (diffusion, sigma, *inner))
+        is_plain = is_plain and agree(self.log_initial(x), self.log_initial(self.on_ray(radii)), 1)
+        return is_plain and agree(self.values(drift, x, t) / x, self.values(drift[:1], self.on_ray(radii), t) / radii)
 
 
 @lru_cache(maxsize=32)
@@ -87,9 +98,9 @@ def _program(formulas: tuple[Expr, ...]) -> Program:
     return Program(formulas, repairs=False)
 
 
-def agree(first: Array, second: Array) -> bool:
-    """Whether two sets of values differ only by rounding."""
-    return bool(np.allclose(first, second, _SAME, _SAME, equal_nan=True))
+def agree(first: Array, second: Array, floor: float = 0.0) -> bool:
+    """Whether two sets of values differ only by the rounding of their size, or of a floor, as logarithms do of 1."""
+    return bool(np.allclose(first, second, _SAME, _SAME * floor + np.finfo(float).tiny, equal_nan=True))
 
 
 def summands(formula: Expr) -> list[Expr]:
@@ -110,6 +121,8 @@ def logarithm(formula: Expr) -> Expr:
     if formula.content in (MULTIPLY, DIVIDE) and all(map(_is_positive, formula.args)):
         first, second = map(logarithm, formula.args)
         return first + second if formula.content is MULTIPLY else first - second
+    if formula.function in POWERS and (base := formula.args[0]).function and base.function.name == "exp":
+        return formula.args[1] * base.args[0]
     if formula.function in POWERS and (formula.args[1].value < 0 or not formula.args[1].is_whole):
         return formula.args[1] * call("log", call("abs", formula.args[0]))
     return call("log", formula)

@@ -15,9 +15,9 @@ from fracreg.model.gaussian import gaussian_of
 from fracreg.model.motion import Motion, agree, logarithm, summands
 from fracreg.numerics.mixture import Mixture
 
-_RADII = np.geomspace(1e-9, 1e9, 200_001)
+RADII = np.geomspace(1e-9, 1e9, 200_001)
 """In steps of 2e-4 of the radius."""
-_LINE = np.concatenate([-_RADII[::-10], _RADII[::10]])
+_LINE = np.concatenate([-RADII[::-10], RADII[::10]])
 
 
 class _Table:
@@ -44,7 +44,7 @@ class RadialProfile:
     @classmethod
     def of(cls, motion: Motion, formula: Expr) -> Self:
         """That of a formula."""
-        return cls(motion.dimension, _RADII, motion._replace(initial=formula).log_initial(motion.on_ray(_RADII)))
+        return cls(motion.dimension, RADII, motion._replace(initial=formula).log_initial(motion.on_ray(RADII)))
 
     def draw(self, count: int, random: np.random.Generator) -> Array:
         """With a row for each component."""
@@ -65,7 +65,7 @@ class _Product:
             line[axis] = points
             return np.asarray(motion.values([exponent], line)[0] - top)
 
-        self.holds = math.isfinite(top) and agree(top + sum(along(axis, own) for axis, own in enumerate(x)), logs)
+        self.holds = math.isfinite(top) and agree(top + sum(along(axis, own) for axis, own in enumerate(x)), logs, 1)
         self._tables = [_Table(_LINE, along(axis, _LINE)) for axis in range(len(x))] if self.holds else []
         self.log_mass = top + sum(each.log_mass for each in self._tables)
 
@@ -87,7 +87,7 @@ def _part(motion: Motion, formula: Expr) -> _Normal | RadialProfile | _Product:
         return _Normal(log_mass, Mixture(mean, axes, variances, np.zeros(1), np.zeros(1)))
     part: RadialProfile | _Product | None = None
     with np.errstate(all="ignore"):
-        if motion.is_round(logarithm(formula)):
+        if motion.is_round(logarithm(formula), floor=1):
             part = RadialProfile.of(motion, formula)
         elif (product := _Product(motion, logarithm(formula))).holds:
             part = product

@@ -17,7 +17,17 @@ from fracreg.study.results.dataset import grid_dims, run_dims, search_of, time_d
 from fracreg.study.runs.judge import SEVERITY
 from fracreg.study.search import SCORE, TRIAL
 
-_FIGURES = ("max_error", "rms_error", "error_estimate", "standard_error", "loss", "fit_rms", "fit_aic", "seconds")
+_FIGURES = (
+    "log_error",
+    "max_error",
+    "rms_error",
+    "error_estimate",
+    "standard_error",
+    "loss",
+    "fit_rms",
+    "fit_aic",
+    "seconds",
+)
 
 
 def _by_component(dataset: xr.Dataset) -> tuple[xr.Dataset, dict[str, int]]:

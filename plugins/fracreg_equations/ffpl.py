@@ -10,13 +10,13 @@ from pydantic import Field, model_validator
 from fracreg.api import Axis, Condition, Derivative, Equation, Expr, Formula, Output, Problem, Scope, StudyError
 from fracreg.errors import blame, quote
 from fracreg.language.ranges import read_axis
-from fracreg.language.tree import ZERO, vector
+from fracreg.language.tree import ZERO, vector, walk
 from fracreg.model.checks import check_decay
-from fracreg.model.motion import Motion
+from fracreg.model.motion import Motion, logarithm
 from fracreg.model.problem import MOST_DIMENSIONS
 
 _MOST_COMPONENTS = 100
-_FAR = 1e6
+_FAR = 1e15
 """The width of the probes at which an initial density must have fallen."""
 _PAPER_RANGE = (-1.0, 1.0)
 """Where the FDM-APINN paper shows its solution and measures its errors."""
@@ -108,6 +108,13 @@ class FokkerPlanckLevy(Equation):
         """In many dimensions, no grid can survey the formulas."""
         x = motion.probes()
         t = np.random.default_rng(1).uniform(0, self.t_max, x.shape[1])
+        constants = [abs(node.value) for node in walk(logarithm(motion.initial)) if not (node.names or node is ZERO)]
+        constants += [abs(arg.value) for arg in motion.initial.args if not arg.names]
+        if not all(np.finfo(float).tiny <= each < math.inf for each in constants):
+            raise StudyError(
+                f"equation.initial = {quote(self.initial)} has a constant beyond the range of floats. Write its "
+                "logarithm inside exp(...)."
+            )
         for key in ("sigma", "diffusion", "initial"):
             if not (motion.values([getattr(motion, key)], x, t) >= 0).all():
                 raise StudyError(
@@ -115,7 +122,10 @@ class FokkerPlanckLevy(Equation):
                 )
         if np.isnan(motion.values(motion.drift, x, t)).any():
             raise StudyError(f"equation.drift = {quote(self.drift)} is not a real number everywhere.")
-        if motion.initial.names != set(motion.space) or (motion.log_initial(motion.probes(_FAR)) > -1).any():
+        if (
+            motion.initial.names != set(motion.space)
+            or not motion.log_initial(motion.probes(_FAR)).max() < motion.log_initial(x).max()
+        ):
             raise StudyError(f"equation.initial = {quote(self.initial)} does not decay in every direction. Make it.")
 
     def problem(self) -> Problem:

@@ -24,6 +24,9 @@ _NEGLIGIBLE = 36.0
 """The rule reaches on until what is left out is e to minus this, of the density at the furthest point."""
 _REACH_STEP = 10
 """Reaches are rounded up to this, so that rules can be reused."""
+_FURTHEST_SQUARE = np.finfo(float).max
+_NEAREST_TO_GAUSSIAN = 1.999
+"""The rule for the stable law grows as 1/(2 - α), and past this order takes minutes."""
 _CHECK_POINTS = 64
 _ROUNDING = 1e-15
 
@@ -38,13 +41,15 @@ def linear_drift(motion: Motion) -> tuple[Array, float] | None:
     constant = motion.values(motion.drift, 0 * unit[:, :1])
     slopes = motion.values(motion.drift, unit) - constant
     size = np.abs(slopes).max() or 1.0
-    return (constant[:, 0], float(-slopes[0, 0])) if agree(slopes / size, slopes[0, 0] / size * unit) else None
+    return (constant[:, 0], float(-slopes[0, 0])) if agree(slopes / size, slopes[0, 0] / size * unit, 1) else None
 
 
 def has_closed_form(problem: Problem) -> bool:
     """Whether it is of this kind."""
     motion = problem.motion
     if motion is None or not (motion.diffusion.is_number and motion.sigma.is_number):
+        return False
+    if _NEAREST_TO_GAUSSIAN < motion.alpha < 2:
         return False
     return linear_drift(motion) is not None and gaussian_of(motion, motion.initial) is not None
 
@@ -66,6 +71,7 @@ class OrnsteinUhlenbeck(LogDensity):
         x = self.draw(end, _CHECK_POINTS, np.random.default_rng(0))
         fine, coarse = (self._mixture(end, x, nodes).log_density(x) for nodes in (_NODES, _CHECK_NODES))
         self.relative_estimate = float((np.abs(fine - coarse) + _ROUNDING * np.abs(fine)).max())
+        self.error_estimate = self.relative_estimate if problem.is_vast else None
 
     def _mixture(self, t: float, x: Array, nodes: int = _NODES) -> Mixture:
         """One that holds out to some points."""
@@ -77,7 +83,7 @@ class OrnsteinUhlenbeck(LogDensity):
             return Mixture(mean, start.axes, variances, np.zeros(1), np.zeros(1))
         beta = motion.alpha / 2
         log_scale = math.log(2) + math.log(motion.sigma.value * _elapsed(motion.alpha * pull, t)) / beta
-        furthest = max(float(np.square(x - mean[:, None]).sum(axis=0).max()), variances.max())
+        furthest = float(np.clip(np.square(x - mean[:, None]).sum(axis=0).max(), variances.max(), _FURTHEST_SQUARE))
         reach = max(math.log(furthest) - log_scale, 0) + _NEGLIGIBLE / (beta + motion.dimension / 2)
         widest = _PANEL_WIDTHS * min(math.sqrt(2 / motion.dimension), 0.5)
         logs, log_weights = _rule(beta, _REACH_STEP * math.ceil(reach / _REACH_STEP), widest, nodes)

@@ -70,6 +70,12 @@ def test_a_radial_family_against_the_closed_form(seed):
     assert solution.scalars["max_error"] <= tolerance
 
 
+def test_a_core_that_holds_none_of_the_mass_and_a_negative_part():
+    equation = {"name": "ffpl", "alpha": 2, "dimension": 10, "drift": 0, "sigma": 0, "diffusion": 1e-6, "t_max": 0.01}
+    solution = solve(equation | {"initial": "exp(-norm(x)^2/2) + -0.5*exp(-norm(x)^2/2e-6)"}, 1e-5)
+    assert solution["u"](np.zeros(10), 0.01) == pytest.approx(1 - 0.5 * 1.02**-5, rel=1e-5)
+
+
 def test_a_cauchy_density_under_a_strength_that_varies():
     equation = {"name": "ffpl", "alpha": 1, "dimension": 5, "drift": 0, "diffusion": 0, "sigma": "1 + cos(3*t)"}
     radii, scale = np.array([0, 1, 30, 1e4]), 2 + math.sin(3) / 3
@@ -128,6 +134,9 @@ def test_a_run_with_no_reference_is_unverified_and_has_the_mass_of_its_start(ini
         (unequal(5), {}, 'only on norm.*Use solver.name = "exact"'),
         (RADIAL | {"initial": "exp(-norm(x)^2) + exp(-1e4*norm(x - 1)^2)"}, {}, "only on norm"),
         (RADIAL | {"drift": "-x*(1 + exp(-1e4*norm(x - 1)^2))"}, {}, "only on norm"),
+        (LINEAR | {"dimension": 4, "drift": [0, "1000*(0.3 < t < 0.3001)", 0, 0]}, {}, "only on norm"),
+        (LINEAR | {"dimension": 4, "drift": "-1e-11*k*x", "parameters": {"k": [1, 1, 1, 5]}}, {}, "only on norm"),
+        (RADIAL | {"initial": "exp(-norm(x)^2)/1e-31^10"}, {}, "beyond the range of floats"),
         (RADIAL | {"dimension": 21}, {}, "at most 20 dimensions"),
         (RADIAL, {"solver": "exact"}, "drift -k"),
         (RADIAL, {"basis": {"name": "mlp"}}, "at most 3 dimensions"),

@@ -19,12 +19,23 @@ LINE = {"x": [-1, 1]}
 SQUARE = LINE | {"y": [-1, 1]}
 CUBE = SQUARE | {"z": [-1, 1]}
 PLANE, TORUS = {name: [-math.inf, math.inf] for name in "xy"}, {name: [0, 2 * math.pi] for name in "xy"}
+STRIP = PLANE | {"y": [-1, 1]}
 WRAPPED = {"periodic": ["x", "y"], "conditions": []}
 WALLS = ["boundary(u) = 0"]
 LOAD = "fractional_laplacian(u, 1) = 1"
 DISK = custom(SQUARE, "fractional_laplacian(u, a) = 1", WALLS, "u", shape="ball", parameters={"a": 1.5})
 HEAT = custom(
     SQUARE | {"t": [0, 1]}, "diff(u, t) = laplacian(u)/5", [*WALLS, "u(x, y, 0) = cos(pi*x/2)*sin(pi*y)"], "u"
+)
+
+
+CONVECTION = custom(
+    {"x": [0, 40], "y": [0, 1]},
+    ["laplacian(u) = m", "laplacian(m) + lam*diff(T, x, 2) = 0", "laplacian(T) + u = 0"],
+    [f"boundary({name}) = 0" for name in "umT"],
+    ["u", "m", "T"],
+    periodic=["x"],
+    eigenvalues={"name": "lam", "count": 1},
 )
 
 
@@ -85,8 +96,10 @@ def test_the_error_falls_with_the_tolerance_while_the_grid_hardly_grows():
         (modes(LINE, "fractional_laplacian(u, 1)", 4), 2e-8, [1.15777388, 2.75475474, 4.31680107, 5.89214747]),
         (modes(SQUARE, "fractional_laplacian(u, 1)", 1), 1e-5, [1.834308]),
         (modes(PLANE, "-laplacian(u) + ((x - 40)^2 + (y + 7)^2)*u", 1) | {"conditions": []}, 1e-6, [2]),
-        (modes(PLANE, "-laplacian(u) + (x^2 + y^2 - 150*exp(-(x - 10)^2))*u", 1) | {"conditions": []}, 1e-2, [-37.84]),
+        (modes(STRIP, "-laplacian(u) + (x^2 - 150*exp(-(x - 10)^2))*u", 1), 1e-4, [-38.840 + math.pi**2 / 4]),
         (modes(TORUS, "diff(u, x, 4) + 288*diff(u, x, 2) - diff(u, y, 2)", 1) | WRAPPED, 1e-6, [-(144**2)]),
+        (modes(TORUS, "laplacian(laplacian(u)) - laplacian(u) + 800*diff(diff(u, x), y)", 1) | WRAPPED, 1e-6, [-39800]),
+        (CONVECTION, 1e-5, [(math.pi**2 + (0.7 * math.pi) ** 2) ** 3 / (0.7 * math.pi) ** 2]),
         (modes(CUBE, "-laplacian(u)", 4), 1e-6, np.pi**2 / 4 * np.array([3, 6, 6, 6])),
         (modes(SQUARE, "-laplacian(u)", 3, shape="ball"), 1e-8, [jn_zeros(n, 1)[0] ** 2 for n in (0, 1, 1)]),
     ],
@@ -109,6 +122,17 @@ def test_a_disk_is_right_up_to_its_wall_and_nan_beyond():
     found = solve(DISK)["u"]
     np.testing.assert_allclose(found(0, radii), exit_time(radii), atol=1e-8)
     assert np.isnan(found(0.8, 0.8))
+
+
+def test_a_lopsided_term_that_only_acts_at_large_values():
+    weak = custom(SQUARE, "-laplacian(u) = 1e-3*x*max(u - 200, 0)", "boundary(u) = 300", "u", shape="ball")
+    assert solve(weak, 1e-7)["u"](0.5, 0) - 300 == pytest.approx(0.1 * 0.5 * (1 - 0.5**2) / 8, rel=1e-2)
+
+
+def test_a_lopsided_forcing_that_is_zero_at_round_times():
+    conditions = ["boundary(u) = 1 + x*sin(pi*t)^2*exp(-t/2)", "u(x, y, 0) = 1"]
+    heated = custom(SQUARE | {"t": [0, 1000]}, "diff(u, t) = laplacian(u)", conditions, "u", shape="ball")
+    assert solve(heated, 1e-3)["u"](1, 0, 0.5) == pytest.approx(1 + math.exp(-0.25), abs=2e-3)
 
 
 def test_a_field_is_saved_in_chunks_and_restored():

@@ -16,7 +16,7 @@ from fracreg_collocation.modes.shift import Shift, first_shift
 from fracreg_collocation.modes.solution import Modes
 from fracreg_collocation.passes import Focus, Passes, focus_on
 from fracreg_collocation.regions.passes import Plans
-from fracreg_collocation.regions.wavenumbers import preferred_wave
+from fracreg_collocation.regions.wavenumbers import preferred_waves
 from fracreg_collocation.solution import CollocationSolution, Strip
 from fracreg_collocation.space.passes import Meshes
 
@@ -51,8 +51,13 @@ def _matching(modes: Sequence[CollocationSolution], other: CollocationSolution) 
 def _below_spectrum(problem: Problem) -> Shift:
     """The first shift, lowered by what short waves gain along each axis."""
     shift = first_shift(problem)
-    gain = sum(preferred_wave(problem, direction).gain for direction in range(len(problem.axes)))
-    return shift._replace(value=shift.value - shift.direction * gain)
+    by_axis = [own for axis in range(len(problem.axes)) if (own := preferred_waves(problem, axis))]
+    if not by_axis:
+        return shift
+    direction, gain = by_axis[0][0].direction, sum(max(each.gain for each in own) for own in by_axis)
+    lowest = [each.lowest for own in by_axis for each in own]
+    lowest += [direction * shift.value] if direction == shift.direction else []
+    return shift._replace(value=direction * (min(lowest) - gain), direction=direction)
 
 
 class ModePasses(Passes):

@@ -118,7 +118,8 @@ def lowest(problem: Problem, discrete: Discrete, shift: Shift, before: Found | N
         subspace = Subspace(apply, discrete.weights, np.array(start), goal)
         for done in range(_ROUNDS):
             ritz = subspace.ritz()
-            values = shift.value + 1 / ritz.values
+            if not len(values := shift.value + 1 / ritz.values):
+                raise RunError("no eigenvalue was found. Check the conditions, and the term that holds the eigenvalue.")
             wanted = _wanted(values.real, count, shift.scale)
             has_converged = ritz.residuals[:wanted].max() <= goal and (done > 0 or len(known) < count)
             if (

@@ -17,6 +17,8 @@ from fracreg.language.tree import number, substitute
 from fracreg.model.on_grids import gains_of
 
 _POINTS = (2001, 65, 17)
+_FAINT_WEIGHT = 1e-12
+"""Where the eigenvalue's factor has faded below this, it says nothing of the scale."""
 _SHORT_WAVE = 1e6
 """Times the longest wave's wavenumber, at which only the highest derivatives count."""
 
@@ -85,8 +87,10 @@ def first_shift(problem: Problem) -> Shift:
             direction = math.copysign(
                 1, np.nanmedian(total(own, _SHORT_WAVE * longest) / total(weights, _SHORT_WAVE * longest))
             )
+            sizes = np.abs(total(weights, longest))
+            is_felt = ~(sizes < _FAINT_WEIGHT * min(np.nanmax(sizes), 1.0))
             scale, depth = (
-                abs(np.nanmedian((total(own, each) - total(own, 0.0)) / total(weights, each))) or 1.0
+                abs(np.nanmedian(((total(own, each) - total(own, 0.0)) / total(weights, each))[is_felt])) or 1.0
                 for each in (longest, steepest)
             )
             least = (direction * potentials)[np.isfinite(potentials)].min(initial=math.inf)

@@ -16,6 +16,8 @@ from scipy.sparse import csr_array
 
 from fracreg.api import Array
 
+MOST_NODES = 1200
+"""A pass with so many takes about half a minute."""
 SIDE = 6
 """Nodes on each side of a polynomial's middle one."""
 _OFFSETS = np.arange(-SIDE, SIDE + 1)

@@ -14,14 +14,15 @@ from fracreg.language.switches import breakpoints
 from fracreg.language.tree import ZERO, substitute, symbol, walk
 from fracreg.model.log_density import LogDensity
 from fracreg.model.profiles import RadialProfile
+from fracreg_collocation.radial.data import following_data
 from fracreg_collocation.radial.march import EARLY, Pass, is_visited, march
-from fracreg_collocation.radial.nodes import SIDE, Nodes
+from fracreg_collocation.radial.nodes import MOST_NODES, SIDE, Nodes
 from fracreg_collocation.radial.operator import RadialOperator
 
 _FIRST_STEP = 0.1
 _FIRST_REACH, _FURTHER = 1e7, 10.0
 """In widths. Each pass reaches further by the second, so that the cut shows in the estimate."""
-_PASSES, _MOST_NODES = 7, 1200
+_PASSES = 7
 _ROUGH = 1e-4
 """The tolerance in time of the first pass, which only shows where nodes are needed."""
 _SHARE = 0.1
@@ -46,7 +47,7 @@ class RadialDensity(LogDensity):
     def __init__(self, problem: Problem, passes: Sequence[Pass], tolerance: float) -> None:
         super().__init__(problem)
         (self.coarse, self.fine), self.tolerance = passes, tolerance
-        self.advice = "Raise tolerance. A corner or a jump in a formula limits the accuracy in many dimensions."
+        self.advice = "Raise tolerance. An order near 0 or 2, a corner, or a drift that outgrows x limits the accuracy."
 
     def _trusted(self, radii: Array, t: float) -> Array:
         """log u, with NaN where the passes disagree."""
@@ -151,10 +152,11 @@ def solve_radial(problem: Problem, tolerance: float) -> RadialDensity:
     """With its estimate, which is of the error in log u."""
     (radii, cuts), dimension = _marks(problem), problem.dimensions
     with np.errstate(all="ignore"):
-        coarse = march(RadialOperator(problem, _first_nodes(problem, radii)), cuts, max(tolerance, _ROUGH))
+        nodes = following_data(problem, _first_nodes(problem, radii), radii, tolerance)
+        coarse = march(RadialOperator(problem, nodes), cuts, max(tolerance, _ROUGH))
         for number in range(1, _PASSES):
             nodes = _finer(coarse, dimension, tolerance, _FIRST_REACH * _FURTHER**number)
-            if len(nodes) > _MOST_NODES and number > 1:
+            if len(nodes) > MOST_NODES and number > 1:
                 break
             fine = march(RadialOperator(problem, nodes), cuts, tolerance / 2**number)
             solution = RadialDensity(problem, (coarse, fine), tolerance)

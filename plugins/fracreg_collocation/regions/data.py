@@ -15,8 +15,10 @@ from fracreg.numerics.grids.polar import Polar
 
 _COEFFICIENT_SHARE = 0.03
 """Times the root of the tolerance, for a coefficient or a source. The solution's series then show the rest."""
-_MOMENTS = np.array([0.003, 0.37, 1.0])
-"""The shares of time at which formulas are read, besides those of their features."""
+_MOMENTS = np.array([0.003 / math.e, 1 / math.e, 1.0])
+"""The shares of time at which formulas are read, besides those of their features. No period divides the first two."""
+_SCAN = np.arange(1, 514) / math.pi % 1
+"""The shares at which each formula in time alone is searched for its largest size."""
 _MOST_MOMENTS = 12
 _PROBES, _PROBE_MARGIN = 6, 10.0
 """So many directions test a polar grid between its own. They may show this multiple of the error that is allowed."""
@@ -43,6 +45,7 @@ class Data:
         inside, parts = _parts([*problem.conservative, *fluxes]), _parts(on_walls)
         peaks = peaks_of([*inside, *parts, *problem.initial.values()], problem.axes)
         self.peak_times = [point[name] for _, point in peaks for name in point.keys() - set(self.names)]
+        self.peak_times += self._times_of_largest([*problem.conservative, *on_walls])
         self.features = [each for each in analysis.features if each.point.keys() & set(self.names)]
         self.peaks = [each for each in peaks if each.point.keys() & set(self.names)]
         self.narrow = {each.node for each in (*self.features, *self.peaks) if each.node.function}
@@ -58,6 +61,16 @@ class Data:
         self.shares = {formula: share for formula, share in shares.items() if formula.names & set(self.names)}
         """Of its size, by which each may err."""
         self.moments = self._moments()
+
+    def _times_of_largest(self, roots: Sequence[Expr]) -> list[float]:
+        """Of each formula in time alone that is a part of one in space. At other times it might hide that."""
+        if self.problem.time is None:
+            return []
+        name, start, stop = self.problem.axes[self.problem.time]
+        holders = [node for node in walk(*roots) if node.has_terms or node.names - {name}]
+        alone = {arg for node in holders for arg in node.args if arg.args and arg.names == {name} and not arg.has_terms}
+        times = start + (stop - start) * _SCAN
+        return [times[np.nan_to_num(np.abs(evaluate(each, {name: times}))).argmax()] for each in alone]
 
     def _moments(self) -> Array:
         if (time := self.problem.time) is None:

@@ -26,7 +26,7 @@ from fracreg_collocation.regions.data import Data
 from fracreg_collocation.regions.plan import Plan, fourier_up_to, highest_needed
 from fracreg_collocation.regions.radial import acts_jointly, centre_of, is_radial, radial_breakpoints, suits_polar
 from fracreg_collocation.regions.spans import BETWEEN_FLOATS, Span
-from fracreg_collocation.regions.wavenumbers import preferred_wave
+from fracreg_collocation.regions.wavenumbers import preferred_waves
 
 _SPARE_DEGREES, _LEAST_DEGREE, _MOST_DEGREE = 2, 5, 12
 """The first degree is the tolerance's digits and some more, within these."""
@@ -79,10 +79,9 @@ def _fourier(data: Data, axis: Axis, others: Sequence[tuple[Axis, tuple[float, f
     left_out = np.cumsum(np.where(amplitudes > rounding, amplitudes, 0)[::-1])[::-1]
     if left_out[_PERIODIC_SAMPLES // 4] > _PERIODIC_SHARE:
         return None
+    preferred = [each.waves for each in preferred_waves(data.problem, data.names.index(axis.name))]
     highest = max(int((left_out > 1).sum()), _last_lone_wave(amplitudes, rounding)) + 2
-    return fourier_up_to(
-        line, max(highest, preferred_wave(data.problem, data.names.index(axis.name)).waves, _FIRST_WAVES)
-    )
+    return fourier_up_to(line, max(highest, *preferred, _FIRST_WAVES))
 
 
 def _is_axis_of_symmetry(problem: Problem, direction: int) -> bool:

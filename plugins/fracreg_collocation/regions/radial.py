@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fracreg.api import Array, Axis, Expr, Problem, Program, Term, evaluate
+from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import number, substitute, symbol, terms_of, walk
 from fracreg.language.vocabulary import switch_of
@@ -22,7 +23,7 @@ _NEAR_ORIGIN = 2.0
 """Within so many widths of the data, the origin is the centre, since coefficients tend to be radial about it."""
 _RADII = np.geomspace(0.01, 100, 9)
 _DIRECTIONS_DEGREE = 3
-_SIZES = (0.0, 1e-6, 1.0)
+_SIZES = (0.0, 1e-6, 1.0, -1.0, 1e4, -1e4)
 """Of the unknowns in the test. A large term could hide a small one that is not radial."""
 
 
@@ -98,6 +99,24 @@ class _Jets:
         return value + self._number(owner, "along the sphere") * (len(axes) == 2 and axes[0] == axes[1])
 
 
+def _around_nonlinear(roots: Sequence[Expr]) -> list[Expr]:
+    """The formulas inside or around a nonlinear function of the unknowns, which may vanish at any values tried."""
+
+    def is_linear(node: Expr) -> bool:
+        varying = [arg.has_terms for arg in node.args]
+        is_scaled = (node.content is MULTIPLY and not all(varying)) or (node.content is DIVIDE and not varying[1])
+        return not node.function or node.content in (ADD, SUBTRACT) or is_scaled
+
+    nodes = [node for node in walk(*roots) if node.has_terms]
+    around: set[Expr] = set()
+    for node in nodes:
+        if not is_linear(node) or not around.isdisjoint(node.args):
+            around.add(node)
+    touched = around | set(walk(*(node for node in nodes if not is_linear(node))))
+    holders = [node for node in nodes if node in touched]
+    return [arg for node in holders for arg in node.args if arg.names and not arg.has_terms]
+
+
 def is_radial(problem: Problem, grid: Polar, data: Data) -> bool:
     """Whether the solution is radial about a grid's centre. The grid must follow the data, so that it sees them all."""
     region = problem.domain.space
@@ -113,7 +132,9 @@ def is_radial(problem: Problem, grid: Polar, data: Data) -> bool:
     tests: list[tuple[Expr, dict[str, Array]]] = [
         (each, inside) for each in (*problem.initial.values(), *second, *problem.residuals)
     ]
-    tests += [(each.residual, on_wall) for each in problem.analysis.wall_conditions]
+    tests += [(each, inside) for each in _around_nonlinear(problem.residuals)]
+    on_walls = [each.residual for each in problem.analysis.wall_conditions]
+    tests += [(each, on_wall) for each in (*on_walls, *_around_nonlinear(on_walls))]
     for formula, where in tests:
         program = Program([formula], terms := terms_of([formula]))
         bound = program.bind(where)
