@@ -1,11 +1,10 @@
 """Fractional differential equations, from a short study to an answer with a known error."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from fracreg.errors import RunError, StudyError
-
+TYPE_CHECKING = False  # Even `typing` takes a while to import, and the command cannot yet catch Ctrl-C.
 if TYPE_CHECKING:
+    from typing import Any
+
+    from fracreg.errors import RunError, StudyError
     from fracreg.hooks import hookimpl
     from fracreg.model.samples import evaluate
     from fracreg.model.solution import Solution
@@ -30,7 +29,9 @@ __all__ = [
 ]
 
 _HOMES = {
+    "RunError": "errors",
     "Solution": "model.solution",
+    "StudyError": "errors",
     "evaluate": "model.samples",
     "hookimpl": "hooks",
     "load": "study.results.loading",
@@ -41,8 +42,10 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     """Import on first use, so that the command line starts quickly."""
+    from importlib import import_module
+
     if name not in _HOMES:
         raise AttributeError(f"module 'fracreg' has no attribute {name!r}")
     return getattr(import_module(f"fracreg.{_HOMES[name]}"), name)

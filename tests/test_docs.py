@@ -5,14 +5,14 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
 
+import dask
 import pytest
 
 import fracreg
 from fracreg import api
-from fracreg.study.execution.cluster import local_client
 from support import COMMAND, RELAXATION, ROOT, write
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,27 +24,32 @@ BLOCKS = [
     )
     if block[1] in ("toml", "python", "sh") and not block[0].startswith("tutorial/")
 ]
+SBATCH = """#!/bin/sh
+mkdir started 2> /dev/null || { echo 0; exit; }
+sed '/dask_worker/ { s/^/exec /; s/$/ --host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0/; }' "$1" > job.sh
+(sleep 2; exec bash job.sh) > job.log 2>&1 &
+echo $!
+"""
+SCANCEL = '#!/bin/sh\n[ "$1" = 0 ] || kill "$1" 2> /dev/null || true\n'
 
 
 @pytest.fixture
-def slurm(monkeypatch):
-    """A local cluster in the place of SLURM's."""
-
-    class Cluster:
-        def __init__(self, **options):
-            self.context = local_client({"only": {}}, "0")
-
-        def __enter__(self):
-            cluster = self.context.__enter__().cluster
-            scale = cluster.scale  # Closing calls it too, to stop the workers before the scheduler.
-            cluster.scale = lambda n=None, jobs=None: None if jobs else scale(n)
-            return cluster
-
-        def __exit__(self, *error):
-            return self.context.__exit__(*error)
-
-    monkeypatch.setitem(sys.modules, "dask_jobqueue", SimpleNamespace(SLURMCluster=Cluster))
-    write({"seeds": 2, "equation": RELAXATION})
+def slurm(monkeypatch, text):
+    """A queue in which the first job waits two seconds, and the others for ever. Everything is on loopback."""
+    if "SLURMCluster" not in text:
+        write({"seeds": 2, "equation": RELAXATION})
+        yield
+        return
+    write({"seeds": 2, "devices": ["cuda"], "equation": RELAXATION})
+    for name, script in (("sbatch", SBATCH), ("scancel", SCANCEL)):
+        Path(name).write_text(script)
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
+    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    import_module("dask_jobqueue")  # It brings its default settings.
+    with dask.config.set({"jobqueue.slurm.scheduler-options": loopback}):
+        yield
+    assert Path("out.nc").exists()
 
 
 @pytest.mark.parametrize(("source", "language", "text"), BLOCKS)

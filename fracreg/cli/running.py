@@ -9,40 +9,59 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from fracreg.cli.checking import read
+from fracreg.cli.checking import LOG_SECONDS, read
+from fracreg.errors import printable
 from fracreg.study.execution.observer import Observer
+
+_SHOWN_RUNS = 4
+"""Of those under way. The dashboard has room for the rest."""
 
 
 class _Terminal(Observer):
-    """A progress bar on a terminal, and a line every few seconds in a log."""
+    """A progress bar on a terminal, and a line every few seconds in a log. Both say how far long runs have come."""
 
     def __init__(self, exits: ExitStack) -> None:
         self._exits, self._due = exits, 0.0
-        self._bar: Any = None
+        self._display: Any = None
+        self._counts: Mapping[str, int] = {}
+        self._total = 0
+        self._places: dict[str, str] = {}
 
     def advance(self, counts: Mapping[str, int], total: int) -> None:
-        done, statuses = sum(counts.values()), ", ".join(f"{count:,} {status}" for status, count in counts.items())
+        self._counts, self._total = counts, total
+        self._show()
+
+    def follow(self, run: str, place: str) -> None:
+        if place:
+            self._places[run] = place
+        else:
+            self._places.pop(run, None)
+        self._show()
+
+    def _under_way(self) -> list[str]:
+        if self._total == 1:
+            return list(self._places.values())
+        return [printable(f"{run}: {place}") for run, place in self._places.items()][:_SHOWN_RUNS]
+
+    def _show(self) -> None:
+        done = sum(self._counts.values())
+        statuses = ", ".join(f"{count:,} {status}" for status, count in self._counts.items())
         if sys.stderr.isatty():
-            self._bar = self._bar or self._start_bar(total)
-            self._bar.update(self._bar.task_ids[0], completed=done, description=statuses)
-        elif time.monotonic() > self._due or done == total:
-            self._due = time.monotonic() + 5
-            self.note(f"{done:,}/{total:,} runs  {statuses}".strip())
+            self._draw(done, statuses)
+        elif time.monotonic() > self._due or done == self._total:
+            self._due = time.monotonic() + LOG_SECONDS
+            self.note("  ".join(filter(None, [f"{done:,}/{self._total:,} runs", statuses, *self._under_way()])))
 
-    def _start_bar(self, total: int) -> Any:
-        from rich import console, progress
+    def _draw(self, done: int, statuses: str) -> None:
+        from rich import console, live, progress, text
 
-        columns = (
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeElapsedColumn(),
-            progress.TimeRemainingColumn(),
-        )
-        bar = progress.Progress(
-            *columns, "{task.description}", console=console.Console(stderr=True), refresh_per_second=4
-        )
-        bar.add_task("", total=total)
-        return self._exits.enter_context(bar)
+        if self._display is None:
+            counters = progress.MofNCompleteColumn(), progress.TimeElapsedColumn(), progress.TimeRemainingColumn()
+            self._bar = progress.Progress(progress.BarColumn(), *counters, "{task.description}")
+            self._task = self._bar.add_task("", total=self._total)
+            self._display = self._exits.enter_context(live.Live(console=console.Console(stderr=True)))
+        self._bar.update(self._task, completed=done, description=statuses)
+        self._display.update(console.Group(self._bar, *map(text.Text, self._under_way())))
 
 
 def run(options: Namespace) -> int:
@@ -55,7 +74,7 @@ def run(options: Namespace) -> int:
     output = options.output or Path(f"{options.study.stem}.nc")
     placement = Placement(options.workers, scheduler=options.scheduler, dashboard=options.dashboard)
     with ExitStack() as exits:
-        dataset = Session(study, placement, _Terminal(exits)).run(output.resolve(), options.retry)
+        dataset = Session(study, placement, _Terminal(exits)).run(output, options.retry)
     status = summarise(dataset)
     print(f"Saved {output}. For figures: fracreg report {output}")
     return status

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -56,6 +59,40 @@ def require_known(problem: Problem, operators: tuple[type[Operator], ...], jumps
             raise StudyError(f"it cannot differentiate a Python function, or a formula that jumps, along {axis.name}.")
 
 
+class Listener:
+    """Hears how long work goes. It is set around the work, so references, fits and zooms need pass nothing on."""
+
+    def report(self, template: str, values: Sequence[object]) -> None:
+        """The place that the work has reached is `template.format(*values)`."""
+
+    def note(self, message: str) -> None:
+        """Something that the user should know now."""
+        warnings.warn(message, stacklevel=1)
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Hear what this thread does meanwhile."""
+        token = _LISTENER.set(self)
+        try:
+            yield
+        finally:
+            _LISTENER.reset(token)
+
+
+_NOBODY = Listener()
+_LISTENER = ContextVar("listener", default=_NOBODY)
+
+
+def report(template: str, *values: object) -> None:
+    """Say how far the work has come, as in `report("t = {:.3g}", t)`. It is formatted only when it is shown."""
+    _LISTENER.get().report(template, values)
+
+
+def caution(message: str) -> None:
+    """Tell the user something that should not wait for the result."""
+    _LISTENER.get().note(message)
+
+
 def _ignore(step: int, loss: float) -> None:
     pass
 
@@ -69,7 +106,7 @@ class Context:
     device: str = "cpu"
     dtype: str = "float64"
     progress: Callable[[int, float], None] = _ignore
-    """Call it with the step and the loss, as often as is convenient, for the live dashboard."""
+    """Call it with the step and the loss, as often as is convenient, for the terminal and the dashboard."""
     verify: bool = True
     """False while a fit explores: the error estimate may be skipped."""
     observed: tuple[str, ...] = ()

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fracreg.components.contracts import report
 from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.domain import Axis
@@ -19,6 +20,7 @@ from fracreg.language.parser import NAME
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
 from fracreg.model.quantities import Quantity
+from fracreg.study.devices import require_torch
 from fracreg.study.expansion import MAX_RUNS, SELECTION_WORDS, WHOLE_STUDY, Expansion, Place
 from fracreg.study.experiments import ONLY
 from fracreg.study.fit import OWN_VARIABLES
@@ -32,6 +34,7 @@ from fracreg.study.settings import DEVICE, Whole
 Source = str | os.PathLike[str] | Mapping[str, Any]
 _OF_FILES = ("file", "sheet")
 """The keys whose text must stay as it is on the disk."""
+_CHECKED = "Checked {:,} of {:,} settings"
 MAX_VALUES = 500_000_000
 _LONGEST_NAME = 200
 """In bytes of UTF-8. NetCDF takes 256, and a variable adds an ending."""
@@ -93,11 +96,14 @@ class Study:
         self._modes = 0
         self.files = Files(self.folder)
         if self.search:
-            for place, trials in product(self.places, self.search.probes()):
+            probes = list(product(self.places, self.search.probes()))
+            for place, trials in probes:
+                report(_CHECKED, len(self.cells), len(probes))
                 self._add_probe(place, trials)
             self.search.check_figure([run for _, run in self.cells])
         else:
             for place in self.places:
+                report(_CHECKED, len(self.cells), len(self.places))
                 self._add_cell(place, {})
         output = by_axis(whole.output, self.problem)
         self.grid = output_grid(output, self.problem, self._windows, self._domains)
@@ -142,6 +148,7 @@ class Study:
             table = self._expansion.cell(place, trial)
             with np.errstate(all="ignore"):
                 run, problems = read_run(table, self.files)
+            require_torch(run)
             self.problem = problems[0]
             for problem, experiment in zip(problems, run.experiments.values(), strict=True):
                 self._cover(problem, experiment.equation.output())

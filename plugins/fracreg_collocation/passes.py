@@ -14,6 +14,7 @@ from fracreg_collocation.marching.control import NEWTON_MARGIN, Accuracy
 from fracreg_collocation.marching.guide import Guide
 from fracreg_collocation.marching.march import March
 from fracreg_collocation.marching.ordinary import OrdinarySystem
+from fracreg_collocation.marching.pace import Pace
 from fracreg_collocation.marching.position import Log
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, edges_of, series_of
@@ -143,6 +144,7 @@ class Marched(Passes):
             most_elements=self.most_elements,
         )
         march = March(system, opening, accuracy, self.stop, self.guide)
+        pace = Pace(index, self.problem.names[self.time], march.start, self.stop, warns=self.log is None)
         self.log = march.log
         self.log.accepted = [] if self.keeps_elements else None
         if not self.problem.analysis.is_linear:  # Two passes may stop Newton's method at the same iterate.
@@ -150,7 +152,7 @@ class Marched(Passes):
         if (rounding := _rounding_by_orders(self.problem, self.time)) > self.tolerance:
             self.own_error, self.caveat = rounding, "An order so little above a whole number costs digits."
         try:
-            state = march.run()
+            state = march.run(pace)
         finally:
             self.needs_guards = march.log.guarded
             self.growth = max(self.growth, march.log.growth)

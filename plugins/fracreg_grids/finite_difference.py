@@ -13,6 +13,7 @@ import numpy as np
 from scipy.linalg import matmul_toeplitz, toeplitz
 
 from fracreg.api import Array, Laplacian, PiecewiseSolution, Problem, RunError, evaluate
+from fracreg.components.contracts import report
 from fracreg.language.operators import IDENTITY, Operator
 from fracreg.model.residuals import Residuals
 from fracreg.numerics.laplacian import centred_difference_weights
@@ -122,6 +123,7 @@ def solve(problem: Problem, steps: int, extent: float) -> PiecewiseSolution:
         step, levels = times[1] - times[0], [evaluate(problem.initial[unknown, 0], {problem.names[space]: grid})]
         levels.append(equations.solve(levels[0], times[1], 1 / step, -levels[0] / step))
         for time in times[2:]:
+            report("step {:,} of {:,}", len(levels), steps)
             before, last = levels[-2:]
             levels.append(equations.solve(2 * last - before, time, 1.5 / step, (before / 2 - 2 * last) / step))
         points, values = ([grid, times], np.array(levels).T) if space == 0 else ([times, grid], np.array(levels))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fracreg.api import Array, PiecewiseSolution, Problem, RunError, evaluate
+from fracreg.components.contracts import report
 from fracreg.model.checks import require_real
 from fracreg.model.residuals import Residuals
 from fracreg.numerics.newton import Newton, Solve, factorise_dense, finite
@@ -72,6 +73,7 @@ def solve(problem: Problem, steps: int) -> PiecewiseSolution:
     remainders = [row - polynomials for row, polynomials in zip(values, taylor, strict=True)]
     radicands, size = np.zeros((len(problem.analysis.radicands), steps)), float(np.abs(values[:, 0]).max())
     for n in range(1, steps + 1):
+        report("step {:,} of {:,}", n, steps)
         for index, (owner, order, known) in enumerate(
             zip(equations.owners.tolist(), orders, fixed_weights, strict=True)
         ):

@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 
 from fracreg.api import Array, Derivative, Expr, Laplacian, Problem, StudyError, evaluate
+from fracreg.components.contracts import report
 from fracreg.language.operators import IDENTITY, Operator
 from fracreg.language.survey import survey
 from fracreg.language.tree import ZERO, without_terms
@@ -130,6 +131,7 @@ class Process:
             x = self.quantiles(random.random(min(_CHUNK, paths - first)))
             yield 0, x
             for index, (t, step) in enumerate(zip(times, np.diff(times), strict=False), 1):
+                report("{:,} of {:,} paths, step {:,} of {:,}", first, paths, index, len(times) - 1)
                 x = self._step(x, t, step, random)
                 yield index, x
 

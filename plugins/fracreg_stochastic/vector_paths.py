@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fracreg.api import Array, Problem
+from fracreg.components.contracts import report
 from fracreg.model.profiles import InitialDensity
 from fracreg.numerics.stable import draw_stable
 from fracreg_stochastic.splitting import flow, step_ends, steps_needed
@@ -60,6 +61,7 @@ class VectorPaths:
         """All the positions at each time, with a row for each component. Each array is overwritten by the next."""
         yield (x := self.initial.draw(paths, random))
         for t, step in zip(times.tolist(), np.diff(times).tolist(), strict=False):
+            report("paths at t = {:.4g} of {:.4g}", t, times[-1])
             for chunk in np.array_split(x, paths // _CHUNK + 1, axis=1):
                 chunk[:] = self._step(chunk, t, step, random)
             yield x

@@ -35,15 +35,66 @@ def test_run_show_and_check(command):
         ("run study.toml --scheduler nowhere", "neither"),
         ("run study.toml -o study.toml", "left alone"),
         ("check study.toml --set devices=cuda:63", "cuda:63"),
+        ("run study.toml -o loop", "loop of symbolic links"),
+        ("run study.toml -o loop/out.nc", "loop of symbolic links"),
         ("show study.toml", "not a fracreg result"),
         ("examples relaxaton", "Did you mean gallery/relaxation?"),
     ],
 )
 def test_refusals(command, arguments, words):
     write({"equation": RELAXATION})
+    Path("loop").symlink_to("loop")
     status, said = command(*arguments.split())
     assert status == 2
     assert words in said
+
+
+def test_a_loop_of_links_is_no_output_for_python_or_for_a_report(command):
+    Path("loop.html").symlink_to("loop.html")
+    with pytest.raises(fracreg.StudyError, match="loop of symbolic links"):
+        fracreg.run({"equation": RELAXATION}, "loop.html")
+    fracreg.run({"equation": RELAXATION}, "loop.nc")
+    status, said = command("report", "loop.nc")
+    assert (status, "loop of symbolic links" in said) == (2, True)
+
+
+INTERRUPTED_IMPORT = """
+import signal, sys
+
+class Interrupter:
+    def find_spec(self, name, *_):
+        if name == "{module}":
+            {how}
+
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+    def convert(self):
+        try:
+            signal.raise_signal(signal.SIGINT)
+        except KeyboardInterrupt:
+            raise ImportError("as a compiled module would") from None
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Interrupter())
+from fracreg.cli import main
+sys.exit(main())
+"""
+
+
+@pytest.mark.parametrize(
+    ("module", "how"),
+    [
+        ("fracreg.errors", "signal.raise_signal(signal.SIGINT)"),
+        ("argparse", "signal.raise_signal(signal.SIGINT)"),
+        ("numpy", "self.convert()"),
+        ("numpy", "Interrupter()"),
+    ],
+)
+def test_ctrl_c_during_an_import(module, how):
+    script = INTERRUPTED_IMPORT.format(module=module, how=how)
+    done = subprocess.run([sys.executable, "-c", script, "check", "study.toml"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "fracreg: interrupted.\n")
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,8 @@ import pickle
 import queue
 import sys
 import threading
-import time
-from collections.abc import Callable
+from functools import cache
 from typing import Any, BinaryIO
-
-Send = Callable[[str, Any], None]
-_PROGRESS_SECONDS = 0.5
 
 
 def _listen(stream: BinaryIO, requests: "queue.SimpleQueue[bytes]") -> None:
@@ -25,42 +21,33 @@ def _listen(stream: BinaryIO, requests: "queue.SimpleQueue[bytes]") -> None:
         os._exit(0)
 
 
-def reporter(send: Send) -> Callable[[int, float], None]:
-    """A progress callback that passes its points on twice a second."""
-    points, due = [], time.monotonic() + _PROGRESS_SECONDS
-
-    def progress(step: int, loss: float) -> None:
-        nonlocal points, due
-        points.append((int(step), float(loss)))
-        if time.monotonic() > due:
-            send("progress", points[:: len(points) // 20 + 1])
-            points, due = [], time.monotonic() + _PROGRESS_SECONDS
-
-    return progress
-
-
 def main() -> None:
     """Serve until the worker goes."""
     # Whatever a plugin prints or reads must not touch the two streams.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+
+    def send(kind: str, content: Any) -> None:
+        try:
+            pickle.dump((kind, content), outgoing)
+            outgoing.flush()
+        except OSError:  # The worker has gone, and `_listen` is about to end this process.
+            threading.Event().wait()
+
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(incoming, requests), daemon=True).start()
+    send("started", os.getpid())
     gc.set_threshold(20_000)
     import scipy.linalg
     import scipy.special  # noqa: F401  Nearly every run needs these, and the cluster is still starting.
 
     from fracreg.study.execution.steps import carry_out
 
-    def send(kind: str, content: Any) -> None:
-        pickle.dump((kind, content), outgoing)
-        outgoing.flush()
-
     while True:
         try:
             steps, grids, code = pickle.loads(requests.get())
-            if problem := differences(code):
+            if problem := _differences(code):
                 send("refused", problem)
                 continue
             if not steps:
@@ -72,18 +59,17 @@ def main() -> None:
         sys.stdout.flush()
 
 
-_seen: dict[str, str] = {}
-
-
-def differences(code: dict[str, str]) -> str:
-    """How this process's packages differ from the client's, which have the given hashes."""
+@cache
+def _digest(package: str) -> str:
     from fracreg.study.results.fingerprint import package_digest
 
-    for name in code.keys() - _seen.keys():
-        try:
-            _seen[name] = package_digest(name)
-        except (Exception, SystemExit):
-            _seen[name] = ""
-    return ", ".join(
-        f"{name} is {'different' if _seen[name] else 'missing'}" for name in code if _seen[name] != code[name]
-    )
+    try:
+        return package_digest(package)
+    except (Exception, SystemExit):
+        return ""
+
+
+def _differences(code: dict[str, str]) -> str:
+    """How this process's packages differ from the client's, which have the given hashes."""
+    unequal = [name for name, digest in code.items() if _digest(name) != digest]
+    return ", ".join(f"{name} is {'different' if _digest(name) else 'missing'}" for name in unequal)

@@ -9,19 +9,23 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import dask
-from distributed import Client, Future, KilledWorker, Scheduler, SpecCluster, Worker
+from distributed import Client, Future, KilledWorker, Scheduler, Security, SpecCluster, Worker
 
+from fracreg.components.contracts import caution
 from fracreg.errors import StudyError
 from fracreg.study.execution.graph import Key, Task
 from fracreg.study.execution.sandbox import close_pool
-from fracreg.study.execution.tasks import Setting, run_batch, worker_device
+from fracreg.study.execution.steps import News
+from fracreg.study.execution.tasks import STUDY_TOPIC, Setting, run_batch, worker_device
 from fracreg.study.runs.records import Record
 
 LOOPBACK = "127.0.0.1"
 _RESUBMISSIONS = 10
+_WAKE_SECONDS = 0.2
+"""On Windows, Ctrl-C takes effect only when a wait ends."""
 _LOCAL_CONFIG = {
     # The runs happen in child processes, so a worker has nothing to profile, and is never short of memory itself.
     "distributed.worker.profile.enabled": False,
@@ -37,11 +41,24 @@ def worker_resources(workers: int, gpus: Sequence[str]) -> dict[str, dict[str, f
     return {f"cpu-{index}": {} for index in range(workers)} | {gpu: {"GPU": 1, gpu: 1} for gpu in gpus}
 
 
+def _local_network() -> dict[str, Any]:
+    """Encrypted if Dask's settings demand it, with a key that only this process has."""
+    if not dask.config.get("distributed.comm.require-encryption"):
+        return {"host": LOOPBACK, "protocol": "tcp://"}
+    try:
+        return {"host": LOOPBACK, "protocol": "tls://", "security": Security.temporary()}
+    except ImportError:
+        raise StudyError(
+            "Dask's distributed.comm.require-encryption is set, so a local cluster needs a key. Run "
+            '"pip install cryptography" to have one made, or use --workers 0.'
+        ) from None
+
+
 @contextmanager
 def local_client(resources: Mapping[str, Mapping[str, float]], dashboard: str) -> Iterator[Client]:
     """A cluster on loopback. Its workers are light, and live in this process; each one's runs do not."""
     host, _, port = dashboard.rpartition(":")
-    network = {"host": LOOPBACK, "protocol": "tcp://"}
+    network = _local_network()
     worker = network | {"nthreads": 1, "memory_limit": 0, "dashboard_address": f"{LOOPBACK}:0"}
     workers = {name: {"cls": Worker, "options": worker | {"resources": dict(each)}} for name, each in resources.items()}
     scheduler = {
@@ -51,10 +68,29 @@ def local_client(resources: Mapping[str, Mapping[str, float]], dashboard: str) -
     with dask.config.set(_LOCAL_CONFIG), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Port \d+ is already in use")
         with (
-            SpecCluster(workers, scheduler, silence_logs=logging.CRITICAL) as cluster,
+            SpecCluster(workers, scheduler, security=network.get("security"), silence_logs=logging.CRITICAL) as cluster,
             Client(cluster, set_as_default=False) as client,
         ):
             yield client
+
+
+def _require_security(scheduler: str, address: str) -> None:
+    """Refuse an address that Dask's settings for encryption do not suit."""
+    security, is_encrypted = Security(), address.startswith(("tls://", "wss://"))
+    if security.require_encryption and address.startswith(("tcp://", "ws://")):
+        raise StudyError(
+            f"--scheduler {scheduler} is not encrypted, but Dask's distributed.comm.require-encryption is set. Give "
+            "the tls:// address of a scheduler that has certificates."
+        )
+    try:
+        has_certificate = security.get_connection_args("client")["ssl_context"] is not None
+    except OSError as error:
+        raise StudyError(f"Dask's distributed.comm.tls names a file that cannot be used: {error}. Check it.") from None
+    if is_encrypted and not has_certificate:
+        raise StudyError(
+            f"--scheduler {scheduler} uses TLS, and this client has no certificate. In Dask's configuration, set "
+            "distributed.comm.tls.ca-file, distributed.comm.tls.client.cert and distributed.comm.tls.client.key."
+        )
 
 
 @contextmanager
@@ -70,18 +106,41 @@ def remote_client(scheduler: str) -> Iterator[Client]:
         raise StudyError(
             f"--scheduler {scheduler} is neither a scheduler file nor an address such as tcp://{LOOPBACK}:8786."
         )
+    _require_security(scheduler, address)
     try:
         client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise StudyError(f"--scheduler {scheduler} cannot be reached: {error}. Check that it is running.") from None
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        advice = "Check that it is running, and that its protocol and certificates are this client's."
+        raise StudyError(f"--scheduler {scheduler} cannot be reached: {error}. {advice}") from None
     with client:
         yield client
 
 
+def _next(arrivals: "queue.SimpleQueue[Any]") -> Any:
+    while True:
+        with suppress(queue.Empty):
+            return arrivals.get(timeout=_WAKE_SECONDS)
+
+
+def _await_worker(client: Client) -> None:
+    """By giving it a task, since an adaptive cluster starts none without."""
+    arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    task = client.submit(int, pure=False)
+    task.add_done_callback(arrivals.put)
+    if _next(arrivals).cancelled():
+        raise ConnectionError("the scheduler was lost")
+
+
 def cluster_gpus(client: Client) -> list[str]:
-    """The GPUs that the workers declare, as in `dask worker --resources GPU=1`."""
+    """The GPUs that the workers declare, as in `dask worker --resources GPU=1`, once there is a worker to ask."""
+    if not client.nthreads():
+        caution("The cluster has no workers yet. Waiting for the first, to see whether it has a GPU.")
+        _await_worker(client)
     workers = client.scheduler_info(n_workers=-1)["workers"].values()
-    return sorted({device for worker in workers if (device := worker_device(worker["resources"]))})
+    gpus = sorted({device for worker in workers if (device := worker_device(worker["resources"]))})
+    if not gpus:
+        caution("No worker that has joined so far declares a GPU, as with --resources GPU=1.")
+    return gpus
 
 
 def check_workers(client: Client, setting: Setting) -> None:
@@ -109,14 +168,19 @@ def check_workers(client: Client, setting: Setting) -> None:
 
 
 def compute(
-    client: Client, tasks: Sequence[Task], setting: Setting, accept: Callable[[dict[str, Record]], None], is_local: bool
+    client: Client,
+    tasks: Sequence[Task],
+    token: str,
+    accept: Callable[[dict[str, Record]], None],
+    tell: Callable[[News], None],
+    is_local: bool,
 ) -> None:
     """Pass on records as they arrive. There is no final gather, so a lost worker takes nothing finished with it."""
     arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
     futures: dict[Key, Future[Any]] = {}
     waiting = {task.key: task for task in tasks if not task.is_reference}
     retries = dict.fromkeys(waiting, 0)
-    client.subscribe_topic(setting.token, lambda event: arrivals.put(event[1]))
+    client.subscribe_topic(STUDY_TOPIC + token, lambda event: arrivals.put(event[1]))
     try:
         for order, task in enumerate(tasks):
             needs = [futures[key] for key in task.needs]
@@ -126,7 +190,10 @@ def compute(
             if not task.is_reference:
                 futures[task.key].add_done_callback(arrivals.put)
         while waiting:
-            arrival = arrivals.get()
+            arrival = _next(arrivals)
+            if isinstance(arrival, dict):
+                tell(cast(News, arrival))
+                continue
             if isinstance(arrival, bytes):
                 accept(pickle.loads(arrival))
                 continue
@@ -150,7 +217,7 @@ def compute(
     finally:
         if client.status == "running":
             with suppress(Exception):
-                client.unsubscribe_topic(setting.token)
+                client.unsubscribe_topic(STUDY_TOPIC + token)
                 client.cancel(list(futures.values()))
 
 

@@ -91,7 +91,7 @@ def _family(run: Run) -> str:
     )
 
 
-def build_graph(jobs: Sequence[Pending], setting: Setting, gpus: int) -> list[Task]:
+def build_graph(jobs: Sequence[Pending], setting: Setting, gpus: int, batched: bool) -> list[Task]:
     """The tasks, with references before those that need them. A key's first part names its bar on the dashboard."""
     uses, references = Counter(each.reference_key for each in jobs), {}
     for job, _, _, key in jobs:
@@ -100,7 +100,7 @@ def build_graph(jobs: Sequence[Pending], setting: Setting, gpus: int) -> list[Ta
             references[key] = Task(
                 ("reference", f"{job.label or key} #{setting.token}"), Sealed((setting, [alone])), [], {}, True
             )
-    tasks, size = list(references.values()), min(_BATCH, math.ceil(len(jobs) / _TASKS)) if setting.isolated else 1
+    tasks, size = list(references.values()), min(_BATCH, math.ceil(len(jobs) / _TASKS)) if batched else 1
 
     def kind(each: Pending) -> tuple[str, tuple[str, ...]]:
         return _family(each.job.run), each.devices

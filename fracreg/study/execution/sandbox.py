@@ -16,7 +16,13 @@ from typing import Any
 
 import psutil
 
-_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+"""The last is for Apple's Accelerate, which threadpoolctl cannot limit."""
+_OWN_GROUP: dict[str, Any] = {
+    "start_new_session": True,
+    "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+}
+"""On POSIX and on Windows: Ctrl-C at the terminal must reach only the command."""
 
 
 class Sandbox:
@@ -30,14 +36,17 @@ class Sandbox:
         environment |= {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
         command = [sys.executable, "-P", "-c", "from fracreg.study.execution.child import main; main()"]
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **_OWN_GROUP
         )
+        self._python = self.process.pid
+        """The process that computes. On Windows, a venv's python.exe only launches it."""
         self.replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
         assert self.process.stdout is not None
         with self.process.stdout as stream, contextlib.suppress(Exception):
+            _, self._python = pickle.load(stream)
             while True:
                 self.replies.put(pickle.load(stream))
         self.replies.put(("ended", self.process.wait()))
@@ -49,10 +58,17 @@ class Sandbox:
             pickle.dump(pickle.dumps(request), self.process.stdin)
             self.process.stdin.flush()
 
+    def reply(self, seconds: float) -> tuple[str, Any] | None:
+        """The next one, if it comes in time."""
+        try:
+            return self.replies.get(timeout=max(seconds, 0))
+        except queue.Empty:
+            return None
+
     def memory(self) -> int:
         """The bytes that the child holds."""
         try:
-            return int(psutil.Process(self.process.pid).memory_info().rss)
+            return int(psutil.Process(self._python).memory_info().rss)
         except psutil.Error:
             return 0
 
@@ -78,11 +94,15 @@ class Pool:
         self._all: set[Sandbox] = set()
         self._lock, self._closed = threading.Lock(), False
 
+    def require_open(self) -> None:
+        """Raise Cancelled if the study has ended."""
+        if self._closed:
+            raise Cancelled
+
     def take(self) -> Sandbox:
         """An idle sandbox, or a new one."""
         with self._lock:
-            if self._closed:
-                raise Cancelled
+            self.require_open()
             sandbox = self._idle.pop() if self._idle else Sandbox()
             self._all.add(sandbox)
         return sandbox

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fracreg.errors import StudyError, quote
 from fracreg.machine import total_memory, usable_cores
 from fracreg.study.devices import allowed_devices, local_gpus
-from fracreg.study.execution.graph import Pending, Task, build_graph, pending_jobs
+from fracreg.study.execution.graph import Pending, build_graph, pending_jobs
 from fracreg.study.execution.observer import Observer
 from fracreg.study.execution.sandbox import close_pool, pool
+from fracreg.study.execution.steps import News
 from fracreg.study.execution.store import Store, locked
-from fracreg.study.execution.tasks import Setting, late, run_batch
+from fracreg.study.execution.tasks import Setting, late, run_here
 from fracreg.study.results.fingerprint import loaded_digest, packages_of
 from fracreg.study.results.plan import Plan, code_of, make_plan
 from fracreg.study.run import Run
@@ -57,6 +59,16 @@ class Placement:
             raise StudyError(f"workers = {quote(self.workers)} must be a whole number from 0 to {MAX_WORKERS}.")
 
 
+def _destination(output: str | os.PathLike[str]) -> Path:
+    """The file that a path leads to, through any links."""
+    try:
+        os.stat(output)
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise StudyError(f"{output} leads into a loop of symbolic links. Choose another output.") from None
+    return Path(os.path.realpath(output))
+
+
 class Session:
     """One command's work on a study."""
 
@@ -72,12 +84,13 @@ class Session:
         """The earlier records that the user has not yet been told of."""
         self._show: Callable[[Mapping[str, int], Mapping[str, Record]], None] = lambda counts, records: None
 
-    def run(self, output: Path | None, retry: bool = False) -> xr.Dataset:
+    def run(self, output: str | os.PathLike[str] | None, retry: bool = False) -> xr.Dataset:
         """The dataset. With `retry`, runs that failed or timed out are done again."""
+        output = _destination(output) if output else None
         self.output, self.retry = output, retry
         for account in self.study.files.accounts:
             self.observer.note(account)
-        with locked(output):
+        with locked(output), self.observer.listening():
             with self.exits:
                 self.exits.callback(close_pool, self.token)
                 self.gpus = self._connect()
@@ -159,19 +172,29 @@ class Session:
         self._show(self.counts, {self.names[key]: record for key, record in new.items()})
         self.observer.advance(self.counts, self.study.count)
 
+    def _tell(self, news: News) -> None:
+        if "note" in news:
+            self.observer.note(f"In the run with {news['run']}: {news['note']}")
+        else:
+            self.observer.follow(news["run"], news["place"])
+
     def _compute(self, jobs: Sequence[Pending]) -> None:
         for job, keys, *_ in jobs:
             self.names |= {key: run_name(job.label, seed) for key, seed in zip(keys, job.seeds, strict=True)}
         setting = self._setting = self._setting or self._start(jobs)
         uses_gpu = any(device != "cpu" for each in jobs for device in each.devices)
-        tasks = build_graph(jobs, setting, len(self.gpus()) if uses_gpu else 0)
+        tasks = build_graph(jobs, setting, len(self.gpus()) if uses_gpu else 0, batched=bool(self._cluster))
         self._accept({})
         if self._cluster:
             from fracreg.study.execution.cluster import compute
 
-            compute(self._cluster, tasks, setting, self._accept, is_local=not self.client)
+            compute(self._cluster, tasks, self.token, self._accept, self._tell, is_local=not self.client)
         else:
-            self._here(tasks)
+            from dask.local import get_sync
+
+            here = partial(run_here, self._accept, self._tell)
+            graph = {task.key: (here, task.parcel, *task.needs) for task in tasks}
+            get_sync(graph, [task.key for task in tasks if not task.is_reference])
 
     def _demand(self, jobs: Sequence[Pending]) -> tuple[int, list[str]]:
         """How many jobs may run at once, and on which devices. A search must provide for its later batches too."""
@@ -192,7 +215,7 @@ class Session:
         workers = min(workers, most) if "cpu" in used else 0
         code = {name: loaded_digest(name) for each in code_of(self.study) for name in packages_of(each)}
         memory = None if self.client else int(_MEMORY_SHARE * total_memory() / max(workers + len(cuda), 1))
-        setting = Setting(self.token, Grids(self.study.grid, self.study.ranges), code, memory, isolated)
+        setting = Setting(self.token, Grids(self.study.grid, self.study.ranges), code, memory)
         if isolated and not self.client:
             # The children import their libraries while the cluster starts and the graph is built.
             for sandbox in [pool(self.token).take() for _ in range(workers + len(cuda))]:
@@ -200,15 +223,6 @@ class Session:
         if isolated:
             self._cluster = self._open_cluster(setting, workers, cuda)
         return setting
-
-    def _here(self, tasks: Sequence[Task]) -> None:
-        from dask.local import get_sync
-
-        def recorded(*arguments: Any) -> None:
-            self._accept(run_batch(*arguments).open())
-
-        graph = {task.key: (run_batch if task.is_reference else recorded, task.parcel, *task.needs) for task in tasks}
-        get_sync(graph, [task.key for task in tasks if not task.is_reference])
 
     def _open_cluster(self, setting: Setting, workers: int, cuda: Sequence[str]) -> Client:
         from fracreg.study.execution import cluster
@@ -225,9 +239,8 @@ class Session:
             self.exits.callback(close_pool, self.token)  # Before the cluster closes, which waits for its tasks.
         page = LivePage(client, self.study.title, self.study.count, self.token)
         self._show = page.update
-        self.observer.note(
-            f"Dashboard: {client.dashboard_link}" + (f"\nLosses and errors: {page.address}" if page.address else "")
-        )
+        if page.links:
+            self.observer.note(page.links)
         return client
 
 
@@ -244,6 +257,4 @@ def run(
     cluster, or 0 for this process; `client` is that of a Dask cluster of your own. A run that fails raises nothing:
     look at `status`. With `retry`, saved runs that failed are done again.
     """
-    return Session(Study(study), Placement(workers, client), Observer()).run(
-        Path(output).resolve() if output else None, retry
-    )
+    return Session(Study(study), Placement(workers, client), Observer()).run(output, retry)

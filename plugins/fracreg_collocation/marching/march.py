@@ -37,6 +37,7 @@ from fracreg_collocation.marching.delay_guards import DelayGuards
 from fracreg_collocation.marching.guards import Guards
 from fracreg_collocation.marching.guide import Guide
 from fracreg_collocation.marching.lengths import StepSizes
+from fracreg_collocation.marching.pace import Pace
 from fracreg_collocation.marching.position import Attempt, Leg, Log, Position
 from fracreg_collocation.marching.replay import Accepted
 from fracreg_collocation.marching.rules import Rules
@@ -86,14 +87,14 @@ class March:
         self._random = np.random.default_rng(accuracy.nodes) if accuracy.nudges else None
         self._attempts_left, self._milestone = _PATIENCE, self.start
 
-    def run(self) -> State:
+    def run(self, pace: Pace) -> State:
         """The state at the end."""
         position = self._initial_position(self.first_system)
         try:
             with np.errstate(all="ignore"):
                 for index, segment in enumerate(self.segments):
                     later = self.segments[index + 1 :] if any(rules.varies for rules in self.rules) else ()
-                    position = self._cross(Leg(segment, self.rules, later), position)
+                    position = self._cross(Leg(segment, self.rules, later), position, pace)
         finally:  # If the march failed, a root of a negative number is the likelier cause.
             self._require_positives()
         self.log.sizes, self.log.finished = [scale.largest for scale in position.scales], True
@@ -104,7 +105,7 @@ class March:
         values = [track.ends[-rules.lowest] for track, rules in zip(state.tracks, self.rules, strict=True)]
         return Position(state, self.control.initial_scales(system, values), origin=state.time)
 
-    def _cross(self, leg: Leg, position: Position) -> Position:
+    def _cross(self, leg: Leg, position: Position, pace: Pace) -> Position:
         """Cover one segment. When the mesh in space is refined, go back to where it was last known to be fine."""
         self._attempts_left = _PATIENCE
         position = checkpoint = Position(position.state, position.scales, origin=position.state.time)
@@ -114,6 +115,7 @@ class March:
                 position = checkpoint = self._on_finer_mesh(checkpoint, found)
                 continue
             position = self._accept(leg, position, found)
+            pace.note_step(position.state.time.high)
             if position.opens or position.elapsed >= position.strip(leg):
                 checkpoint = position
         return position

@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from fracreg.api import Array, Problem, RunError
+from fracreg.components.contracts import report
 from fracreg_collocation.comparison import difference
 from fracreg_collocation.modes.on_grid import OnGrid
 from fracreg_collocation.modes.on_line import OnLine
@@ -89,6 +90,7 @@ class ModePasses(Passes):
             discrete: Discrete | None = self._large_enough(self._start(index))
             for _ in range(_ROUNDS):
                 assert discrete is not None
+                report("pass {}, {:,} nodes", index + 1, len(discrete.weights))
                 shift = self.found.shift if self.found else _below_spectrum(self.problem)
                 self.found = lowest(self.problem, discrete, shift, self.found, tolerance)
                 if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
 from fracreg.api import Array, RunError
+from fracreg.components.contracts import report
 from fracreg.numerics import legendre
 from fracreg_collocation.radial.nodes import Nodes
 from fracreg_collocation.radial.operator import RadialOperator
@@ -85,6 +86,7 @@ def march(operator: RadialOperator, cuts: Array, tolerance: float) -> Pass:
     state = np.exp(motion.log_initial(motion.on_ray(nodes.radii)) - nodes.log_envelope(nodes.radii))
     edges, series, length = [0.0], [], EARLY * end / 2
     while (t := edges[-1]) < end:
+        report("{:,} radii, t = {:.4g} of {:.4g}", len(nodes), t, end)
         stop = cuts[cuts > t][0]
         stop = stop if t + length / _SAFETY > stop else t + length
         judged, excess = is_visited(nodes, motion.dimension, state), np.inf

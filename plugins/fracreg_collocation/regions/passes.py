@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from fracreg.api import Array, Problem, RunError
+from fracreg.components.contracts import report
 from fracreg.numerics.grids.elements import Elements
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.marching.formulas import Clock
@@ -138,7 +139,8 @@ class SteadyGridPasses(Passes):
         """Starting from the last pass's solution."""
         with np.errstate(all="ignore"):
             plan, tolerance = self.plans.start(index), self.tolerance * self.shares[index]
-            for _ in range(_ROUNDS):
+            for grid in range(_ROUNDS):
+                report("pass {}, grid {}", index + 1, grid + 1)
                 if (finer := self.plans.granted(plan, self._solve_on(plan, tolerance))) is None:
                     break
                 plan = finer

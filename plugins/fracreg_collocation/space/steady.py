@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from fracreg.api import Array, Expr, RunError
+from fracreg.components.contracts import report
 from fracreg.model.checks import require_real
 from fracreg.numerics.factors import Pencil
 from fracreg.numerics.newton import Newton, Root, Solve
@@ -216,6 +217,7 @@ def solve_steady(
     tries = 0 if formulation.problem.analysis.is_linear else _SECOND_TRIES
     with np.errstate(all="ignore"):
         for _ in range(_ROUNDS):
+            report("a mesh of {:,} elements", len(layout))
             current = Steady(formulation.on(layout))
             if current.solve(before):
                 before, finer = current, current.finer(tolerance) if adapt else None

@@ -14,7 +14,7 @@ def puppet(monkeypatch):
 
     site = install("site", "fracreg_puppet", (ROOT / "tests" / "puppet.py").read_text())
     monkeypatch.syspath_prepend(site)
-    monkeypatch.setenv("PYTHONPATH", site)
+    monkeypatch.setenv("PYTHONPATH", site, prepend=os.pathsep)
     monkeypatch.setattr(registry.registry(), "entries", registry.Registry().discover().entries)
     return site
 

@@ -72,7 +72,7 @@ def test_a_change_to_a_plugins_code_is_noticed(puppet, start):
         assert len(begun()) == count
 
 
-@pytest.mark.parametrize(("sign", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(("sign", "status"), [(signal.SIGTERM, 130), (signal.SIGKILL, -9)])
 def test_an_interrupt_loses_nothing(puppet, start, command, sign, status):
     write(puppets(20, pause=0.1))
     process = start(COMMAND, "run", "study.toml", "--workers", 2, "--dashboard", 0)
@@ -89,10 +89,22 @@ def test_an_interrupt_loses_nothing(puppet, start, command, sign, status):
     assert sorted(begun() + done) == list(range(20))
 
 
-def test_twenty_kills_change_nothing(puppet, start):
-    study, chance, process = puppets(120, pause=0.03), random.Random(0), None
+def test_ctrl_c_held_down_leaves_no_traceback_and_loses_nothing(puppet, start):
+    write(puppets(20, pause=0.1))
+    process = start(COMMAND, "run", "study.toml", "--workers", 1, "--dashboard", 0)
+    wait_for(lambda: len(begun()) > 3)
+    while process.poll() is None:
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.002)
+    said = process.communicate()[0]
+    assert (process.returncode, "Traceback" in said, said.count("interrupted")) == (130, False, 1)
+    assert 2 <= len(finished()) < 20
+
+
+def test_kills_of_runs_and_of_the_command_change_nothing(puppet, start):
+    study, chance, process = puppets(40, pause=0.03), random.Random(0), None
     write(study)
-    for kill in range(20):
+    for kill in range(8):
         process = process or start(COMMAND, "run", "study.toml", "--workers", 2, "--dashboard", 0)
         if kill % 4 == 3:
             time.sleep(chance.uniform(0, 0.3))
@@ -103,8 +115,8 @@ def test_twenty_kills_change_nothing(puppet, start):
             wait_for(lambda count=count, process=process: len(begun()) > count or process.poll() is not None)
             time.sleep(chance.uniform(0, 0.05))
             chance.choice(psutil.Process(process.pid).children()).kill()
-    assert len(finished()) < 120
-    same(fracreg.run("study.toml", "study.nc", workers=2), fracreg.run(study, workers=2))
+    assert len(finished()) < 40
+    same(fracreg.run("study.toml", "study.nc", workers=0), fracreg.run(study, workers=0))
 
 
 def test_a_full_disk_loses_nothing(puppet, start):

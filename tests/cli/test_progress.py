@@ -1,0 +1,77 @@
+import os
+import pty
+import re
+import signal
+import subprocess
+import warnings
+
+import pytest
+
+import fracreg
+from fracreg.cli import checking
+from fracreg.components.contracts import Listener
+from support import COMMAND, FFPL, RELAXATION, custom, write
+
+SHAKEN = custom({"t": [0, 1]}, "caputo(y, 0.6) = -y + sin(1e6*t)", "y(0) = 1")
+STEADY = custom({"x": [0, 1]}, "diff(y, x, 2) = y", ["y(0) = 1", "y(1) = 0"])
+STRING = custom({"x": [0, 1]}, "-diff(y, x, 2) = E*y", ["y(0) = 0", "y(1) = 0"], eigenvalues={"name": "E"})
+
+
+def test_a_terminal_shows_how_far_one_long_run_has_come():
+    screen, terminal = pty.openpty()
+    arguments = [COMMAND, "run", write({"equation": SHAKEN})]
+    with subprocess.Popen(arguments, stderr=terminal, env=os.environ | {"TERM": "xterm", "COLUMNS": "300"}) as process:
+        os.close(terminal)
+        shown = b""
+        while not (b"At this pace" in shown and re.search(rb"pass 1, t = \S+ of 1, step \d", shown)):
+            shown += os.read(screen, 4096)
+        process.send_signal(signal.SIGTERM)
+    os.close(screen)
+    assert process.returncode == 130
+
+
+def test_solve_warns_early_of_very_many_steps():
+    with (
+        warnings.catch_warnings(action="error"),
+        pytest.raises(UserWarning, match=r"near t = 0\.0\d+ .* \d\d,\d{3} steps"),
+    ):
+        fracreg.solve({"equation": SHAKEN})
+
+
+def test_many_steps_that_grow_longer_are_no_cause_for_a_warning():
+    class Counter(Listener):
+        def report(self, template, values):
+            steps.append(values[-1])
+
+    steps = []
+    chirp = custom({"t": [1, 1e12]}, "diff(y, t) = 1/t*cos(400*log(t))", "y(1) = 1")
+    with warnings.catch_warnings(action="error"), Counter().listening():
+        fracreg.solve({"equation": chirp, "reference": "none", "solver": {"chaotic": True}})
+    assert max(steps) > 500
+
+
+@pytest.mark.parametrize(
+    ("equation", "solver", "place"),
+    [
+        (STEADY, {}, r"a mesh of \d+ elements"),
+        (STRING, {}, r"pass 2, \d+ nodes"),
+        (FFPL, {"name": "finite-difference", "steps": 20}, "step 20 of 20"),
+        (FFPL, {"name": "monte-carlo", "paths": 1000}, r"0 of 1,000 paths, step 2 of \d+"),
+    ],
+)
+def test_other_methods_say_where_they_are(equation, solver, place):
+    class Recorder(Listener):
+        def report(self, template, values):
+            places.append(template.format(*values))
+
+    places = []
+    with Recorder().listening():
+        fracreg.solve({"equation": equation, "solver": solver, "reference": "none", "tolerance": 1e9})
+    assert any(re.fullmatch(place, each) for each in places)
+
+
+def test_checking_a_sweep_shows_a_count(command, monkeypatch):
+    monkeypatch.setattr(checking, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(checking, "LOG_SECONDS", 0)
+    write({"equation": RELAXATION, "sweep": {"equation.parameters.k": [1, 2, 3]}})
+    assert "Checked 2 of 3 settings" in command("check", "study.toml")[1]
