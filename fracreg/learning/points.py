@@ -8,12 +8,15 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.settings import Points
+from fracreg.numerics.legendre import gauss
 from fracreg.numerics.mesh import Mesh
 
 _MOST_NODES = 100
 """Of one Gauss rule. More points than that go on several even elements."""
 _NETWORK_POINTS = 2500
 """The most that a network gets by default on a plane or in a volume: five for each weight of a default one."""
+_POINTS_PER_WAVE = 6
+"""That limit leaves so many on each further piece of a network that holds waves."""
 _FIRST_LOG_POINT = 1e-3
 """The share of the range at which `log` points begin, if the range does not begin above 0."""
 
@@ -25,13 +28,33 @@ def point_count(ansatz: Ansatz, settings: Points, index: int) -> int:
         return given
     counts = [_wanted(ansatz, axis) for axis in range(len(ansatz.charts))]
     if ansatz.basis.smooth and ansatz.problem.dimensions > 1:
-        return round(counts[index] * min((_NETWORK_POINTS / math.prod(counts)) ** (1 / len(counts)), 1))
+        share = min((_NETWORK_POINTS / math.prod(counts)) ** (1 / len(counts)), 1)
+        for_waves = _POINTS_PER_WAVE * (len(ansatz.basis.edges(ansatz.intervals[index])) - 2)
+        return max(round(counts[index] * share), for_waves)
     return counts[index]
 
 
 def _wanted(ansatz: Ansatz, index: int) -> int:
     wide = ansatz.problem.analysis.has_memory(index) or ansatz.charts[index].kind == "arctan"
     return ansatz.basis.point_count(ansatz.intervals[index], len(ansatz.pieces(index)) - 1, wide)
+
+
+def _spread_outward(mesh: Mesh, open_start: bool, open_stop: bool) -> tuple[Array, Array]:
+    """Gauss points, but not crowded toward an infinite end, where a network's factor leaves almost no residual.
+
+    The element there takes the inner half of the rule on twice its length, or even points if both its ends are open.
+    """
+    count = mesh.count
+    places, weights = (np.tile(each, (len(mesh), 1)) for each in gauss(count))
+    doubled, doubled_weights = gauss(2 * count)
+    if open_start:
+        places[0], weights[0] = 2 * doubled[count:] - 1, 2 * doubled_weights[count:]
+    if open_stop:
+        places[-1], weights[-1] = 2 * doubled[:count] + 1, 2 * doubled_weights[:count]
+    if open_start and open_stop and len(mesh) == 1:
+        places[0], weights[0] = (2 * np.arange(count) + 1) / count - 1, 2 / count
+    half = mesh.half[:, None]
+    return (mesh.edges[:-1, None] + half * (1 + places)).ravel(), (half * weights).ravel()
 
 
 def _gauss_points(ansatz: Ansatz, index: int, low: float, high: float, count: int) -> tuple[Array, Array]:
@@ -41,7 +64,10 @@ def _gauss_points(ansatz: Ansatz, index: int, low: float, high: float, count: in
     if count > _MOST_NODES * (len(edges) - 1):
         edges = np.union1d(edges, np.linspace(first, last, 2 * count // _MOST_NODES))
     mesh = Mesh(edges, math.ceil(count / (len(edges) - 1)))
-    return chart.preimage(mesh.nodes), mesh.weights / mesh.weights.mean()
+    nodes, weights = mesh.nodes, mesh.weights
+    if ansatz.basis.smooth and ansatz.intervals[index].role == "space":
+        nodes, weights = _spread_outward(mesh, math.isinf(low), math.isinf(high))
+    return chart.preimage(nodes), weights / weights.mean()
 
 
 def _fractions(ansatz: Ansatz, settings: Points, index: int, count: int) -> Array:
@@ -64,7 +90,7 @@ def axis_points(ansatz: Ansatz, settings: Points, index: int) -> tuple[Array, Ar
     chart, count = ansatz.charts[index], point_count(ansatz, settings, index)
     low, high = settings.ranges.get(chart.name, (chart.start, chart.stop))
     low = low if settings.start is None else settings.start
-    if settings.distribution == "gauss":
+    if settings.starts_as_gauss:
         return _gauss_points(ansatz, index, low, high, count)
     if math.isinf(high - low):
         first, last = chart.image(np.array([low, high]))
