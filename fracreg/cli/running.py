@@ -22,6 +22,7 @@ class _Terminal(Observer):
 
     def __init__(self, exits: ExitStack) -> None:
         self._exits, self._due = exits, 0.0
+        self._is_terminal = sys.stderr.isatty()
         self._display: Any = None
         self._counts: Mapping[str, int] = {}
         self._total = 0
@@ -36,7 +37,8 @@ class _Terminal(Observer):
             self._places[run] = place
         else:
             self._places.pop(run, None)
-        self._show()
+        if place or self._is_terminal:
+            self._show()
 
     def _under_way(self) -> list[str]:
         if self._total == 1:
@@ -46,7 +48,7 @@ class _Terminal(Observer):
     def _show(self) -> None:
         done = sum(self._counts.values())
         statuses = ", ".join(f"{count:,} {status}" for status, count in self._counts.items())
-        if sys.stderr.isatty():
+        if self._is_terminal:
             self._draw(done, statuses)
         elif time.monotonic() > self._due or done == self._total:
             self._due = time.monotonic() + LOG_SECONDS

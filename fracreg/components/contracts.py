@@ -65,6 +65,9 @@ class Listener:
     def report(self, template: str, values: Sequence[object]) -> None:
         """The place that the work has reached is `template.format(*values)`."""
 
+    def pulse(self) -> None:
+        """The work goes on at that place."""
+
     def note(self, message: str) -> None:
         """Something that the user should know now."""
         warnings.warn(message, stacklevel=1)
@@ -86,6 +89,11 @@ _LISTENER = ContextVar("listener", default=_NOBODY)
 def report(template: str, *values: object) -> None:
     """Say how far the work has come, as in `report("t = {:.3g}", t)`. It is formatted only when it is shown."""
     _LISTENER.get().report(template, values)
+
+
+def pulse() -> None:
+    """Let the last report be shown, from an inner loop that has no place of its own to give."""
+    _LISTENER.get().pulse()
 
 
 def caution(message: str) -> None:

@@ -8,8 +8,9 @@ import warnings
 import pytest
 
 import fracreg
-from fracreg.cli import checking
+from fracreg.cli import checking, running
 from fracreg.components.contracts import Listener
+from fracreg.study.execution import steps
 from support import COMMAND, FFPL, RELAXATION, custom, write
 
 SHAKEN = custom({"t": [0, 1]}, "caputo(y, 0.6) = -y + sin(1e6*t)", "y(0) = 1")
@@ -41,13 +42,13 @@ def test_solve_warns_early_of_very_many_steps():
 def test_many_steps_that_grow_longer_are_no_cause_for_a_warning():
     class Counter(Listener):
         def report(self, template, values):
-            steps.append(values[-1])
+            counts.append(values[-1])
 
-    steps = []
+    counts = []
     chirp = custom({"t": [1, 1e12]}, "diff(y, t) = 1/t*cos(400*log(t))", "y(1) = 1")
     with warnings.catch_warnings(action="error"), Counter().listening():
         fracreg.solve({"equation": chirp, "reference": "none", "solver": {"chaotic": True}})
-    assert max(steps) > 500
+    assert max(counts) > 500
 
 
 @pytest.mark.parametrize(
@@ -68,6 +69,15 @@ def test_other_methods_say_where_they_are(equation, solver, place):
     with Recorder().listening():
         fracreg.solve({"equation": equation, "solver": solver, "reference": "none", "tolerance": 1e9})
     assert any(re.fullmatch(place, each) for each in places)
+
+
+def test_a_long_linear_solve_shows_its_pass_in_a_log(command, monkeypatch):
+    monkeypatch.setattr(steps, "_NEWS_SECONDS", -1)
+    monkeypatch.setattr(running, "LOG_SECONDS", -1)
+    ends = ["y(0, z) = 0", "y(1, z) = 0", "y(x, 0) = 0", "y(x, 1) = 0"]
+    square = custom({"x": [0, 1], "z": [0, 1]}, "diff(y, x, 2) + (1 + x*z)*diff(y, z, 2) = sin(pi*x)*sin(pi*z)", ends)
+    said = command("run", write({"equation": square, "reference": "none", "tolerance": 1e-3}))[1]
+    assert said.count("0/1 runs  pass 1, grid 1\n") > 1
 
 
 def test_checking_a_sweep_shows_a_count(command, monkeypatch):

@@ -174,7 +174,7 @@ class Session:
 
     def _tell(self, news: News) -> None:
         if "note" in news:
-            self.observer.note(f"In the run with {news['run']}: {news['note']}")
+            self.observer.note(f"{news['run']}: {news['note']}")
         else:
             self.observer.follow(news["run"], news["place"])
 

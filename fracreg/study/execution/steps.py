@@ -69,12 +69,18 @@ class _Reporter(Listener):
     def __init__(self, run: str, send: Send) -> None:
         self._run, self._send, self._due = run, send, time.monotonic() + _NEWS_SECONDS
         self._points: list[tuple[int, float]] = []
+        self._template = "starting"
+        self._values: Sequence[object] = ()
         self._has_reported = self._has_noted = False
 
     def report(self, template: str, values: Sequence[object]) -> None:
+        self._template, self._values = template, values
+        self.pulse()
+
+    def pulse(self) -> None:
         if time.monotonic() > self._due:
             points = self._points[:: len(self._points) // _NEWS_POINTS + 1]
-            self._send("news", News(run=self._run, place=template.format(*values), points=points))
+            self._send("news", News(run=self._run, place=self._template.format(*self._values), points=points))
             self._points, self._due, self._has_reported = [], time.monotonic() + _NEWS_SECONDS, True
 
     def loss(self, step: int, loss: float) -> None:

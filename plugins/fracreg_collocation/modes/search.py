@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fracreg.api import Array, Problem, RunError
+from fracreg.components.contracts import pulse
 from fracreg.numerics.subspace import Ritz, Subspace
 from fracreg_collocation.modes.shift import Shift
 from fracreg_collocation.solution import CollocationSolution
@@ -117,6 +118,7 @@ def lowest(problem: Problem, discrete: Discrete, shift: Shift, before: Found | N
         start += [apply(apply(each * (discrete.weights > 0), 0.1), 0.1) for each in fresh]
         subspace = Subspace(apply, discrete.weights, np.array(start), goal)
         for done in range(_ROUNDS):
+            pulse()
             ritz = subspace.ritz()
             values = shift.value + 1 / ritz.values
             wanted = _wanted(values.real, count, shift.scale)

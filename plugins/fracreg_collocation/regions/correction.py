@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fracreg.api import Array, Term
+from fracreg.components.contracts import pulse
 from fracreg.language.survey import highest_value
 from fracreg.numerics.gmres import Approximation, gmres
 from fracreg_collocation.regions.rows import Linearisation, Part, Rows, States
@@ -160,6 +161,7 @@ class Correction:
         scales = scales.ravel()
 
         def apply(vector: Array) -> Array:
+            pulse()
             return np.ravel(self.precondition(self.product(vector.reshape(first.shape) / scales)) * scales)
 
         found = gmres(apply, (first * scales).ravel(), 1.0, *limits)

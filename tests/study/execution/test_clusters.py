@@ -152,7 +152,7 @@ def test_an_encrypted_cluster_passes_on_progress_and_keeps_no_records(puppet, co
             places.append(place)
 
     places = []
-    study = Study({"equation": RELAXATION, "solver": {"name": "grunwald-letnikov", "steps": 30_000}})
+    study = Study({"equation": RELAXATION, "solver": {"name": "grunwald-letnikov", "steps": 40_000}})
     encrypted = {"distributed.comm.require-encryption": True}
     with dask.config.set(encrypted), cluster.local_client({"only": {}}, "0") as client:
         session.Session(study, session.Placement(client=client), Follower()).run(None)
@@ -161,7 +161,7 @@ def test_an_encrypted_cluster_passes_on_progress_and_keeps_no_records(puppet, co
         client.write_scheduler_file("scheduler.json")
         status, said = command("run", write(puppets(1)), "--scheduler", "scheduler.json")
     assert (status, "distributed.comm.tls.client.cert" in said) == (2, True)
-    assert re.fullmatch(r"step [\d,]+ of 30,000", places[0])
+    assert re.fullmatch(r"step [\d,]+ of 40,000", places[0])
     assert places[-1] == ""
 
 
