@@ -17,7 +17,7 @@ from fracreg.errors import StudyError, blame, quote
 from fracreg.language.domain import Axis
 from fracreg.language.inputs import Input, PythonFunction, Table, Values
 from fracreg.model.measurements import Measurements
-from fracreg.study.results.fingerprint import function_digest
+from fracreg.study.results.fingerprint import value_digest
 from fracreg.study.settings import Data, InMemory, TableOptions
 
 _MOST_LISTED = 100
@@ -113,7 +113,7 @@ def _code_digest(code: Any) -> str:
     objects = [getattr(code, "func", code), *([*used.globals.values(), *used.nonlocals.values()] if used else [])]
     classes = [each for each in objects if inspect.isclass(each) and not each.__module__.startswith("torch.")]
     methods = [inspect.unwrap(each) for own in classes for each in vars(own).values() if inspect.isfunction(each)]
-    return hashlib.sha256("".join(map(function_digest, [code, *methods])).encode()).hexdigest()[:24]
+    return hashlib.sha256("".join(map(value_digest, [code, *methods])).encode()).hexdigest()[:24]
 
 
 class Archive:
@@ -139,7 +139,7 @@ class Archive:
         if isinstance(given, Factory):
             return {"input": "function", "name": given.name, "hash": given.digest or _code_digest(given.code)}
         if isinstance(given, PythonFunction):
-            return {"input": "function", "name": given.name, "hash": function_digest(given.function)}
+            return {"input": "function", "name": given.name, "hash": value_digest(given.function)}
         if isinstance(given, Values) and not given.is_sparse and given.array.size <= _MOST_LISTED:
             return given.array.tolist()
         facts, arrays = _arrays_of(given)

@@ -109,7 +109,7 @@ class FokkerPlanckLevy(Equation):
         x = motion.probes()
         t = np.random.default_rng(1).uniform(0, self.t_max, x.shape[1])
         constants = [abs(node.value) for node in walk(logarithm(motion.initial)) if not (node.names or node is ZERO)]
-        constants += [abs(arg.value) for arg in motion.initial.args if not arg.names]
+        constants += [abs(arg.value) for arg in motion.initial.args if not (arg.names or arg is ZERO)]
         if not all(np.finfo(float).tiny <= each < math.inf for each in constants):
             raise StudyError(
                 f"equation.initial = {quote(self.initial)} has a constant beyond the range of floats. Write its "

@@ -182,9 +182,6 @@ def value_digest(value: Any) -> str:
     return hasher.total.hexdigest()[:24]
 
 
-function_digest = value_digest
-
-
 def packages_of(component: Any) -> list[str]:
     """The top-level packages whose code a component runs. It has none if a script registered it.
 

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fracreg.arrays import Array
-from fracreg.components.contracts import Solver
+from fracreg.components.contracts import Solver, report
 from fracreg.model.measurements import Measurements
 from fracreg.registry import OWN, WORDS, registry
 from fracreg.study.experiments import ONLY
@@ -133,6 +133,7 @@ def make_plan(study: Study, archive: Archive | None = None) -> Plan:
     keys, settings, references, data = [], [], [], []
     archive = archive or Archive()
     for _, run in study.cells:
+        report("{:,} of {:,} runs compared with earlier ones", len(keys), len(study.cells))
         settings.append(archive.dumps(run.settings()))
         table = json.loads(settings[-1])
         measured = [each.measurements for each in run.experiments.values() if each.measurements]

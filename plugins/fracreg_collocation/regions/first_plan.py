@@ -6,38 +6,28 @@ single line, unless the data lie too far to one side.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fracreg.api import Array, Laplacian, Problem, evaluate
-from fracreg.language.domain import Axis
-from fracreg.language.landmarks import by_axis
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.on_grids import action_of
 from fracreg.numerics.grading import with_ends
 from fracreg.numerics.grids.box import Box
 from fracreg.numerics.grids.elements import Elements
-from fracreg.numerics.grids.line import Fourier, Line
+from fracreg.numerics.grids.line import Line
 from fracreg.numerics.grids.polar import Polar
 from fracreg_collocation.regions import spans
 from fracreg_collocation.regions.data import Data
-from fracreg_collocation.regions.plan import Plan, fourier_up_to, highest_needed
+from fracreg_collocation.regions.periodic import fourier_line
+from fracreg_collocation.regions.plan import Plan, highest_needed
 from fracreg_collocation.regions.radial import acts_jointly, centre_of, is_radial, radial_breakpoints, suits_polar
 from fracreg_collocation.regions.spans import BETWEEN_FLOATS, Span
-from fracreg_collocation.regions.wavenumbers import preferred_waves
 
 _SPARE_DEGREES, _LEAST_DEGREE, _MOST_DEGREE = 2, 5, 12
 """The first degree is the tolerance's digits and some more, within these."""
-_FIRST_HARMONICS, _FIRST_WAVES = 2, 4
-_PERIODIC_SAMPLES, _PERIODIC_SHARE = 2048, 1e-2
-"""Data are smooth across a seam if the upper half of so many samples' modes is below this share of what is allowed."""
-_ACROSS = np.array([0.13, 0.29, 0.5, 0.61, 0.87])
-"""The shares of each other axis at which those samples are taken."""
-_MOST_LINES = 12
-"""So many more go through narrow features."""
-_LONE = 30
+_FIRST_HARMONICS = 2
 _ASIDE = 0.25
 """Of the width of the wells."""
 _MOST_FIRST_HARMONICS = {2: 96, 3: 28}
@@ -45,7 +35,6 @@ _MOST_FIRST_HARMONICS = {2: 96, 3: 28}
 _FAINT = 1e-10
 """Data down to this share of their peak must lie inside the grid."""
 _ROUNDS = 40
-_ROUNDING = 1e-15
 _MOST_MARKED = 4_000_000
 _DATA_SHARE = 0.5
 """Of the cost that a grid may have, which the data alone may take."""
@@ -55,33 +44,6 @@ _STEEP_AT_WALL = 1e6
 
 def _degree(tolerance: float) -> int:
     return min(max(round(-math.log10(tolerance)) + _SPARE_DEGREES, _LEAST_DEGREE), _MOST_DEGREE)
-
-
-def _last_lone_wave(amplitudes: Array, rounding: float) -> int:
-    """The highest that stands far above the octave below it. However faint, it could grow, or pass for a long one."""
-    waves = np.flatnonzero(amplitudes > _LONE * rounding).tolist()
-    return next(
-        (k for k in waves[::-1] if k > 1 and amplitudes[k] > _LONE * amplitudes[k // 2 + 1 : k].max(initial=0)), 0
-    )
-
-
-def _fourier(data: Data, axis: Axis, others: Sequence[tuple[Axis, tuple[float, float]]]) -> Fourier | None:
-    """A line that follows the data, if they are smooth all the way around."""
-    line = Fourier(axis.start, axis.stop - axis.start, _PERIODIC_SAMPLES)
-    marks = by_axis([*data.features, *data.peaks][:_MOST_LINES], [each for each, _ in others])
-    across = [
-        np.union1d(low + (high - low) * _ACROSS, own) for (_, (low, high)), own in zip(others, marks, strict=True)
-    ]
-    points = np.ix_(*across, line.points)
-    values = data.scaled(dict(zip([*(each.name for each, _ in others), axis.name], points, strict=True)))
-    amplitudes = line.amplitudes(values, -1) if len(values) else np.zeros(_PERIODIC_SAMPLES // 2 + 1)
-    rounding = _ROUNDING * np.abs(values).max(initial=0)
-    left_out = np.cumsum(np.where(amplitudes > rounding, amplitudes, 0)[::-1])[::-1]
-    if left_out[_PERIODIC_SAMPLES // 4] > _PERIODIC_SHARE:
-        return None
-    preferred = [each.waves for each in preferred_waves(data.problem, data.names.index(axis.name))]
-    highest = max(int((left_out > 1).sum()), _last_lone_wave(amplitudes, rounding)) + 2
-    return fourier_up_to(line, max(highest, *preferred, _FIRST_WAVES))
 
 
 def _is_axis_of_symmetry(problem: Problem, direction: int) -> bool:
@@ -132,8 +94,7 @@ def _line(problem: Problem, direction: int, data: Data, strip: float) -> tuple[L
     fixed = np.union1d(axis.finite_ends, analysis.breakpoints[index]) - origin
     span = Span(fixed, (math.isinf(axis.start), math.isinf(axis.stop)), (low + high) / 2 - origin, high - low, strip)
     if region.periodic[direction] and len(fixed) == 2 and not len(analysis.landmarks[index]):
-        others = [pair for pair in zip(region.axes, analysis.extents(), strict=True) if pair[0] != axis]
-        if line := _fourier(data, axis, others):
+        if line := fourier_line(data, axis):
             return line, span
 
     edges = with_ends(fixed, np.array([low, high]) - origin)

@@ -17,6 +17,7 @@ from fracreg_collocation.regions.evolving import GridSystem
 from fracreg_collocation.regions.first_plan import first_plan
 from fracreg_collocation.regions.formulation import Formulation
 from fracreg_collocation.regions.guards import hides_feature
+from fracreg_collocation.regions.periodic import faintest_seed
 from fracreg_collocation.regions.plan import Plan, Refinement
 from fracreg_collocation.regions.solution import FieldSolution
 from fracreg_collocation.regions.steady import Steady
@@ -174,7 +175,7 @@ class EvolvingGridPasses(Marched):
         self.clock, self.opening = Clock(restated), Opening(restated)
         self.formulation = Formulation(restated, tolerance, self.clock.rewritten)
         with np.errstate(all="ignore"):
-            self.plans = Plans(self, restated, known)
+            self.plans, self.seed = Plans(self, restated, known), faintest_seed(restated, tolerance)
 
     def solve(self, index: int) -> FieldSolution:
         """The grid is refined during the march. If the memory would not hold the march, it works to less."""
@@ -187,7 +188,8 @@ class EvolvingGridPasses(Marched):
             tolerance, self.own_error = self.tolerance * self.shares[index], 0.0
             count = int(np.clip(2 * round(1 - math.log10(self.tolerance) / 2), self._LEAST_NODES, self._MOST_NODES))
             try:
-                state = self.march(system, self.opening, index, count, self._TIME_SHARE * tolerance)
+                in_time = max(self.seed * tolerance, min(tolerance, _LEAST_ERROR))
+                state = self.march(system, self.opening, index, count, self._TIME_SHARE * in_time)
                 break
             except OutOfRoom:
                 if index:
