@@ -137,17 +137,17 @@ def test_a_lopsided_forcing_that_is_zero_at_round_times():
 
 
 def test_a_faint_wave_that_grows_by_resonance():
-    conditions = ["u(x, y, 0) = cos(y) + 1e-6*cos(12*x)", "diff(u, t)(x, y, 0) = 0"]
-    shaken = custom(TORUS | {"t": [0, 8]}, "diff(u, t, 2) = (1 + 0.6*cos(24*t))*laplacian(u)", conditions, "u")
+    conditions = ["u(x, y, 0) = cos(y) + 1e-5*cos(12*x)", "diff(u, t)(x, y, 0) = 0"]
+    shaken = custom(TORUS | {"t": [0, 6]}, "diff(u, t, 2) = (1 + 0.6*cos(24*t))*laplacian(u)", conditions, "u")
 
     def height(wave):
         def slopes(t, state):
             return state[1], -(wave**2) * (1 + 0.6 * np.cos(24 * t)) * state[0]
 
-        return solve_ivp(slopes, (0, 8), [1, 0], "DOP853", rtol=1e-10, atol=1e-10).y[0, -1]
+        return solve_ivp(slopes, (0, 6), [1, 0], "DOP853", rtol=1e-10, atol=1e-10).y[0, -1]
 
-    found = solve(shaken | {"periodic": ["x", "y"]}, 1e-3)["u"](0, 0, 8)
-    assert found == pytest.approx(height(1) + 1e-6 * height(12), abs=1e-3)
+    found = solve(shaken | {"periodic": ["x", "y"]}, 1e-3)["u"](0, 0, 6)
+    assert found == pytest.approx(height(1) + 1e-5 * height(12), abs=1e-3)
 
 
 def test_a_field_is_saved_in_chunks_and_restored():

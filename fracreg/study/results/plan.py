@@ -132,8 +132,8 @@ def make_plan(study: Study, archive: Archive | None = None) -> Plan:
     data_digests: dict[int, str] = {}
     keys, settings, references, data = [], [], [], []
     archive = archive or Archive()
-    for _, run in study.cells:
-        report("{:,} of {:,} runs compared with earlier ones", len(keys), len(study.cells))
+    for number, (_, run) in enumerate(study.cells):
+        report("{:,} of {:,} runs compared with earlier ones", number, len(study.cells))
         settings.append(archive.dumps(run.settings()))
         table = json.loads(settings[-1])
         measured = [each.measurements for each in run.experiments.values() if each.measurements]

@@ -93,9 +93,9 @@ def _line(problem: Problem, direction: int, data: Data, strip: float) -> tuple[L
     origin = (low + high) / 2 if axis.bounded else axis.origin if axis.finite_ends else 0.0
     fixed = np.union1d(axis.finite_ends, analysis.breakpoints[index]) - origin
     span = Span(fixed, (math.isinf(axis.start), math.isinf(axis.stop)), (low + high) / 2 - origin, high - low, strip)
-    if region.periodic[direction] and len(fixed) == 2 and not len(analysis.landmarks[index]):
-        if line := fourier_line(data, axis):
-            return line, span
+    is_smooth = len(fixed) == 2 and not len(analysis.landmarks[index])
+    if region.periodic[direction] and is_smooth and (line := fourier_line(data, axis)):
+        return line, span
 
     edges = with_ends(fixed, np.array([low, high]) - origin)
     edges = np.linspace(edges[0], edges[1], 3) if len(edges) == 2 else edges
