@@ -15,7 +15,7 @@ def gram_of(matrix: Tensor) -> Tensor:
 
     if matrix.device.type != "cpu":
         return matrix.T @ matrix
-    array = matrix.numpy()
+    array = matrix.detach().numpy()
     return torch.from_numpy(array.T @ array)
 
 

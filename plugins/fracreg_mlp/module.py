@@ -7,7 +7,7 @@ Cost: two to five times that of `mlp`. A module that `vmap` cannot take needs a 
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -82,7 +82,8 @@ class ModuleNetwork(Network):
         self._scales = [[2 / (each.stop - each.start) for each in intervals], [each.start for each in intervals]]
         self._constants: dict[Like, tuple[Tensor, dict[str, Tensor]]] = {}
         self._needs_casting: dict[Like, bool] = {}
-        self._has_attention = any(isinstance(each, nn.MultiheadAttention) for each in template.modules())
+        self._is_fused = any(isinstance(each, nn.MultiheadAttention | nn.RNNBase) for each in template.modules())
+        """Whether it has layers whose quick kernels have no second derivative."""
         self._can_vmap = True
 
     def initial(self, generator: torch.Generator) -> Tensor:
@@ -112,10 +113,12 @@ class ModuleNetwork(Network):
         parts = weights.split([math.prod(shape) for shape in self.parameters.values()])
         tensors = {name: part.view(shape) for (name, shape), part in zip(self.parameters.items(), parts, strict=True)}
         inputs = (points - starts) * scales - 1
-        casting = _Casting(like) if self._needs_casting[like] else nullcontext()
-        # The fused kernels of attention have no second derivative.
-        attention = sdpa_kernel(SDPBackend.MATH) if self._has_attention else nullcontext()
-        with casting, attention:
+        with ExitStack() as stack:
+            if self._is_fused:
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+                stack.enter_context(torch.backends.cudnn.flags(enabled=False))
+            if self._needs_casting[like]:
+                stack.enter_context(_Casting(like))
             found: Tensor = torch.func.functional_call(self.template, constants | tensors, (inputs,))
         return found
 

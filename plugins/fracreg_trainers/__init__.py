@@ -16,6 +16,8 @@ MAX_JACOBIAN = 250_000_000
 MAX_STEPS = 100_000_000
 _LINEAR_STEPS, _NETWORK_STEPS = 100, 180
 """A linear basis converges long before the first. After the second, a default network gains a digit only in minutes."""
+_SMALL_JACOBIAN, _SMALL_NETWORK_STEPS = 100_000, 300
+"""With so few entries a step takes milliseconds, and a network may need the extra ones to form a thin layer."""
 
 
 class GaussNewton(Trainer):
@@ -24,7 +26,10 @@ class GaussNewton(Trainer):
     name = "gauss-newton"
     is_default = scale_free = moves_points = True
     iterations: int | None = Field(
-        None, ge=1, le=MAX_STEPS, description="The most steps: by default 100, or 180 for a network."
+        None,
+        ge=1,
+        le=MAX_STEPS,
+        description="The most steps: by default 100. A network gets 180, or 300 on few points.",
     )
 
     def check(self, rows: int, weights: int) -> None:
@@ -41,7 +46,9 @@ class GaussNewton(Trainer):
         """One seed after another."""
         from fracreg_trainers.gauss_newton import minimise
 
-        limit = self.iterations or (_LINEAR_STEPS if objective.linear_basis else _NETWORK_STEPS)
+        is_small = objective.point_count * weights.shape[1] <= _SMALL_JACOBIAN
+        for_network = _SMALL_NETWORK_STEPS if is_small else _NETWORK_STEPS
+        limit = self.iterations or (_LINEAR_STEPS if objective.linear_basis else for_network)
         return [minimise(objective, row, limit, context) for row in weights]
 
 

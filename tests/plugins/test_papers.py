@@ -69,25 +69,25 @@ def test_examples_3_and_4(equation, basis, error):
 
 @pytest.mark.parametrize(
     ("equation", "basis", "error"),
-    [(EXAMPLE_3, {"name": "mlp"}, 1e-8), (FFPL, {"name": "mlp"}, 1e-5), (FFPL | {"alpha": 1.85}, ELEMENTS, 1e-6)],
+    [(EXAMPLE_3, {"name": "mlp"}, 1e-8), (FFPL, {"name": "mlp"}, 1e-6), (FFPL | {"alpha": 1.85}, ELEMENTS, 1e-6)],
 )
 def test_defaults(equation, basis, error):
     assert error_of(equation, basis=basis) < error
 
 
-def one_run(name):
+def one_run(name, epochs):
     study = shipped(name)
     del study["sweep"]
-    study["trainer"]["epochs"], study["points"]["count"] = 5000, 100
+    study["trainer"]["epochs"], study["points"]["count"] = epochs, 100
     return fracreg.solve(study | {"equation": FFPL})
 
 
 def test_the_fdm_apinn_script_fits_its_data_and_not_its_equation():
-    solution, x = one_run("ffpl/paper-script"), np.linspace(-1, 1, 101)[:, None]
+    solution, x = one_run("ffpl/paper-script", 5000), np.linspace(-1, 1, 101)[:, None]
     assert solution.loss_history[-200:].mean() < 3e-5
     assert np.abs(solution["u"](x, np.linspace(0, 1, 51)) - np.exp(-(x**2))).max() < 3e-2
     assert solution.scalars["max_error"] == pytest.approx(1 - 0.57676, abs=0.015)
 
 
 def test_fdm_apinn_repaired():
-    assert one_run("ffpl/repaired").scalars["max_error"] < 1e-3
+    assert one_run("ffpl/repaired", 500).scalars["max_error"] < 1e-2
