@@ -13,6 +13,8 @@ for name in (
     "dimensions",
     "laguerre",
     "networks",
+    "training",
+    "search",
     "devices",
     "fitting",
     "studies",

@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from torch import Generator, Tensor
 
 
+_VECTORS = 8
+"""The weights, the gradient, two moments, the best so far, and some temporaries."""
+
+
 class Batch(NamedTuple):
     """Some training points: an index into each axis's points, taken in pairs or as their tensor product."""
 
@@ -87,6 +91,10 @@ class Trainer(Component):
 
     def check(self, rows: int, weights: int) -> None:
         """Raise StudyError if an objective of about this size is beyond it."""
+
+    def held_entries(self, rows: int, weights: int) -> int:
+        """About how many numbers it holds at once, for the estimate of a run's memory."""
+        return _VECTORS * weights
 
     def step_rows(self, rows: int) -> int:
         """How many of so many residuals one step looks at."""

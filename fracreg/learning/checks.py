@@ -10,6 +10,7 @@ from fracreg.language.from_end import FromEnd
 from fracreg.language.operators import Delayed, Derivative, Integral, Laplacian, Memory
 from fracreg.language.survey import survey
 from fracreg.learning.ansatz import Ansatz
+from fracreg.learning.memory import require_memory
 from fracreg.learning.points import point_count
 from fracreg.learning.settings import Training
 from fracreg.model.problem import Problem
@@ -51,6 +52,7 @@ def check_training(problem: Problem, training: Training, measured: bool) -> tupl
     for key, trainer in training.trainer.by_key.items():
         with blame(f'{key}.name = "{trainer.name}"'):
             trainer.check(rows, weights)
+    require_memory(ansatz, training, counts, rows, weights)
     return rows, weights
 
 

@@ -1,7 +1,7 @@
 """The residuals at one set of targets, with their Jacobian and their gradient."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
@@ -14,29 +14,39 @@ from fracreg.components.trainers import Batch
 from fracreg.language.tree import ONE
 from fracreg.learning.network_terms import NetworkTerms
 from fracreg.learning.product_jacobian import Slopes
+from fracreg.learning.rules import Targets
 from fracreg.learning.stencil import Stencil
-from fracreg.learning.terms import Convert, Terms, linear_terms
+from fracreg.learning.terms import Convert, MatrixTerms, Terms, linear_terms
 from fracreg.model.residuals import Residuals
 
 
 class Group:
-    """Residuals at one set of targets. Each one's square is weighted by `shares`."""
+    """Residuals at one set of targets. Each one's square is weighted by `shares`.
+
+    There is one stencil, or for a linear basis in one variable, one for each part of the targets.
+    """
 
     def __init__(
-        self, stencil: Stencil, shares: Sequence[Array], convert: Convert, data: Mapping[str, Array] = {}
+        self, stencils: Iterator[Stencil], shares: Sequence[Array], convert: Convert, data: Mapping[str, Array] = {}
     ) -> None:
-        self.targets, basis = stencil.targets, stencil.ansatz.basis
-        self.program = Residuals(stencil.expressions, stencil.terms, torch=True)
-        with np.errstate(all="ignore"):
-            self.bound = self.program.bind({**stencil.values, **data}, convert)
-        self.shares = [convert(np.broadcast_to(share, self.targets.count)) for share in shares]
-        self.unit = [slope is ONE for slope in self.program.slopes]
-        self.keeps_steep = True
+        stencil = next(stencils)
+        self.targets, basis, values = stencil.targets, stencil.ansatz.basis, stencil.values
         self.terms: Terms
         if basis.linear:
             self.terms = linear_terms(cast(LinearBasis, basis), stencil, convert)
         else:
             self.terms = NetworkTerms.of(cast(NetworkBasis, basis).network(stencil.ansatz.inputs), stencil, convert)
+        if parts := [(linear_terms(cast(LinearBasis, basis), each, convert), each.values) for each in stencils]:
+            terms, known = zip((self.terms, values), *parts, strict=True)
+            self.terms = MatrixTerms(torch.cat([each.matrix for each in terms], dim=2))
+            values = {name: np.concatenate([each[name] for each in known]) for name in values}
+            self.targets = Targets([values[stencil.ansatz.problem.names[0]]], self.targets.tensor)
+        self.program = Residuals(stencil.expressions, stencil.terms, torch=True)
+        with np.errstate(all="ignore"):
+            self.bound = self.program.bind({**values, **data}, convert)
+        self.shares = [convert(np.broadcast_to(share, self.targets.count)) for share in shares]
+        self.unit = [slope is ONE for slope in self.program.slopes]
+        self.keeps_steep = True
 
     def take(self, batch: Batch) -> Self:
         """The group at some of its targets, weighted to have the same mean."""

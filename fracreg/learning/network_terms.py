@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from fracreg.components.bases import Network, Orders
-from fracreg.learning.rules import Contraction, Rule
+from fracreg.learning.memory import PART_ENTRIES
+from fracreg.learning.rules import Contraction, Rule, orders_of
 from fracreg.learning.stencil import Stencil
 from fracreg.learning.terms import Convert, Pullback, Terms
 from fracreg.model.solution import CHUNK
@@ -44,6 +45,19 @@ class _Block:
 
     def jacobian(self, weights: Tensor, factors: Mapping[Orders, Tensor]) -> Tensor:
         return self.network.jacobian(weights[self.columns], self.points, factors)
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.points) * int(self.columns.stop - self.columns.start) > PART_ENTRIES
+
+    def add_in_parts(self, weights: Tensor, contraction: Contraction, slope: Tensor, rows: Tensor) -> None:
+        """Add the Jacobian of a slope times one nonlocal rule, without holding that of all the samples."""
+        own, (rule,) = weights[self.columns], contraction.rules
+        step = max(PART_ENTRIES // len(own), 1)
+        for order, matrix in rule.weights.items():
+            for points, part in zip(self.points.split(step), matrix.split(step, dim=1), strict=True):
+                jacobian = self.network.jacobian(own, points, {orders_of(order): points.new_ones(len(points))})
+                rows[:, self.columns].addmm_(slope[:, None] * part, jacobian)
 
 
 def _on_device(rule: Rule, convert: Convert) -> Rule:
@@ -101,6 +115,9 @@ class NetworkTerms(Terms):
             for term, slope in row.items():
                 key, contraction = self.keys[term], self.contractions[term]
                 block, found = self.blocks[key], sampled[key]
+                if not contraction.local and len(contraction.rules) == 1 and block.is_large:
+                    block.add_in_parts(weights, contraction, slope, rows)
+                    continue
                 for order in contraction.orders:
                     if contraction.local:
                         own = factors.setdefault(key, {})

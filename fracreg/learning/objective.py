@@ -25,6 +25,7 @@ from fracreg.language.tree import ZERO, Expr, symbol
 from fracreg.learning.adaptive import Movable
 from fracreg.learning.ansatz import Ansatz
 from fracreg.learning.groups import Group
+from fracreg.learning.memory import PART_ENTRIES
 from fracreg.learning.points import tail_weights
 from fracreg.learning.product_jacobian import ProductJacobian, Slopes
 from fracreg.learning.region_points import training_points, wall_points
@@ -85,8 +86,12 @@ class PhysicsObjective(Movable):
         bare: bool = False,
         data: Mapping[str, Array] = {},
     ) -> Group:
-        stencil = Stencil(self.ansatz, expressions, targets, self.training.operators.fractional_laplacian, bare)
-        return Group(stencil, shares, self._convert, data)
+        ansatz, scheme, parts = self.ansatz, self.training.operators.fractional_laplacian, [targets]
+        if ansatz.basis.linear and len(ansatz.meshes) == 1 and scheme == "quadrature" and not ansatz.problem.needs_grid:
+            count = math.ceil(targets.count * len(ansatz.meshes[0].nodes) / PART_ENTRIES)
+            parts = [Targets([each], targets.tensor) for each in np.array_split(targets.points[0], count)]
+        stencils = (Stencil(ansatz, expressions, each, scheme, bare) for each in parts)
+        return Group(stencils, shares, self._convert, data)
 
     def _equations(self, placement: Placement) -> list[Group]:
         """The equations, and any formulas of `[data]`, at the training points. They may have no weight at all."""

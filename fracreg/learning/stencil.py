@@ -36,7 +36,7 @@ class Stencil:
         self.ansatz, self.targets, self._laplacian = ansatz, targets, laplacian
         columns = [column for each in targets.points for column in columns_of(each)]
         self._where = dict(zip((problem.names[axis] for axis in ansatz.order), columns, strict=True))
-        self._axis_rule = cache(self._find_axis_rule)
+        self._axis_rules: dict[tuple[int, Operator], Rule] = {}
 
         @cache
         def pulled(unknown: str, axis: int, operator: Operator) -> Rule:
@@ -60,11 +60,17 @@ class Stencil:
         self.rules = list(map(rules_of, self.terms))
         self.values = ansatz.where(targets)
         self.values |= {name: self._on_formula(formula, term) for name, (formula, term) in given.items()}
+        self._axis_rules.clear()
 
     def _is_nonlocal(self, term: Term) -> bool:
         """Whether a term reaches across a region."""
         problem = self.ansatz.problem
         return problem.needs_grid and bool(action_of(term, problem.domain.space).across)
+
+    def _axis_rule(self, axis: int, operator: Operator) -> Rule:
+        if (axis, operator) not in self._axis_rules:
+            self._axis_rules[axis, operator] = self._find_axis_rule(axis, operator)
+        return self._axis_rules[axis, operator]
 
     def _find_axis_rule(self, axis: int, operator: Operator) -> Rule:
         problem, name = self.ansatz.problem, self.ansatz.problem.names[axis]

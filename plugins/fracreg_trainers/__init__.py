@@ -40,6 +40,10 @@ class GaussNewton(Trainer):
                 'entries). Use fewer points or a smaller basis, or trainer.name = "adam".'
             )
 
+    def held_entries(self, rows: int, weights: int) -> int:
+        """The Jacobian and its Gram matrix, each with its factors and a copy."""
+        return 3 * (rows * weights + min(rows, weights) ** 2)
+
     def train(
         self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context
     ) -> list[Trained]:
@@ -94,6 +98,10 @@ class Lbfgs(Trainer):
     moves_points = True
     iterations: int = Field(2000, ge=1, le=MAX_STEPS, description="The most steps.")
     history: int = Field(50, ge=1, le=1000, description="How many past steps model the curvature.")
+
+    def held_entries(self, rows: int, weights: int) -> int:
+        """The steps and the changes of the gradient, and a copy of each."""
+        return 4 * self.history * weights + super().held_entries(rows, weights)
 
     def train(
         self, objective: Objective, weights: Tensor, generators: list[Generator], context: Context

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch.nn import Linear, Sequential, Tanh
 
 import fracreg
 from support import EXAMPLE_3, FFPL, RELAXATION, custom
@@ -26,6 +27,14 @@ STUDIES = {
     "elements": {"equation": FFPL, "basis": LEGENDRE | {"elements": "auto"}},
     "disk": {"equation": DISK, "basis": MLP, "trainer": FEW},
     "fit": {"equation": RELAXATION, "basis": LEGENDRE, "data": DATA, "fit": {"k": 2}},
+    "stages": {"equation": EXAMPLE_3, "basis": MLP, "trainer": [ADAM, FEW]},
+    "adaptive": {"equation": EXAMPLE_3, "basis": MLP, "trainer": FEW, "points": {"distribution": "adaptive"}},
+    "waves": {"equation": RELAXATION, "basis": MLP | {"features": "fourier"}, "trainer": FEW},
+    "own": {
+        "equation": EXAMPLE_3,
+        "basis": {"name": "torch", "module": lambda: Sequential(Linear(1, 8), Tanh(), Linear(8, 1))},
+        "trainer": {"name": "torch", "optimizer": torch.optim.AdamW, "epochs": 20},
+    },
     "score": {"equation": FFPL, "solver": {"name": "score-fpinn", "paths": 10_000, "iterations": 5}},
     "correction": {
         "equation": FFPL | {"dimension": 5},

@@ -204,3 +204,25 @@ def test_a_start_near_the_edge_of_a_logarithm():
 def test_one_polynomial_keeps_the_mass_on_the_whole_line(name):
     dataset = fracreg.run({"equation": FFPL, "basis": {"name": name}, "reference": "none"})
     np.testing.assert_allclose(dataset["mass"], math.sqrt(math.pi), rtol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("tables", "key"),
+    [
+        ({"basis": {"name": "legendre", "elements": 500}}, "basis.elements"),
+        ({"basis": {"name": "mlp"}, "trainer": {"name": "adam"}, "points": {"count": 1_000_000}}, "points.count"),
+        ({"basis": {"name": "mlp", "hidden": [1500, 1500]}}, "basis.hidden"),
+    ],
+)
+def test_a_run_too_large_for_the_memory_is_refused_by_its_key(monkeypatch, tables, key):
+    monkeypatch.setattr("fracreg.learning.memory.total_memory", lambda: 8e9)
+    with pytest.raises(fracreg.StudyError, match=f"would take about .* GB.*Lower {key}"):
+        fracreg.solve({"equation": RELAXATION} | tables)
+
+
+@pytest.mark.parametrize(("basis", "module"), [("legendre", "objective"), ("mlp", "network_terms")])
+def test_work_done_in_parts_gives_the_same_losses(monkeypatch, basis, module):
+    study = {"equation": RELAXATION, "basis": {"name": basis}, "trainer": {"iterations": 1}, "tolerance": math.inf}
+    whole = fracreg.solve(study).loss_history
+    monkeypatch.setattr(f"fracreg.learning.{module}.PART_ENTRIES", 10_000)
+    np.testing.assert_allclose(fracreg.solve(study).loss_history[:2], whole[:2], rtol=1e-5, atol=1e-14)
