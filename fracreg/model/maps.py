@@ -16,6 +16,8 @@ _ONE_MAP, _ONE_VOLUME, _ROW, _THREE_ROWS = (5.0, 3.8), (8.0, 2.5), (8.0, 2.9), (
 """Inches."""
 _NARROWEST_RANGE = 1e-3
 """Of the range of all the frames. A frame that has faded below that is drawn flat, so that noise makes no pattern."""
+_UNDER_EXPONENT = 14
+"""Points from a colour bar's numbers to its label, which leave room for their shared power of ten."""
 _BOTH_SIGNS = 0.1
 """A field that reaches this share of its size on both sides of 0 gets colours that part there."""
 _LONGEST_TRUE_SHAPE = 4
@@ -80,4 +82,6 @@ def draw_maps(
             picture, where = _draw_slice(panel, values, space, kept, style)
             panel.set_title(", ".join(filter(None, [title, *where])), fontsize=9)
         bar = figure.colorbar(picture, ax=list(own), label=label, location="right" if is_alone else "bottom")
+        if not is_alone:
+            bar.ax.xaxis.labelpad = _UNDER_EXPONENT
         bar.ax.locator_params(nbins=5 if is_alone else 3)

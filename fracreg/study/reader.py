@@ -70,7 +70,7 @@ def plain(value: Any, depth: int = 0, key: str = "") -> Any:
         raise StudyError(f"the study nests more than {MAX_NESTING} deep.")
     if type(value) in (str, float, bool):
         return value
-    is_swept_list = key.startswith("sweep.") and not key.endswith("[]")
+    is_swept_list = key.startswith(("sweep.", "search.space.")) and not key.endswith("[]")
     is_of_method = bool(_METHOD_KEY.search(key)) and ".parameters." not in key
     if isinstance(value, Mapping) and not hasattr(value, "data_vars"):
         prefix = f"{key}." if key else ""

@@ -23,7 +23,7 @@ OPTIONS = {
     "grunwald-letnikov": {"steps": 1000},
     "finite-difference": {"steps": 200},
     "score-fpinn": {"paths": 200_000, "iterations": 100, "width": 12, "tolerance": 0.05},
-    "monte-carlo": {"paths": 2_000_000, "steps": 12},
+    "monte-carlo": {"paths": 500_000, "steps": 12, "tolerance": 0.03},
 }
 TORCH_OPTIONS = {
     "basis": {

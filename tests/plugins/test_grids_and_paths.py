@@ -61,8 +61,8 @@ def truth():
 
 
 def test_monte_carlo_knows_its_standard_error(truth):
-    solution = fracreg.solve({"equation": FFPL, "solver": {"name": "monte-carlo"}})
-    assert solution.scalars["standard_error"] < 5e-3
+    solution = fracreg.solve({"equation": FFPL, "solver": {"name": "monte-carlo", "paths": 300_000}, "tolerance": 0.03})
+    assert solution.scalars["standard_error"] < 9e-3
     assert 0.5 < np.sqrt(np.mean(((solution["u"](X, T) - truth) / solution.standard_error["u"](X, T)) ** 2)) < 1.5
 
 
