@@ -17,6 +17,7 @@ from fracreg.components.options import validate
 from fracreg.errors import StudyError, quote, suggest
 from fracreg.language.domain import Axis
 from fracreg.language.parser import NAME
+from fracreg.language.tree import terms_of
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
 from fracreg.model.quantities import Quantity
@@ -204,7 +205,10 @@ class Study:
         for name, text in observed.items():
             if name in sizes or name in problem.names or not re.fullmatch(NAME, name):
                 raise StudyError(f"observe.{name} needs a name of its own, of letters, digits and _.")
-            sizes[name] = Quantity(problem.scope, f"observe.{name}", text).size
+            quantity = Quantity(problem.scope, f"observe.{name}", text)
+            if problem.is_vast and set(terms_of([quantity.formula])) - {problem.term(problem.density)}:
+                raise StudyError(f"observe.{name} may hold no derivative or integral above three dimensions.")
+            sizes[name] = quantity.size
         for name, size in sizes.items():
             if bool(self.unknowns.get(name, size)) != bool(size):
                 raise StudyError(f"{name} is a vector in only some runs. Write {name}[1], or split the study.")

@@ -138,6 +138,7 @@ def test_a_run_with_no_reference_is_unverified_and_has_the_mass_of_its_start(ini
         (LINEAR | {"dimension": 4, "drift": "-1e-11*k*x", "parameters": {"k": [1, 1, 1, 5]}}, {}, "only on norm"),
         (RADIAL | {"initial": "exp(-norm(x)^2)/1e-31^10"}, {}, "beyond the range of floats"),
         (RADIAL | {"dimension": 21}, {}, "at most 20 dimensions"),
+        (RADIAL, {"observe": {"rate": "diff(u, t)"}}, "observe.rate may hold no derivative"),
         (RADIAL, {"solver": "exact"}, "drift -k"),
         (RADIAL, {"basis": {"name": "mlp"}}, "at most 3 dimensions"),
         (RADIAL | {"initial": "exp(-x[0]^2)"}, {}, "does not decay"),
