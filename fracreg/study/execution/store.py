@@ -40,7 +40,13 @@ class Store:
                 self._origin = Origin(unfinished.attributes, unfinished.settings)
             self._journal.begin(plan)
             self._unclaimed |= self._journal.records(self._is_wanted)
-        self._by_solution = {solved_part(key): key for key in self._unclaimed}
+        # A run may have failed in what only judges it, so a failure serves only under its own key.
+        own = set(plan.keys)
+        self._by_solution = {
+            solved_part(key): key
+            for key, record in self._unclaimed.items()
+            if record["status"] != "failed" or record.get("layout") or key in own or plan.tried
+        }
 
     def _read(self, path: Path) -> None:
         try:

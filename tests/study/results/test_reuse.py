@@ -131,6 +131,12 @@ def test_what_only_judges_trains_nothing_again(change):
     assert not Path("out.1.nc").exists()
 
 
+def test_a_failure_in_judging_does_not_outlive_its_cause():
+    study = {"equation": RELAXATION, "solver": {"name": "grunwald-letnikov"}}
+    assert fracreg.run(study | {"observe": {"bend": "diff(y, t, 5)"}}, "out.nc")["status"].item() == "failed"
+    assert fracreg.run(study, "out.nc")["status"].item() == "ok"
+
+
 def test_a_tolerance_that_is_worked_to_is_a_reason(capsys):
     for tolerance in (1e-4, 1e-9):
         fracreg.run({"equation": RELAXATION, "tolerance": tolerance}, "out.nc")
