@@ -40,6 +40,13 @@ CONVECTION = custom(
 )
 
 
+COUPLED = {
+    "unknowns": ["u", "v"],
+    "equations": ["-laplacian(u) + 1000*v = lam*u", "-laplacian(v) + 1000*u = lam*v"],
+    "conditions": ["boundary(u) = 0", "boundary(v) = 0"],
+}
+
+
 def solve(equation, tolerance=1e-8, **tables):
     return fracreg.solve({"equation": equation, "tolerance": tolerance} | tables)
 
@@ -101,12 +108,20 @@ def test_the_error_falls_with_the_tolerance_while_the_grid_hardly_grows():
         (modes(TORUS, "diff(u, x, 4) + 288*diff(u, x, 2) - diff(u, y, 2)", 1) | WRAPPED, 1e-6, [-(144**2)]),
         (modes(TORUS, "laplacian(laplacian(u)) - laplacian(u) + 800*diff(diff(u, x), y)", 1) | WRAPPED, 1e-6, [-39800]),
         (CONVECTION, 1e-5, [(math.pi**2 + (0.7 * math.pi) ** 2) ** 3 / (0.7 * math.pi) ** 2]),
+        (modes(LINE, "-laplacian(u)", 1) | {"conditions": "boundary(normal_derivative(u) - 300*u) = 0"}, 1e-6, [-9e4]),
+        (modes(SQUARE, "", 1) | COUPLED, 1e-6, [math.pi**2 / 2 - 1000]),
         (modes(CUBE, "-laplacian(u)", 4), 1e-6, np.pi**2 / 4 * np.array([3, 6, 6, 6])),
         (modes(SQUARE, "-laplacian(u)", 3, shape="ball"), 1e-8, [jn_zeros(n, 1)[0] ** 2 for n in (0, 1, 1)]),
     ],
 )
 def test_eigenvalues(equation, tolerance, eigenvalues):
     np.testing.assert_allclose(solve(equation, tolerance).eigenvalues, eigenvalues, rtol=tolerance)
+
+
+def test_no_angular_order_of_a_drum_is_skipped():
+    roots = np.sort([root for n in range(-12, 13) for root in jn_zeros(abs(n), 5)])[:40]
+    found = solve(modes(SQUARE, "-laplacian(u)", 40, shape="ball"), 1e-4).eigenvalues
+    np.testing.assert_allclose(found, roots**2, rtol=1e-4)
 
 
 def test_modes_are_saved_along_an_axis_and_their_squares_integrate_to_one():

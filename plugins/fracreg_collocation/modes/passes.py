@@ -70,6 +70,8 @@ class ModePasses(Passes):
         super().__init__(problem, tolerance, focus, _no_zoom)
         self.meshes = Plans(self, problem, None) if problem.needs_grid else Meshes(problem, tolerance, focus, None)
         self.found: Found | None = None
+        with np.errstate(all="ignore"):
+            self.shift = _below_spectrum(problem)
 
     def _start(self, index: int) -> Discrete:
         assert self.problem.eigenvalues is not None
@@ -89,15 +91,19 @@ class ModePasses(Passes):
         return discrete
 
     def solve(self, index: int) -> CollocationSolution:
-        """The mesh is refined until it follows all the modes."""
-        tolerance = self.tolerance * self.shares[index]
+        """The mesh is refined until it follows all the modes.
+
+        Each pass searches afresh. From the last one's modes and shift, it would miss whatever those had missed.
+        """
+        tolerance, found = self.tolerance * self.shares[index], None
         with np.errstate(all="ignore"):
             discrete: Discrete | None = self._large_enough(self._start(index))
             for _ in range(_ROUNDS):
                 assert discrete is not None
                 report("pass {}, {:,} nodes", index + 1, len(discrete.weights))
-                shift = self.found.shift if self.found else _below_spectrum(self.problem)
-                self.found = lowest(self.problem, discrete, shift, self.found, tolerance)
+                self.found = found = lowest(
+                    self.problem, discrete, found.shift if found else self.shift, found, tolerance
+                )
                 if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:
                     break
         assert self.found is not None

@@ -93,6 +93,12 @@ def first_shift(problem: Problem) -> Shift:
                 abs(np.nanmedian(((total(own, each) - total(own, 0.0)) / total(weights, each))[is_felt])) or 1.0
                 for each in (longest, steepest)
             )
-            least = (direction * potentials)[np.isfinite(potentials)].min(initial=math.inf)
+            # Another unknown may have either sign, so its factor counts as the lower of the two.
+            others = [
+                {term: each} for term, each in own.items() if term.unknown not in {key.unknown for key in weights}
+            ]
+            couplings = [direction * total(each, 0.0) / total(weights, longest) for each in others]
+            potentials = direction * potentials - sum(each + np.abs(each) for each in couplings)
+            least = potentials[np.isfinite(potentials)].min(initial=math.inf)
             shifts.append(Shift(direction * (least - depth), direction, scale))
     return min(shifts, key=lambda each: each.direction * each.value)
