@@ -228,7 +228,8 @@ class Analysis:
         return [formula for formula in dict.fromkeys(formulas) if formula is not ZERO]
 
     @cached_property
-    def _wells(self) -> Array:
+    def wells(self) -> Array:
+        """A row of coordinates for each of the lowest, if it is an eigenproblem on an infinite domain."""
         if self.problem.eigenvalues and not all(axis.bounded for axis in self.problem.axes):
             return wells_of(self.problem)
         return np.empty((0, len(self.problem.axes)))
@@ -237,7 +238,7 @@ class Analysis:
         """Each axis of space, or if it is infinite, the part where some profile is above a share of its peak."""
         if share not in self._extents:
             self._extents[share] = extents_of(
-                self.profiles, self.problem.axes, self.problem.domain.space.indices, share, self._wells
+                self.profiles, self.problem.axes, self.problem.domain.space.indices, share, self.wells
             )
         return self._extents[share]
 

@@ -107,6 +107,7 @@ class ModePasses(Passes):
                 if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:
                     break
         assert self.found is not None
+        self.shift = min(self.shift, self.found.shift, key=lambda each: each.direction * each.value)
         self.own_error = self.found.error
         self.modes = [self.found.discrete.solution(each) for each in self.found.vectors]
         return self.modes[0]

@@ -67,6 +67,7 @@ def first_shift(problem: Problem) -> Shift:
     assert problem.eigenvalues is not None
     leaf, analysis = problem.eigenvalues.leaf, problem.analysis
     scans = [axis.scan(_POINTS[len(problem.axes) - 1] + 1)[1:-1] for axis in problem.axes]
+    scans = [np.union1d(*pair) for pair in zip(scans, analysis.wells.T, strict=True)]
     where = grid(problem.names, [np.union1d(*pair) for pair in zip(scans, analysis.landmarks, strict=True)])
     longest = math.pi / max(high - low for low, high in analysis.extents())
     steepest = longest + len(problem.axes) * max(_steepest_at_walls(problem), 0)
