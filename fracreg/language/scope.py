@@ -18,13 +18,7 @@ from fracreg.language.from_end import FromEnd
 from fracreg.language.inputs import Input, PythonFunction, Table, Values
 from fracreg.language.named import DummyOperator, NamedOperator
 from fracreg.language.operations import Helper, distribute, memory_of, term_at
-from fracreg.language.operators import (
-    IDENTITY,
-    MAX_ORDER,
-    Derivative,
-    Integral,
-    Memory,
-)
+from fracreg.language.operators import IDENTITY, MAX_ORDER, Derivative, Integral, Memory
 from fracreg.language.parameters import in_order
 from fracreg.language.parser import NAME, parse
 from fracreg.language.program import evaluate
