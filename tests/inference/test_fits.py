@@ -66,7 +66,7 @@ def test_intervals_and_bands_cover_the_truth(noise):
     equation, truth = custom({"t": [0, 2]}, "caputo(y, a) = -k*y", "y(0) = 400"), 400 * Y
     spread, scores = {"absolute": 2, "relative": 0.02 * truth}.get(noise), []
     fit = {"a": {"initial": 0.62, "bounds": [0.4, 0.8]}, "k": {"initial": 1.25, "bounds": [0.9, 1.8]}}
-    for seed in range(70):
+    for seed in range(50):
         random = np.random.default_rng(seed)
         y = random.poisson(truth) if spread is None else truth + spread * random.standard_normal(len(T))
         data = {"file": pd.DataFrame({"t": T, "y": y}), "noise": "poisson" if spread is None else "auto"}

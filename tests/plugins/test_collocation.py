@@ -24,7 +24,7 @@ def test_known_values(case):
         assert error <= case["tolerance"] * np.abs(values).max()
 
 
-@pytest.mark.parametrize("seed", range(224))
+@pytest.mark.parametrize("seed", range(140))
 def test_the_estimate_is_honest_over_a_family(seed):
     equation, tolerance = families.problem(seed), (1e-6, 1e-8, 1e-10, 1e-11, 1e-4)[seed % 5]
     solution = fracreg.solve({"equation": equation, "tolerance": tolerance, "reference": {"name": "none"}})

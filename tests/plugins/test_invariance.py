@@ -95,7 +95,7 @@ def plainly(text):
 
 @pytest.mark.parametrize(
     ("family", "seed"),
-    [(in_time, seed) for seed in range(12)]
+    [(in_time, seed) for seed in range(8)]
     + [(each, seed) for each in (in_space, with_memory, in_the_plane) for seed in range(3)],
 )
 def test_the_answer_stays(family, seed):

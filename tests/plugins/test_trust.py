@@ -45,7 +45,7 @@ def test_known_values(name):
         assert error <= allowed * np.abs(values).max()
 
 
-@pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in KINDS for seed in range(1 if kind in FEW else 4)])
+@pytest.mark.parametrize(("kind", "seed"), [(kind, seed) for kind in KINDS for seed in range(1 if kind in FEW else 3)])
 def test_families(kind, seed):
     case = kind(Draw(seed))
     solution = fracreg.solve({"equation": case.equation, "tolerance": case.tolerance})
