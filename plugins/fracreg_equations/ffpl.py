@@ -89,10 +89,9 @@ class FokkerPlanckLevy(Equation):
             )
         return formula
 
-    def _outflow(self, scope: Scope, drifts: Sequence[Expr]) -> Expr:
+    def _outflow(self, scope: Scope, drifts: Sequence[Expr], alpha: Expr, sigma: Expr, diffusion: Expr) -> Expr:
         """Minus the right side."""
         u = scope.names["u"]
-        alpha, sigma, diffusion = (self._scalar(scope, key) for key in ("alpha", "sigma", "diffusion"))
         if not (alpha.is_number and 0 < alpha.value <= 2):
             raise StudyError(f"equation.alpha must be a number in (0, 2], not {quote(self.alpha)}.")
         if self.dimension <= MOST_DIMENSIONS:
@@ -139,7 +138,8 @@ class FokkerPlanckLevy(Equation):
                 f"equation.dimension = {self.dimension} takes no steady, exact or finite domain. Remove that key, or "
                 f"use at most {MOST_DIMENSIONS} dimensions."
             )
-        u, outflow = scope.names["u"], self._outflow(scope, drift)
+        alpha, sigma, diffusion = (self._scalar(scope, key) for key in ("alpha", "sigma", "diffusion"))
+        u, outflow = scope.names["u"], self._outflow(scope, drift, alpha, sigma, diffusion)
         exact = {} if self.exact is None else {"u": self._scalar(scope, "exact")}
         if self.steady:
             if space[0].finite_ends:
@@ -151,7 +151,6 @@ class FokkerPlanckLevy(Equation):
             return Problem(scope, [outflow], [unit_mass], exact, density="u")
 
         initial = scope.fix(self._scalar(scope, "initial"), time, 0.0)
-        alpha, sigma, diffusion = (self._scalar(scope, key) for key in ("alpha", "sigma", "diffusion"))
         motion = Motion(tuple(axis.name for axis in space), "t", tuple(drift), diffusion, sigma, alpha.value, initial)
         if is_vast:
             self._check_at_probes(motion)

@@ -1,7 +1,7 @@
 """The log density in several dimensions, as that of a fitted mixture plus a network.
 
-The paper learns a fractional score and integrates the equation for log p with it. In a hundred dimensions that
-magnifies the score's error, and a bounded network cannot form the tails. Here the mixture has the tails.
+The paper learns a fractional score and integrates the equation for log p with it. This does neither. A bounded network
+on a Gaussian start cannot form the tails of the jumps, so here the mixture has them.
 Method: the network is trained by sliced score matching, in finite differences along one random direction for each
 point. A score leaves out the level of the density, and the weights of separate peaks. So the network also learns to
 tell the paths from points of the mixture, for which its best answer is the logarithm of their ratio.

@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from fracreg.api import Array, Expr, RunError, Term, evaluate
+from fracreg.api import Array, Expr, Term, evaluate
 from fracreg.language.operators import Operator
 from fracreg.language.program import program_of
 from fracreg.language.tree import terms_of
-from fracreg.model.checks import require_real
 from fracreg.numerics.newton import Newton, Solve
 from fracreg_collocation.marching import pencil
 from fracreg_collocation.marching.formulas import Clock
 from fracreg_collocation.marching.ordinary import blocks_of
+from fracreg_collocation.marching.signs import require_signs
 from fracreg_collocation.marching.system import NOTHING, Between, Element, Equations, Growth, System
 from fracreg_collocation.regions import guards
 from fracreg_collocation.regions.budget import Budget
@@ -45,7 +45,6 @@ _STALE = 8
 _KEPT_INVERSES = 2
 _SPACE_SHARE = 0.3
 """Of the error allowed in time, whose measure overstates it far more."""
-_NEGATIVE = 10
 _BELOW_TOLERANCE = 1e-3
 """The share of the tolerance that Newton's method may leave in an unknown that has only just become other than 0."""
 
@@ -119,12 +118,7 @@ class GridSystem(System):
 
     def require_positive(self, values: Array, times: Array, tolerance: float) -> None:
         """The bases of roots come first, and then the diffusivities."""
-        least, largest = np.split(values, 2)
-        least = least + _NEGATIVE * tolerance * np.abs(largest).max(axis=1, keepdims=True)
-        roots = len(self.problem.analysis.radicands)
-        require_real(least[:roots], times, self.clock.name, 0)
-        if len(negative := np.flatnonzero((least[roots:] < 0).any(axis=0))):
-            raise RunError(f"the diffusivity is negative at {self.clock.name} = {times[negative[0]]:.4g}.")
+        require_signs(self.problem, self.clock.name, values, times, tolerance)
 
     def positions(self, block: int) -> Mapping[str, Array]:
         """For an order that varies in space."""

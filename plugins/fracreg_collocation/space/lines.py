@@ -14,16 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from fracreg.api import Array, Expr, RunError, evaluate
+from fracreg.api import Array, Expr, evaluate
 from fracreg.language.features import Side
 from fracreg.language.operators import Operator
-from fracreg.model.checks import require_real
 from fracreg.numerics import legendre
 from fracreg.numerics.factors import Pencil, ReducedPencil
 from fracreg.numerics.newton import Newton, Solve
 from fracreg_collocation.marching import pencil
 from fracreg_collocation.marching.formulas import Clock
 from fracreg_collocation.marching.ordinary import blocks_of
+from fracreg_collocation.marching.signs import require_signs
 from fracreg_collocation.marching.system import NOTHING, Between, Element, Equations, Growth, System
 from fracreg_collocation.space.layout import Layout
 from fracreg_collocation.space.roles import capacity_of
@@ -40,8 +40,6 @@ _LEAST_REDUCED = 100
 """States. Below, a dense LU costs less than the overhead of a step."""
 _SPACE_SHARE = 0.3
 """Of the error allowed in time. The last coefficients overstate the error less in space."""
-_NEGATIVE = 10
-"""Times the tolerance and its largest value, by which a diffusivity or the base of a root may be negative."""
 _BELOW_TOLERANCE = 1e-3
 """The share of the tolerance that Newton's method may leave in an unknown that has only just become other than 0."""
 
@@ -135,15 +133,7 @@ class LinesSystem(System):
 
     def require_positive(self, values: Array, times: Array, tolerance: float) -> None:
         """The bases of roots come first, and then the diffusivities."""
-        least, largest = np.split(values, 2)
-        least = least + _NEGATIVE * tolerance * np.abs(largest).max(axis=1, keepdims=True)
-        roots = len(self.problem.analysis.radicands)
-        require_real(least[:roots], times, self.clock.name, 0)
-        if len(negative := np.flatnonzero((least[roots:] < 0).any(axis=0))):
-            raise RunError(
-                f"the diffusivity is negative at {self.clock.name} = {times[negative[0]]:.4g}, so the problem is "
-                "ill-posed from there on. Check its sign, or end the domain sooner."
-            )
+        require_signs(self.problem, self.clock.name, values, times, tolerance)
 
     def positions(self, block: int) -> Mapping[str, Array]:
         """For an order that varies in space."""
