@@ -60,6 +60,11 @@ def history_of(scope: Scope, term: Term, axis: int, earliest: float) -> Expr | N
             raise StudyError(
                 f"{operator.word} cannot act on the history of {name}. Name it as an unknown, with its own history."
             )
+        if operator.local_order and formula.is_opaque:
+            raise StudyError(
+                f"{key} is a Python function, whose derivative is not known, and the equations need that. If it is "
+                "only the initial slope, give it in equation.conditions. Otherwise use a formula, or a cubic table."
+            )
         for _ in range(operator.local_order):
             if index == axis and earliest < scope.axes[axis].start and len(jumps_of(formula, past.axes, axis).inside):
                 raise StudyError(f"{key} jumps under a delayed derivative. {NEUTRAL_ADVICE}")

@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING, NamedTuple
 
 from fracreg.errors import StudyError
-from fracreg.language.calculus import expand, impulse_axes, partials
+from fracreg.language.calculus import expand, impulse_axes, partial, partials
 from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from fracreg.language.known import PANELS, Known, panels_for
@@ -94,11 +94,32 @@ def _needless_flux(node: Expr) -> Expr | None:
 
 def derivative_of(scope: Scope, operand: Expr, axis: int) -> Expr:
     """The derivative as a user means it. It is kept whole if it crosses a jump, or if it is that of a flux."""
+    if impulse_axes(operand) - {axis}:
+        return _through_fluxes(scope, operand, axis)
     written_out = scope.diff(operand, axis)
     jumps = _jumps(scope, operand, axis)
     if not (jumps or operand.has_flux) and all(factor.is_number for factor in partials(operand).values()):
         return written_out
     return Expr("flux", Flux(axis, tuple(scope.coordinates), jumps), (rewrite(operand, _needless_flux),))
+
+
+def _through_fluxes(scope: Scope, operand: Expr, axis: int) -> Expr:
+    """The derivative goes inside any fluxes that jump along other axes, which keeps those whole."""
+    fluxes = [
+        node for node in walk(operand) if node.kind == "flux" and node.content.axis != axis and impulse_axes(node)
+    ]
+    symbols = {node: symbol(f"flux {index}") for index, node in enumerate(fluxes)}
+    marked = substitute(operand, symbols)
+    total = derivative_of(scope, substitute(operand, dict.fromkeys(fluxes, ZERO)), axis)
+    for flux, each in symbols.items():
+        inside = any(each.content in node.names for node in walk(marked) if node.kind == "flux")
+        factor = partial(expand(marked), each)
+        if inside or factor.has_terms or factor.names - {scope.coordinates[flux.content.axis]}:
+            raise StudyError(
+                "the derivative of a jump is differentiated again. Name it as an unknown, or reorder them."
+            )
+        total += factor * flux.with_args([rewrite(derivative_of(scope, flux.args[0], axis), _needless_flux)])
+    return total
 
 
 def _absorbs_derivatives(scope: Scope, operator: Operator) -> bool:
@@ -115,7 +136,7 @@ def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Ex
     moved = {}
     linear = operand.has_terms and without_terms(expand(operand)) is ZERO and not jumps_with_unknowns(operand)
     along_axis = any(node.kind == "flux" and node.content.axis == axis for node in walk(operand))
-    linear &= axis not in impulse_axes(operand)
+    linear &= not (along_axis and impulse_axes(operand))
     whole, operand = operand, expand(operand) if along_axis else operand
     factors = partials(expand(operand))
     linear &= not any(terms_of([factor]) or scope.coordinates[axis] in factor.names for factor in factors.values())
@@ -172,17 +193,16 @@ def memory_of(
     if rest is not ZERO and any(node.kind == "coupling" for node in walk(operand)):
         raise WrongForm(f"here {operator.word} acts only on sums of unknowns.")
     if rest.has_flux:
-        raise StudyError(f"{operator.word} cannot act on the derivative of a jump. Raise its order instead.")
+        advice = "Raise its order instead" if axis in impulse_axes(rest) else "Take that summand out of it"
+        raise StudyError(f"{operator.word} cannot act on the derivative of a jump. {advice}.")
     total = memory_of(scope, operator, rest, axis, start)
     return total + distribute(scope, operator, _linear_part(operand, rest), axis)
 
 
 def _on_antiderivatives(scope: Scope, operator: Memory | FromEnd, operand: Expr, axis: int) -> Expr | None:
     """An integral of a constant times a derivative, as an operator on what is differentiated, which may then jump."""
-    if operand.size:
-        return None
     if operand.kind == "flux":
-        is_impulse = operand.content.jumps and operand.content.axis == axis
+        is_impulse = operand.content.jumps and not operand.size and operand.content.axis == axis
         return _on_differential(scope, operator, operand.args[0], axis) if is_impulse else None
     if operand.kind == "term":
         inner = operand.content.operators[axis]
@@ -194,7 +214,7 @@ def _on_antiderivatives(scope: Scope, operator: Memory | FromEnd, operand: Expr,
             part := _on_antiderivatives(scope, operator, operand.args[place], axis)
         ):
             return operand.with_args([part if index == place else each for index, each in enumerate(operand.args)])
-    if operand.content in (ADD, SUBTRACT):
+    if operand.content in (ADD, SUBTRACT) and not operand.size:
         parts = [_on_antiderivatives(scope, operator, each, axis) for each in operand.args]
         if any(parts):
             pairs = zip(parts, operand.args, strict=True)
@@ -218,6 +238,8 @@ def _linear_part(operand: Expr, rest: Expr) -> Expr:
     """An expression less the summand `rest`, in a form that is plainly 0 when its terms are."""
     if rest is ZERO or jumps_with_unknowns(operand):
         return operand
+    if operand.has_flux:  # Written out, a flux would lose its jumps.
+        return operand - rest
     return sum((factor * term.expr for term, factor in partials(expand(operand)).items()), ZERO)
 
 

@@ -13,12 +13,14 @@ from fracreg.language.functions import ROUNDED_BASE, WHERE
 from fracreg.language.operators import Delayed, Laplacian, Memory
 from fracreg.language.program import evaluate
 from fracreg.language.survey import highest_value, survey
-from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, walk, without_terms
+from fracreg.language.switches import jumps_of
+from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, terms_of, walk, without_terms
 from fracreg.model.bounded_kernels import check_bounded_kernels
 from fracreg.model.conditions import point_term
 from fracreg.model.delays import check_delays
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
+from fracreg.model.quantities import Quantity
 from fracreg.model.region_checks import check_eigenproblem, check_region
 from fracreg.numerics.orders import ceiling
 
@@ -302,3 +304,17 @@ def require_real(radicands: Array, points: Array, name: str, tolerance: float) -
         f"the solution leaves the real numbers near {name} = {crossing:.4g}, where the base of a power or root turns "
         "negative. End the domain there, or write the base as max(base, 0) or abs(base)."
     )
+
+
+def check_observed(problem: Problem, quantity: Quantity) -> None:
+    """Refuse an operator on the rate of an unknown that may step at the start, from a value that nothing gives."""
+    if (time := problem.time) is None:
+        return
+    differentiated = {term.unknown for term in terms_of(quantity.differentiated(time))}
+    free = [name for name in problem.outputs if name in differentiated and (name, 0) not in problem.initial]
+    steps = [node for node in problem.analysis.nodes if node.function and node.function.jumps and not node.has_terms]
+    if free and any(jumps_of(node, problem.axes, time).after_start for node in steps):
+        raise StudyError(
+            f"{free[0]} may step at the start, and has no initial value to step from. Let the step come a little "
+            f"later, or for a step from 0 use riemann_liouville({free[0]}, order)."
+        )

@@ -14,7 +14,7 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.language.calculus import expand, partial
 from fracreg.language.operators import Derivative
-from fracreg.language.tree import Expr, Term, rewrite, substitute, symbol, terms_of, walk
+from fracreg.language.tree import ZERO, Expr, Term, rewrite, substitute, symbol, terms_of, walk
 from fracreg.model.crossings import Sample
 from fracreg.numerics.approximation import JUST_INSIDE, Sampler
 
@@ -43,7 +43,7 @@ class Impulses(NamedTuple):
     """By how much they would differ if a factor were read on one side of its own jump."""
 
 
-def _antiderivative(node: Expr, axis: int) -> Expr | None:
+def antiderivative(node: Expr, axis: int) -> Expr | None:
     """That of a flux or of an ordinary derivative along an axis. None for any other node."""
     if node.kind == "flux":
         return node.args[0] if node.content.axis == axis else None
@@ -58,17 +58,20 @@ def sources_of(formula: Expr, axis: int, may_jump: Callable[[Term], bool]) -> li
     symbols: dict[Expr, Expr] = {}
 
     def marked(node: Expr) -> Expr | None:
-        if (below := _antiderivative(node, axis)) is None:
+        if (below := antiderivative(node, axis)) is None:
             return None
         differentiates_jump = any(each.kind == "flux" and each.content.jumps for each in walk(node))
         if not (differentiates_jump or any(map(may_jump, terms_of([expand(below)])))):
             return None
         return symbols.setdefault(node, symbol(f"derivative {len(symbols)}"))
 
+    if any(node.kind == "coupling" for node in walk(formula)):  # It mixes components, and so has no plain factors.
+        belows = [antiderivative(node, axis) for node in walk(formula) if marked(node)]
+        return [Source(ZERO, ZERO, tuple(expand(each) for each in belows if each))] if belows else []
     plain, sources = rewrite(formula, marked), []
     meanings = {each: node for node, each in symbols.items()}
     for node, each in symbols.items():
-        if each.content not in plain.names or (below := _antiderivative(node, axis)) is None:
+        if each.content not in plain.names or (below := antiderivative(node, axis)) is None:
             continue
         factor = partial(expand(plain), each)
         smooth = [part for inner in sources_of(below, axis, may_jump) for part in (inner.antiderivative, *inner.smooth)]
@@ -98,7 +101,8 @@ def impulses_of(sources: Sequence[Source], sample: Sample, edges: Array) -> Impu
         strengths = strengths + np.where(is_jump, jumps * (first + second) / 2, 0)
         doubts = doubts + np.where(is_jump, np.abs(jumps * (second - first)) / 2, 0)
         for formula in source.smooth:
-            doubts = doubts + np.where(truly_jumps(functools.partial(sample, formula), edges), np.inf, 0)
+            is_meaningless = truly_jumps(functools.partial(sample, formula), edges).any(axis=1, keepdims=True)
+            doubts = doubts + np.where(is_meaningless, np.inf, 0)
     return Impulses(strengths, np.nan_to_num(doubts, nan=np.inf, posinf=np.inf))
 
 

@@ -106,8 +106,9 @@ class Terms:
         return np.moveaxis(_limit(probes.reshape(*offsets.shape, *probes.shape[1:])), 0, place)
 
     def _by_axis(self, term: Term, points: Sequence[Array]) -> Array:
-        axis = next((index for index, each in enumerate(term.operators) if not _is_local(each)), None)
-        if axis is None:
+        # Memory comes last, so that it meets an expression itself, with any impulses.
+        ranks = {index: not each.removes_coordinate for index, each in enumerate(term.operators) if not _is_local(each)}
+        if (axis := min(ranks, key=ranks.__getitem__, default=None)) is None:
             orders = [each.local_order or 0 for each in term.operators]
             return self.solution.derivative_on_grid(term.unknown, orders, points)
         operator, place = term.operators[axis], axis - len(points)

@@ -14,10 +14,11 @@ import numpy as np
 
 from fracreg.components.contracts import report
 from fracreg.components.options import validate
-from fracreg.errors import StudyError, quote, suggest
+from fracreg.errors import StudyError, blame, quote, suggest
 from fracreg.language.domain import Axis
 from fracreg.language.parser import NAME
 from fracreg.language.tree import terms_of
+from fracreg.model.checks import check_observed
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
 from fracreg.model.quantities import Quantity
@@ -215,6 +216,8 @@ class Study:
             quantity = Quantity(problem.scope, f"observe.{name}", text)
             if problem.is_vast and set(terms_of([quantity.formula])) - {problem.term(problem.density)}:
                 raise StudyError(f"observe.{name} may hold no derivative or integral above three dimensions.")
+            with blame(f"observe.{name} = {quote(text)}"):
+                check_observed(problem, quantity)
             sizes[name] = quantity.size
         for name, size in sizes.items():
             if bool(self.unknowns.get(name, size)) != bool(size):

@@ -16,6 +16,10 @@ _PLACES = np.array([-0.97, -0.6, -0.1, 0.45, 0.9, 1.0])
 _DECADES = 10.0 ** -np.array([1, 1.5, 2, 3, 4, 6, 9, 13, 20, 40, 80])
 """Shares of a first element, which holds a singular start."""
 _ROUNDING = 1e-15
+_INSTANT, _LATER, _STILL_FALLING = 1e-12, 1e3, 0.9
+"""A peak this share of the range after a singular point is a spike if, so many times later, less than this is left."""
+_SPIKE = 1e-2
+"""The share of the range that it is taken to cover."""
 
 
 class Difference(NamedTuple):
@@ -65,6 +69,19 @@ def _shares(solution: CollocationSolution, unknown: str, times: Array) -> Array:
     return shares
 
 
+def _without_spikes(solution: CollocationSolution, times: Array, magnitudes: Array, shares: Array) -> Array:
+    """Those shares, with 0 where an unknown is unbounded though its element is not shaped so. That is no size."""
+    starts, span = solution.singular_points(0), times[-1] - solution.edges[0][0]
+    while True:
+        peak = int((shares * magnitudes).argmax())
+        start = starts[max(starts.searchsorted(times[peak]) - 1, 0)]
+        elapsed = times[peak] - start
+        later = min(times.searchsorted(start + _LATER * elapsed), len(times) - 1)
+        if not (0 < elapsed < _INSTANT * span and magnitudes[later] < _STILL_FALLING * shares[peak] * magnitudes[peak]):
+            return shares
+        shares = np.where((times > start) & (times < start + _SPIKE * span), 0, shares)
+
+
 def unbounded_starts(problem: Problem) -> set[str]:
     """The unknowns whose initial values are infinite somewhere in space."""
     return set() if problem.space is None or problem.time is None else problem.analysis.unbounded_starts
@@ -77,7 +94,9 @@ def _of_unknown(
     time, (magnitudes, errors) = fine.problem.time, fine.compared_with(coarse, name, points)
     if not np.isfinite(errors).all():
         raise RunError(f"{name} is not finite. Check the equations for a division by zero.", "diverged")
-    shares = 1.0 if time is None else _shares(fine, name, points[time])
+    shares = np.ones(1) if time is None else _shares(fine, name, points[time])
+    if time is not None and fine.problem.space is None:
+        shares = _without_spikes(fine, points[time], magnitudes.max(axis=0), shares)
     initial = 0.0 if name in unbounded_starts(fine.problem) else fine.initial_size(name)
     sizes = np.maximum((shares * magnitudes).max(axis=1, keepdims=True), initial)
     errors = errors * np.where(magnitudes > sizes, sizes / magnitudes, 1) + _ROUNDING * sizes

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from fracreg.api import Derivative, Expr, Fractional, Problem, StudyError, Term
 from fracreg.language.calculus import expand, partial
+from fracreg.language.named import KernelMemory
 from fracreg.language.operations import initial_power, value_at_start
 from fracreg.language.survey import highest_value
 from fracreg.language.switches import jumps_of
@@ -43,6 +44,9 @@ class _Integration:
     def _order(self, node: Expr) -> float:
         terms = terms_of([expand(node)])
         return max((highest_value(term.operators[self.axis].order, self.problem.axes) for term in terms), default=0)
+
+    def _holds_rate(self, node: Expr) -> bool:
+        return any(term.operators[self.axis].highest_level(self.problem.axes) > 0 for term in terms_of([expand(node)]))
 
     def _is_impulsive(self, node: Expr) -> bool:
         if node.kind == "flux":
@@ -74,7 +78,12 @@ class _Integration:
             return None
         if isinstance(operator, Derivative) and operator.times:
             return term.along(self.axis, Derivative(operator.times - 1)).expr
-        if self.axis != self.problem.time or not isinstance(operator, Fractional) or not operator.order.value > 0:
+        if self.axis != self.problem.time:
+            return None
+        if isinstance(operator, KernelMemory) and operator.level == 1 and operator.is_stationary:
+            from_rest = self.problem.initial.get((term.unknown, 0)) is ZERO
+            return term.along(self.axis, operator.after(-1)).expr if from_rest else None
+        if not isinstance(operator, Fractional) or not operator.order.value > 0:
             return None
         # One order lower, Caputo's derivative no longer leaves out the highest initial value.
         below = ceiling(operator.order.value) - 1
@@ -87,18 +96,27 @@ class _Integration:
         """The symbols of the parts that must go into the flux, with the one that sets its scale first."""
         top = max(map(self._order, parts.values()), default=0)
         needed = [each for each, node in parts.items() if self._is_impulsive(node)]
+        if self.axis == self.problem.time:  # Of two unknowns with rates, each may jump, as long as the sum does not.
+            rates = {each: terms_of([node]) for each, node in parts.items() if self._order(node) >= 1}
+            needed += list(rates) if len({term.unknown for own in rates.values() for term in own}) > 1 else []
         if self.smooth_too:
             needed += [each for each, node in parts.items() if node.kind == "flux" and self._order(node) == top]
         if not needed:
             return []
-        lowest = min(top, 1) if self.axis == self.problem.time else top
-        highest = [each for each, node in parts.items() if self._order(node) >= lowest > 0]
+        if self.axis == self.problem.time and top < 1:  # An impulse then makes the unknown unbounded, with no rate.
+            highest = [each for each, node in parts.items() if self._holds_rate(node)]
+        else:
+            lowest = 1 if self.axis == self.problem.time else top
+            highest = [each for each, node in parts.items() if self._order(node) >= lowest > 0]
         return sorted(dict.fromkeys([*needed, *highest]), key=lambda each: not parts[each].has_terms)
 
     def integrate(self, residual: Expr) -> list[Expr] | None:
         """An equation's replacement and the definition of its flux, or None if it needs none."""
         marked, parts = self._outermost(residual)
         if not (wanted := self._wanted(parts)):
+            return None
+        if any(each.content in node.names for each in wanted for node in walk(marked) if node.kind == "flux"):
+            self._refuse_impulses(parts)  # It stands inside a flux along another axis.
             return None
         factors = {each: partial(expand(marked), each) for each in wanted}
         coordinates = set(self.problem.names)
@@ -136,7 +154,8 @@ class _Integration:
         if any(map(self._is_impulsive, parts.values())):
             raise StudyError(
                 f"the derivative of a jump along {self.name} is an impulse, and an equation must be linear in it and "
-                "in the highest derivatives, with factors that neither jump nor hold the unknowns."
+                "in the highest derivatives, with factors that neither jump nor hold the unknowns. Smooth the jump "
+                "with tanh, or give its effect as an initial value."
             )
 
     def _at_start(self, flux: Expr) -> Expr:

@@ -4,12 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from fracreg.api import Array, Problem, Term
 from fracreg.language import pulses
+from fracreg.language.operators import Operator
 from fracreg.language.tree import terms_of
 from fracreg.model.quantities import Quantity
 from fracreg.numerics.orders import ROUNDING
@@ -42,6 +44,8 @@ _THOROUGH_NEWTON = 1e-4
 This share of the usual costs one more iteration."""
 _DRIFT = 1e-14
 """Of the range. The roundings of a march amount to a shift in time of about this much."""
+_SHALLOWER = 0.5
+"""A strip of half as many decades. What is lost inside one may fade as slowly as a logarithm does."""
 _WIDER_MARGINS = 16.0
 """A pole such as that of 1/sqrt(1 - t^2) then loses four times as much between the last floats before it."""
 
@@ -212,6 +216,8 @@ class Marched(Passes):
             follows_transients=self._needs_transients,
             follows_layers=self._has_faint_layers,
             newton_share=_THOROUGH_NEWTON if index > 1 and self.problem.space is None else 1.0,
+            strip_depth=_SHALLOWER if doubts and self.problem.space is None else 1.0,
+            fading=_fading(self.problem, self.time),
             most_elements=self.most_elements,
             margins=_WIDER_MARGINS if doubts else 1.0,
             excesses={start: each.excess + doubts * each.doubt for start, each in self.pulses.items()},
@@ -245,6 +251,21 @@ class Marched(Passes):
         solution.strips = [Strip(self.time, point, length, finer) for point, length in self.log.strips.items()]
         solution.flips = windows_of(self.log.flips, solution.edges[self.time], self.tolerance)
         return solution
+
+
+def _fading(problem: Problem, time: int) -> float:
+    """The power of the time with which an error after a jump fades.
+
+    If a derivative in space has a rate too, as in a viscoelastic fluid, a jump at a wall reaches all of space almost at
+    once. An error in that acts as an impulse, which is smaller only by the gap between the two orders.
+    """
+    in_time: dict[bool, list[Operator]] = {False: [], True: []}
+    for term in problem.terms:
+        is_plain = all(each.local_order == 0 for axis, each in enumerate(term.operators) if axis != time)
+        in_time[is_plain] += [term.operators[time]] if term.operators[time].order.value > 0 else []
+    pairs = [(one, other) for one, other in product(*in_time.values()) if None in (one.local_order, other.local_order)]
+    gaps = [abs(one.order.value - other.order.value) for one, other in pairs]
+    return min([1.0, *(gap for gap in gaps if gap > ROUNDING)])
 
 
 def _rounding_by_orders(problem: Problem, time: int) -> float:

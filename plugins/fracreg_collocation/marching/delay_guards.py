@@ -29,13 +29,13 @@ _HARMLESS_TURN = 0.3
 
 
 def _gains(problem: Problem) -> list[tuple[Expr, float]]:
-    """Each factor of the equations over that of their highest derivative, with the order of that derivative."""
+    """Each factor of the equations over that of their highest derivative, with the orders that lie between the two."""
     time, found = problem.time or 0, []
     for factors in problem.partials:
         present = [term for term in factors if not isinstance(term.operators[time], Delayed)] or list(factors)
-        orders = {term: highest_value(term.operators[time].order, problem.axes) for term in present}
-        lead = max(orders, key=orders.__getitem__)
-        found += [(factor / factors[lead], orders[lead]) for term, factor in factors.items() if term != lead]
+        orders = {term: highest_value(term.operators[time].order, problem.axes) for term in factors}
+        lead = max(present, key=orders.__getitem__)
+        found += [(each / factors[lead], orders[lead] - orders[term]) for term, each in factors.items() if term != lead]
     return found
 
 

@@ -90,11 +90,12 @@ class March:
     def run(self, pace: Pace) -> State:
         """The state at the end."""
         position = self._initial_position(self.first_system)
+        resolution = self.first_system.resolution**self.accuracy.strip_depth
         try:
             with np.errstate(all="ignore"):
                 for index, segment in enumerate(self.segments):
                     later = self.segments[index + 1 :] if any(rules.varies for rules in self.rules) else ()
-                    position = self._cross(Leg(segment, self.rules, later), position, pace)
+                    position = self._cross(Leg(segment, self.rules, later, resolution), position, pace)
         finally:  # If the march failed, a root of a negative number is the likelier cause.
             self._require_positives()
         self.log.sizes, self.log.finished = [scale.largest for scale in position.scales], True
@@ -237,8 +238,8 @@ class March:
         elapsed = position.elapsed + length
         shares = [(elapsed / leg.length) ** power for power in leg.unbounded]
         measure = self.control.measure(step, position.scales, leg.orders, shares, retried)
-        # An error made deep inside a strip has faded by its end, at least in proportion to the time since.
-        ratio = measure.ratio * min(elapsed / position.strip(leg), 1)
+        # An error made deep inside a strip has faded by its end.
+        ratio = measure.ratio * min(elapsed / position.strip(leg), 1) ** self.accuracy.fading
 
         switches = None
         if state.system.has_switches:

@@ -100,7 +100,9 @@ class Opening:
         self._kernel_powers = {power for kernel in kernels for power in kernel.powers}
         self._autonomous = not any(self.name in node.names for node in nodes)
         orders = [problem.analysis.order(name, problem.time) for name in problem.unknowns]
-        self._unusual = 0 in orders or problem.analysis.differentiates_jumps(problem.time)
+        # Once an impulse is integrated, only the unknown that this added shows that there was one.
+        has_added = len(problem.unknowns) > len(problem.outputs) and problem.space is None
+        self._unusual = 0 in orders or has_added or problem.analysis.differentiates_jumps(problem.time)
         self._is_implicit = any(
             slope.has_terms and term.operators[problem.time].order.value > 0
             for row in problem.partials
@@ -184,9 +186,8 @@ class Opening:
         return self._last_choice[1]
 
     def _not_integrable(self, time: float) -> RunError:
-        assert self.problem.time is not None
         complaint = f"a term of the equations is not integrable at {self.name} = {time:.6g}"
-        if not (len(self.problem.analysis.breakpoints[self.problem.time]) and self._unusual):
+        if not any(node.function and node.function.jumps for node in self.problem.analysis.nodes):
             return RunError(f"{complaint}, so the solution cannot go on. Check the terms that are infinite there.")
         return RunError(
             f"{complaint}, or an unknown or the operand of an integral would have to hold an impulse there. Smooth "

@@ -1,0 +1,158 @@
+"""An expression under an operator, in a formula of a solution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.errors import StudyError
+from fracreg.language.calculus import differentiate
+from fracreg.language.landmarks import landmarks
+from fracreg.language.operators import IDENTITY, Delayed
+from fracreg.language.survey import highest_value
+from fracreg.language.switches import breakpoints
+from fracreg.language.tree import Expr, Term, rewrite, terms_of, walk
+from fracreg.model.crossings import with_crossings
+from fracreg.model.impulses import Impulses, Source, antiderivative, impulses_of, sources_of
+from fracreg.model.riemann_liouville import as_caputo
+from fracreg.model.solution import Solution
+from fracreg.numerics.mesh import Mesh
+
+if TYPE_CHECKING:
+    from fracreg.model.quantities import Quantity
+    from fracreg.numerics.grids.grid import Grid
+
+_ERROR = 1e-6
+"""Of a term's size. The solver's error is taken to be no more."""
+
+
+def _may_jump(solution: Solution, axis: int, term: Term) -> bool:
+    """Whether a term of a solution is likely to jump along an axis, away from the start and the walls."""
+    problem, operator = solution.problem, term.operators[axis]
+    if operator.removes_coordinate:
+        return False
+    analysis, continuous = problem.analysis, 0.0
+    if term.unknown in problem.unknowns and operator.local_order is not None:
+        own = [each.operators[axis].order for each in problem.terms if each.unknown == term.unknown]
+        continuous = max(highest_value(order, problem.axes) for order in own) - operator.local_order
+    if analysis.differentiates_jumps(axis):  # On a grid, only the highest derivatives hold impulses.
+        return continuous <= 1 or not problem.needs_grid or axis == problem.time
+    return continuous <= 0 and bool(len(analysis.breakpoints[axis]) or analysis.state_switches)
+
+
+class Operand(Solution):
+    """As if it were an unknown that had been solved for."""
+
+    def __init__(self, quantity: Quantity, solution: Solution, name: str) -> None:
+        super().__init__(solution.problem.without_initial_values())
+        self.owner, self.solution, self.helper = quantity, solution, quantity.scope.helpers[name]
+        self.meaning = quantity.lowered(self.helper.meaning)
+        self._sizes: dict[Term, float] = {}
+        self._sources: dict[tuple[int, bool], list[Source]] = {}
+
+    def values(self, unknown: str, points: Sequence[Array]) -> Array:
+        """On the tensor product of the points."""
+        return self.owner.on_grid(self.solution, points, self.meaning, self._positive)
+
+    def _positive(self, term: Term, values: Array) -> Array:
+        """A density that is 0 or negative only by its error is tiny instead, so that u log u has an integral."""
+        size = self._sizes[term] = np.fmax.reduce(np.abs(values), None, initial=self._sizes.get(term, 0.0))
+        return np.where((values <= 0) & (values >= -_ERROR * size), np.finfo(float).tiny - values, values)
+
+    def term_at(self, term: Term, points: Sequence[Array]) -> Array:
+        """At scattered points."""
+        if all(each == IDENTITY for each in term.operators):
+            return self.owner.at(self.solution, points, self.meaning, self._positive)
+        return super().term_at(term, points)
+
+    def own_grid(self) -> Grid:
+        """That of the solution."""
+        return self.solution.own_grid()
+
+    def state(self) -> dict[str, Array]:
+        """That of the solution."""
+        return self.solution.state()
+
+    def derivative_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
+        """Of its meaning, written out."""
+        if not any(orders):
+            return self.values(unknown, points)
+        formula, names = self.meaning, self.problem.names
+        for name, times in zip(names, orders, strict=True):
+            formula = differentiate(formula, name, names, times)
+        values = self.owner.on_grid(self.solution, points, formula)
+        return np.repeat(values[None], self.meaning.size, axis=0) if self.meaning.size > formula.size else values
+
+    def starts_from_zero(self, unknown: str) -> bool:
+        """As under Riemann and Liouville's derivative."""
+        return self.helper.from_zero
+
+    def sources(self, axis: int, likely: bool = False) -> list[Source]:
+        """The derivatives in it that may hold impulses along an axis. In time any may, at a wall or the start."""
+        if (axis, likely) not in self._sources:
+            whole = rewrite(self.helper.meaning, lambda node: as_caputo(self.owner.scope, node))
+            is_any = axis == self.problem.time and not likely
+            may_jump = partial(_may_jump, self.solution, axis)
+            self._sources[axis, likely] = sources_of(whole, axis, (lambda _: True) if is_any else may_jump)
+        return self._sources[axis, likely]
+
+    def _hides_sources(self, axis: int) -> bool:
+        """Whether it likely holds an impulse that is delayed, or inside an expression under another operator."""
+        for term in terms_of([self.meaning]):
+            operator, inner = term.operators[axis], self.owner.source(self.solution, term)
+            if isinstance(operator, Delayed) and (below := antiderivative(term.along(axis, operator.inner).expr, axis)):
+                if _may_jump(self.solution, axis, below.content):
+                    return True
+            elif isinstance(inner, Operand) and operator == IDENTITY and inner._likely_has_impulses(axis):
+                return True
+        return False
+
+    def _likely_has_impulses(self, axis: int) -> bool:
+        return bool(self.sources(axis, likely=True)) or self._hides_sources(axis)
+
+    def impulses(self, term: Term, axis: int, points: Sequence[Array]) -> Callable[[Array], Impulses] | None:
+        """Those of the derivatives in it."""
+        is_alone = all(each == IDENTITY for index, each in enumerate(term.operators) if index != axis)
+        if self._hides_sources(axis) or (self.sources(axis, likely=True) and not is_alone):
+            raise StudyError(
+                f"the formula may hold an impulse along {self.problem.names[axis]}, under a delay or an operator "
+                "along another coordinate. Smooth the jump with tanh, or integrate by parts."
+            )
+        sample = partial(self._on_lines, axis, points)
+        return partial(impulses_of, self.sources(axis), sample) if is_alone and self.sources(axis) else None
+
+    def _parts(self, axis: int) -> list[Expr]:
+        """Its meaning, and whatever that differentiates. Written out, the derivative of a step has lost its edge."""
+        return [self.meaning, *(part for each in self.sources(axis) for part in (each.antiderivative, *each.smooth))]
+
+    def _on_lines(self, axis: int, points: Sequence[Array], formula: Expr, along: Array) -> Array:
+        values = self.owner.on_grid(self.solution, [*points[:axis], along, *points[axis + 1 :]], formula)
+        return np.moveaxis(values, axis - len(points), 0).reshape(len(along), -1)
+
+    def _own_breakpoints(self, axis: int) -> Array:
+        return breakpoints(walk(*self._parts(axis)), [], self.problem.axes[axis])
+
+    def quadrature(self, axis: int) -> Mesh:
+        """The solution's, with edges at its own corners and features."""
+        mesh = self.solution.quadrature(axis)
+        narrow = landmarks([self.meaning], self.problem.axes)[axis]
+        return Mesh(np.unique(np.concatenate([mesh.edges, self._own_breakpoints(axis), narrow])), mesh.count)
+
+    def cells(self, axis: int, points: Sequence[Array]) -> tuple[Array, Array]:
+        """Also where it switches with the unknowns."""
+        found, sample = super().cells(axis, points), partial(self._on_lines, axis, points)
+        for part in self._parts(axis):
+            found = with_crossings(part, self.problem.names[axis], sample, *found)
+        return found
+
+    def note_lost(self, share: float) -> None:
+        """The solution keeps the note."""
+        self.solution.note_lost(share)
+
+    def singular_points(self, axis: int) -> Array:
+        """Also its own breakpoints."""
+        return np.union1d(self.solution.singular_points(axis), self._own_breakpoints(axis))
