@@ -18,6 +18,7 @@ from fracreg.numerics.orders import ROUNDING
 from fracreg_collocation.flips import windows_of
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.jumps import can_jump
+from fracreg_collocation.marching import near_poles
 from fracreg_collocation.marching.control import NEWTON_MARGIN, Accuracy
 from fracreg_collocation.marching.guide import Guide
 from fracreg_collocation.marching.march import March
@@ -44,8 +45,6 @@ _THOROUGH_NEWTON = 1e-4
 This share of the usual costs one more iteration."""
 _DRIFT = 1e-14
 """Of the range. The roundings of a march amount to a shift in time of about this much."""
-_SHALLOWER = 0.5
-"""A strip of half as many decades. What is lost inside one may fade as slowly as a logarithm does."""
 _WIDER_MARGINS = 16.0
 """A pole such as that of 1/sqrt(1 - t^2) then loses four times as much between the last floats before it."""
 
@@ -216,7 +215,6 @@ class Marched(Passes):
             follows_transients=self._needs_transients,
             follows_layers=self._has_faint_layers,
             newton_share=_THOROUGH_NEWTON if index > 1 and self.problem.space is None else 1.0,
-            strip_depth=_SHALLOWER if doubts and self.problem.space is None else 1.0,
             fading=_fading(self.problem, self.time),
             most_elements=self.most_elements,
             margins=_WIDER_MARGINS if doubts else 1.0,
@@ -236,6 +234,10 @@ class Marched(Passes):
             self.needs_guards = march.log.guarded
             self.growth = max(self.growth, march.log.growth)
             self.flips += march.log.flips
+        for block, missed in opening.missed.items():
+            if (share := float(np.max(missed / (march.log.sizes[block] + math.ulp(0.0))))) > self.tolerance:
+                self.own_error, self.caveat = max(share, self.own_error), near_poles.ADVICE
+                self.exhausted = True
         self.guide = Guide(state, march.log.demands)
         # Frozen coefficients show neither parametric resonance nor growth that a wall or a constraint brings.
         matters = self.problem.analysis.varies_in_time or (bool(self.observed) and index > 0)

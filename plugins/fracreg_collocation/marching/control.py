@@ -71,8 +71,6 @@ class Accuracy(NamedTuple):
     """Whether a thin layer counts however low it is, so that steps must follow it as it spreads."""
     newton_share: float = 1.0
     """Of the error that Newton's method may usually leave."""
-    strip_depth: float = 1.0
-    """The power of the system's resolution that a strip takes up."""
     fading: float = 1.0
     """The power of the time with which an error inside a strip fades."""
     most_elements: float = math.inf

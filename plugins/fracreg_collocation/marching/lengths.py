@@ -30,7 +30,7 @@ _SOLVABLE, _RECOVERY = 0.5, 1.15
 _TREND = 0.6
 """The share of the last step's growth that the next is expected to repeat."""
 _KEPT_ARRIVALS = 8
-_LEAST_SHARE = math.sqrt(math.ulp(0.0))
+LEAST_SHARE = math.sqrt(math.ulp(0.0))
 """Of the span, in one element."""
 
 _FIRST_RATE = 0.7
@@ -102,7 +102,7 @@ class StepSizes:
     def within_strip(self, strip: float, ratio: float, rejected: float) -> float:
         """For a first element whose error does not fall, and is allowed only because it lies deep inside a strip."""
         length = min(strip * min(TARGET / ratio, 1) ** (1 / self.fading), rejected * _AFTER_FAILURE)
-        return self.on_ladder(length) if length > _LEAST_SHARE * self.span else 0.0
+        return self.on_ladder(length) if length > LEAST_SHARE * self.span else 0.0
 
     def shorter_opening(self, rejected: Sequence[tuple[float, float]], shape: Shape, segment_length: float) -> float:
         """For another try at a first element, from the lengths and ratios so far, at the rate that those show."""
@@ -116,4 +116,4 @@ class StepSizes:
             rate = max(math.log(its_ratio / ratio) / math.log(longer / length), _SLOWEST_RATE)
         least_cut = _BOLDEST_CUT * share**2 if share < _EARLY else _EARLY_CUT
         cut = max((TARGET / ratio) ** (1 / rate), least_cut)
-        return self.on_ladder(max(length * min(cut, _NEXT_RUNG), _LEAST_SHARE * self.span))
+        return self.on_ladder(max(length * min(cut, _NEXT_RUNG), LEAST_SHARE * self.span))

@@ -90,12 +90,12 @@ class March:
     def run(self, pace: Pace) -> State:
         """The state at the end."""
         position = self._initial_position(self.first_system)
-        resolution = self.first_system.resolution**self.accuracy.strip_depth
         try:
             with np.errstate(all="ignore"):
                 for index, segment in enumerate(self.segments):
                     later = self.segments[index + 1 :] if any(rules.varies for rules in self.rules) else ()
-                    position = self._cross(Leg(segment, self.rules, later, resolution), position, pace)
+                    longest = self.opening.longest(segment, self.rules, self.accuracy.tolerance)
+                    position = self._cross(Leg(segment, self.rules, later, longest), position, pace)
         finally:  # If the march failed, a root of a negative number is the likelier cause.
             self._require_positives()
         self.log.sizes, self.log.finished = [scale.largest for scale in position.scales], True
@@ -188,6 +188,8 @@ class March:
     def _first_try(self, leg: Leg, position: Position) -> float:
         """The length that the last step proposed, or less if earlier steps near here were shorter."""
         hint = math.inf
+        if position.opens and leg.longest_opening < math.inf:
+            return min(leg.longest_opening, position.length)
         if position.opens:
             hint = _OPENING_AGAIN * self.opening.likely_length(position.origin.high, leg.length)
         elif self.guide:
@@ -207,7 +209,7 @@ class March:
             )
             return None if step is None else step.data
 
-        self.opening.measure(leg.segment, leg.regular, [scale.largest for scale in position.scales], probe)
+        self.opening.measure(leg.segment, self.rules, [scale.largest for scale in position.scales], probe)
 
     def _attempt(
         self,

@@ -17,10 +17,11 @@ from fracreg_collocation.marching.switching import Switches
 class Leg:
     """A segment, and what the blocks are like in it."""
 
-    def __init__(self, segment: Segment, rules: Sequence[Rules], later: Sequence[Segment], resolution: float) -> None:
+    def __init__(
+        self, segment: Segment, rules: Sequence[Rules], later: Sequence[Segment], longest_opening: float
+    ) -> None:
         self.segment, self.length = segment, segment.stop - segment.start
-        self.resolution = resolution
-        """The share of it that may be left unresolved after a singular point."""
+        self.longest_opening = longest_opening
         self.regular = [own.shape(segment) for own in rules]
         """Each block's shape, away from singular points."""
         self.orders = [max(segment.orders[operator] for operator in own.operators) for own in rules]
@@ -60,7 +61,7 @@ class Position(NamedTuple):
 
     def strip(self, leg: Leg) -> float:
         """How long after the singular point the solution may stay unresolved: at least until the next float."""
-        return max(leg.resolution * leg.length, math.ulp(self.origin.high) / 2)
+        return max(self.state.system.resolution * leg.length, math.ulp(self.origin.high) / 2)
 
 
 class Attempt(NamedTuple):

@@ -23,6 +23,7 @@ from fracreg.language.named import KernelMemory
 from fracreg.language.program import evaluate
 from fracreg.language.switches import linear_zero
 from fracreg.numerics.orders import ROUNDING
+from fracreg_collocation.marching.near_poles import deeper_share, missed_effect, slow_effects
 from fracreg_collocation.marching.rules import Rules
 from fracreg_collocation.marching.segments import Segment
 from fracreg_collocation.marching.shapes import Shape, radau_nodes
@@ -46,6 +47,7 @@ _MOST_ORDERS = 6
 """Among more orders than this no stretch is good, so only the lowest are weighed."""
 _SHIFTS = (0, 1, 2)
 """The exponent may be lowered by so many stretches, which brings powers just above it within reach."""
+
 
 _BESIDE = 1e-13
 """A formula that is far larger this share of a time later is 0 at that time, but for rounding."""
@@ -83,6 +85,8 @@ class Opening:
         self.start = problem.axes[problem.time].start
         self.measured: dict[float, Sequence[float]] = {}
         """Each block's leading power, by the start of the segment. It is infinite where there is nothing to measure."""
+        self.missed: dict[int, Array] = {}
+        """By block, the error in a singular forcing's effect that arises too early for any pass to see."""
         self._lengths: dict[float, float] = {}
         self._last_lengths = 0.0, math.inf
         self._last_choice: tuple[object, list[Shape]] = None, []
@@ -122,6 +126,15 @@ class Opening:
         last_segment, last = self._last_lengths
         return self._lengths.get(time, last if last_segment / 2 < segment_length < 2 * last_segment else math.inf)
 
+    def longest(self, segment: Segment, rules: Sequence[Rules], tolerance: float) -> float:
+        """The longest first element that a pass may take, given that of the last pass."""
+        if segment.start not in self.measured or segment.start not in self._lengths:
+            return math.inf
+        span = segment.stop - segment.start
+        share = min(self._lengths[segment.start] / span, 1)
+        effects = slow_effects(self.measured[segment.start], segment, rules).values()
+        return span * min((deeper_share(share, each) for each in effects if share**each > tolerance), default=math.inf)
+
     def has_pole(self, time: float) -> bool:
         """Whether a formula may be infinite at a time."""
         for pole in self._poles:
@@ -151,16 +164,28 @@ class Opening:
             segment.start in self.measured and self.has_pole(segment.start)
         )
 
-    def measure(self, segment: Segment, regular: Sequence[Shape], sizes: Sequence[Array], probe: Probe) -> None:
+    def measure(self, segment: Segment, rules: Sequence[Rules], sizes: Sequence[Array], probe: Probe) -> None:
         """Find each block's leading power at the start of a segment, given its largest sizes so far."""
-        span = segment.stop - segment.start
-        longer, shorter = (probe(share * span) for share in _PROBES)
-        powers = [math.inf] * len(regular)
-        if longer is not None and shorter is not None:
-            for index, shape in enumerate(regular):
-                found = _powers(shape, longer[index], shorter[index], span, sizes[index])
-                powers[index] = round(self._leading(found, shape.lead), _DIGITS)
-        self.measured[segment.start] = self._last_measured = powers
+        span, regular = segment.stop - segment.start, [own.shape(segment) for own in rules]
+
+        def between(longer: Sequence[Array] | None, shorter: Sequence[Array] | None) -> list[float]:
+            if longer is None or shorter is None:
+                return [math.inf] * len(regular)
+            return [
+                self._leading(_powers(shape, longer[block], shorter[block], span, sizes[block]), shape.lead)
+                for block, shape in enumerate(regular)
+            ]
+
+        first, second = (probe(share * span) for share in _PROBES)
+        powers = between(first, second)
+        self.measured[segment.start] = self._last_measured = [round(power, _DIGITS) for power in powers]
+        if (slow := slow_effects(powers, segment, rules)) and first is not None and self.problem.space is None:
+            later = between(probe(span * _PROBES[0] ** 2 / _PROBES[1]), first)
+            for block, effect in slow.items():
+                size = np.abs(first[block][-1]) * (span * _PROBES[0]) ** regular[block].lead
+                drift = abs(later[block] - powers[block]) / _PROBE_SPAN
+                missed = missed_effect(size * _PROBES[0] ** (effect - powers[block]), effect, drift)
+                self.missed[block] = np.maximum(self.missed.get(block, 0), missed)
 
     def _leading(self, powers: Array, lead: int) -> float:
         """A block's leading power, from those of its columns."""
