@@ -110,13 +110,21 @@ class _Integration:
             highest = [each for each, node in parts.items() if self._order(node) >= lowest > 0]
         return sorted(dict.fromkeys([*needed, *highest]), key=lambda each: not parts[each].has_terms)
 
-    def integrate(self, residual: Expr) -> list[Expr] | None:
-        """An equation's replacement and the definition of its flux, or None if it needs none."""
+    def integrate(self, residual: Expr, is_own: bool) -> list[Expr] | None:
+        """An equation's replacement and the definition of its flux, or None if it needs none.
+
+        In space, one of the problem's own needs a highest derivative, whose condition then serves the flux.
+        """
         marked, parts = self._outermost(residual)
         if not (wanted := self._wanted(parts)):
             return None
         if any(each.content in node.names for each in wanted for node in walk(marked) if node.kind == "flux"):
             self._refuse_impulses(parts)  # It stands inside a flux along another axis.
+            return None
+        tops = {term for each in wanted for term in terms_of([expand(parts[each])]) if self._is_top(term)}
+        if is_own and not tops and self.axis != self.problem.time:
+            if any(map(self._is_impulsive, parts.values())):
+                raise StudyError(f"an unknown may hold an impulse along {self.name}, which has no values.")
             return None
         factors = {each: partial(expand(marked), each) for each in wanted}
         coordinates = set(self.problem.names)
@@ -135,7 +143,7 @@ class _Integration:
 
         self.added.append(f"flux {len(self.problem.unknowns) + len(self.added)}")
         unknown = self.scope.term(self.added[-1])
-        self.lowered |= {term for each in wanted for term in terms_of([expand(parts[each])]) if self._is_top(term)}
+        self.lowered |= tops
         if self.axis == self.problem.time:
             self.initial[self.added[-1], 0] = self._at_start(flux)
         slope = unknown.along(self.axis, Derivative(1)).expr
@@ -180,7 +188,7 @@ def integrated(problem: Problem, axis: int, smooth_too: bool = False) -> Problem
     integration, residuals = _Integration(problem, axis, smooth_too), list(problem.conservative)
     index = 0
     while index < len(residuals):
-        if found := integration.integrate(residuals[index]):
+        if found := integration.integrate(residuals[index], is_own=index < len(problem.conservative)):
             residuals[index] = found[0]
             residuals.append(found[1])
             index = 0  # An earlier equation may hold a term that has just gone into a flux.

@@ -212,3 +212,11 @@ def test_delayed_feedback_of_the_velocity_grows_from_a_faint_seed():
     servo = custom({"t": [0, 1.2]}, "y'' + 200*y'(t - 0.01) + 100*(y(t - 0.01) - 1) = 0", [], history={"y": 1.000001})
     # By the method of steps, with DOP853 at 1e-12.
     assert solved(servo, tolerance=1e-4)["y"](1.188) == pytest.approx(-2.374, abs=2e-3)
+
+
+def test_an_unknown_that_is_the_derivative_of_a_product():
+    given = ["y(0) = 0", "y(2) = 0"]
+    cable = custom({"x": [0, 2]}, ["y'' = -diff(heaviside(x - 1), x)", "z = diff((4 + x)*y, x)"], given, ["y", "z"])
+    np.testing.assert_allclose(solved(cable)["z"]([0.5, 1.5]), [2.5, -2.5], atol=1e-6)
+    with pytest.raises(fracreg.StudyError, match="may hold an impulse"):
+        solved(custom({"x": [0, 2]}, ["y'' = 1", "z = diff(heaviside(x - 1)*y, x)"], given, ["y", "z"]))
