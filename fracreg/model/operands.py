@@ -87,9 +87,9 @@ class Operand(Solution):
         values = self.owner.on_grid(self.solution, points, formula)
         return np.repeat(values[None], self.meaning.size, axis=0) if self.meaning.size > formula.size else values
 
-    def starts_from_zero(self, unknown: str) -> bool:
+    def starts_from_zero(self, unknown: str, axis: int) -> bool:
         """As under Riemann and Liouville's derivative."""
-        return self.helper.from_zero
+        return self.helper.from_zero and self.helper.axis == axis
 
     def sources(self, axis: int, likely: bool = False) -> list[Source]:
         """The derivatives in it that may hold impulses along an axis. In time any may, at a wall or the start."""

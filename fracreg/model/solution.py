@@ -262,7 +262,7 @@ class Solution(ABC):
         """If a term's values may leave out impulses: what finds them at any edges, on lines through some points."""
         return None
 
-    def starts_from_zero(self, unknown: str) -> bool:
+    def starts_from_zero(self, unknown: str, axis: int) -> bool:
         """Whether an unknown counts as 0 before the start, so that its first value is a jump."""
         return False
 

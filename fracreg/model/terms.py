@@ -236,7 +236,7 @@ class Terms:
         # It is read just before each edge, so that a jump on one falls in the cell that starts there.
         margins = _BEFORE_EDGE * np.spacing(np.abs(edges)) * (mesh is None)
         below = self._sampler(term, axis, level - 1, points)(np.maximum(edges - margins, edges[0]))
-        if solution.starts_from_zero(term.unknown):
+        if solution.starts_from_zero(term.unknown, axis):
             below[0] = 0
         impulses = np.diff(below, axis=0) - np.diff(edges)[:, None] * series[:, 0]
         noise = (

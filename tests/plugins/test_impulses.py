@@ -220,3 +220,10 @@ def test_an_unknown_that_is_the_derivative_of_a_product():
     np.testing.assert_allclose(solved(cable)["z"]([0.5, 1.5]), [2.5, -2.5], atol=1e-6)
     with pytest.raises(fracreg.StudyError, match="may hold an impulse"):
         solved(custom({"x": [0, 2]}, ["y'' = 1", "z = diff(heaviside(x - 1)*y, x)"], given, ["y", "z"]))
+
+
+def test_a_step_from_zero_in_time_is_none_in_space():
+    given = ["u(x, 0) = 0", "u(0, t) = 0", "u(1, t) = 0"]
+    found = solved(custom({"x": [0, 1], "t": [0, 3]}, "diff(u, t) = diff(u, x, 2) + 1", given, "u"), tolerance=1e-3)
+    mixed = found[f"caputo(riemann_liouville((1 + x)*{STEP}, 0.5, t), 0.5, x)"]
+    assert mixed(0.25, 2) == pytest.approx(1 / math.pi, rel=1e-6)
