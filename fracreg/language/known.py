@@ -17,6 +17,7 @@ from fracreg.language.calculus import differentiate
 from fracreg.language.domain import Axis
 from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
+from fracreg.language.switches import telling_points
 from fracreg.language.tree import Expr, symbol
 from fracreg.numerics import legendre
 from fracreg.numerics.orders import ceilings
@@ -97,7 +98,7 @@ def panels_for(derivatives: tuple[Expr, ...], axis: Axis, others: Sequence[Axis]
             slope = differentiate(whole, name)
         except StudyError:  # It holds a fractional operator itself, and an unknown takes that as well.
             return None
-    across = {each.name: each.scan(7)[1:-1, None, None] for each in others}
+    across = _where_finite(whole, axis, telling_points(derivatives[0], [axis, *others], axis))
     lengths = (stop - start) * _TRIAL_SHARES[:, None]
     at_start = evaluate(whole, across | {name: start}) if len(derivatives) > 1 else 0.0
     for panels in PANELS:
@@ -110,6 +111,12 @@ def panels_for(derivatives: tuple[Expr, ...], axis: Axis, others: Sequence[Axis]
         if integrates.all() and all(_is_polynomial(each, axis, across, panels) for each in derivatives):
             return panels
     return None
+
+
+def _where_finite(formula: Expr, axis: Axis, points: Mapping[str, Array]) -> dict[str, Array]:
+    """Those points across an axis at which a formula has a value, as 1/x has not at 0. Each gets a table of its own."""
+    is_finite = np.isfinite(evaluate(formula, {**points, axis.name: axis.stop}))
+    return {name: each[is_finite | ~is_finite.any(), None, None] for name, each in points.items()}
 
 
 def _is_polynomial(formula: Expr, axis: Axis, across: Mapping[str, Array], panels: int) -> bool:

@@ -24,6 +24,7 @@ from fracreg.language.operators import (
 from fracreg.language.survey import extremes
 from fracreg.language.switches import breakpoints, from_the_right, jumps_of, jumps_with_unknowns
 from fracreg.language.tree import (
+    ONE,
     ZERO,
     Expr,
     Flux,
@@ -243,9 +244,24 @@ def _linear_part(operand: Expr, rest: Expr) -> Expr:
     return sum((factor * term.expr for term, factor in partials(expand(operand)).items()), ZERO)
 
 
+def _separated(formula: Expr, name: str) -> tuple[Expr, Expr]:
+    """A product as its factors that do not mention a coordinate, and the others."""
+    if name not in formula.names:
+        return formula, ONE
+    if formula.content not in (MULTIPLY, DIVIDE):
+        return ONE, formula
+    left, right = (_separated(each, name) for each in formula.args)
+    if formula.content is DIVIDE:
+        return left[0] / right[0], left[1] / right[1]
+    return left[0] * right[0], left[1] * right[1]
+
+
 def _on_formula(scope: Scope, operator: Memory | FromEnd, formula: Expr, axis: int, start: float | None) -> Expr:
     if scope.observing and formula.is_opaque and operator.highest_level(scope.axes) > 0:
         raise StudyError(f"here {operator.word} cannot act on a Python function. Make it an unknown of the equations.")
+    factor, varying = _separated(formula, scope.coordinates[axis])
+    if factor.names:
+        return factor * _on_formula(scope, operator, varying, axis, start)
     if isinstance(operator, RiemannLiouville):
         return _riemann_liouville(scope, operator, formula, axis)
     top = max(operator.highest_level(scope.axes), 0)

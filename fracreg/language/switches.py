@@ -207,17 +207,22 @@ def _gap(axis: Axis, places: Array) -> Array:
     return np.asarray(np.maximum(4 * np.spacing(np.abs(places)), 1e-60 * length))
 
 
-def _telling_points(formula: Expr, axes: Sequence[Axis], axis: Axis) -> Array:
-    """Points along an axis that leave out none of a formula's pieces or narrow features."""
-    points = np.union1d(axis.scan(_OTHER_POINTS), breakpoints(walk(formula), [], axis))
-    narrow = landmarks([formula], axes)[list(axes).index(axis)]
-    return np.concatenate([points, (points[1:] + points[:-1]) / 2, narrow])
+def telling_points(formula: Expr, axes: Sequence[Axis], along: Axis) -> dict[str, Array]:
+    """Points across an axis that leave out none of a formula's pieces or narrow features, as flat coordinates."""
+    others = [axis for axis in axes if axis != along and axis.name in formula.names]
+    if not others:
+        return {}
+    narrow, lines = dict(zip(axes, landmarks([formula], axes), strict=True)), []
+    for axis in others:
+        points = np.union1d(axis.scan(_OTHER_POINTS // len(others)), breakpoints(walk(formula), [], axis))
+        lines.append(np.concatenate([points, (points[1:] + points[:-1]) / 2, narrow[axis]]))
+    return {axis.name: each.ravel() for axis, each in zip(others, np.meshgrid(*lines), strict=True)}
 
 
 def _differs(formula: Expr, axes: Sequence[Axis], index: int, places: Array, left: int, right: int) -> Array:
     """For each place, whether a formula jumps between so many small gaps to its left and to its right."""
     axis = axes[index]
-    others = {each.name: _telling_points(formula, axes, each)[:, None] for each in axes if each != axis}
+    others = {name: each[:, None] for name, each in telling_points(formula, axes, axis).items()}
     differences = []
     for gap in (_gap(axis, places), _FURTHER * _gap(axis, places)):
         before = evaluate(formula, others | {axis.name: places - left * gap})
@@ -247,6 +252,14 @@ def from_the_right(formula: Expr, axis: Axis) -> Expr:
             if node.function is SIDE or is_level:
                 settled[node] = number(after)
     return substitute(formula, settled)
+
+
+def from_the_left(formula: Expr, axis: Axis, place: float) -> Expr:
+    """A formula with each of its switches along an axis as it is just before a place."""
+    just_before = {axis.name: place - _FURTHER * _gap(axis, np.array(place))}
+    switches = [node for node in walk(formula) if node.function and node.function.jumps and not node.has_terms]
+    values = {node: float(evaluate(node, just_before)) for node in switches if node.names == {axis.name}}
+    return substitute(formula, {node: number(value) for node, value in values.items() if math.isfinite(value)})
 
 
 def takes_new_value(nodes: Iterable[Expr], axis: Axis, places: Array) -> Array:

@@ -17,12 +17,11 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import NEUTRAL_ADVICE
 from fracreg.language.delays import history_of
-from fracreg.language.domain import grid
 from fracreg.language.operators import Delayed, Derivative
 from fracreg.language.program import evaluate
 from fracreg.language.scope import Scope
 from fracreg.language.survey import extremes
-from fracreg.language.switches import MAX_BREAKPOINTS, linear_zero, reaching
+from fracreg.language.switches import MAX_BREAKPOINTS, from_the_left, linear_zero, reaching, telling_points
 from fracreg.language.tree import ZERO, Expr, Term, walk
 from fracreg.model.conditions import Condition
 
@@ -31,8 +30,8 @@ if TYPE_CHECKING:
 
 SAME_TIME = 1e-13
 """Of the times on an axis. Images this close are one, reached by sums that round differently."""
-_POINTS, _SAME_VALUE, _ROUNDED_ZERO = 17, 1e-12, 1e-15
-"""Where a history is compared with the initial value, and within what they agree."""
+_SAME_VALUE, _ROUNDED_ZERO = 1e-12, 1e-15
+"""Within these, a history agrees with the initial value."""
 _SMOOTH = 7
 """After a point at which a solution rises as this power, elements need not start anew."""
 _MOST_IMAGES, _MOST_SEARCHED = 500, 50
@@ -51,6 +50,7 @@ def conditions_from_history(
             slope = scope.term(name).along(time, Derivative(level))
             at_start = slope.along(time, Derivative(level, at=start))
             if at_start not in mentioned and (formula := history_of(scope, slope, time, start)) is not None:
+                formula = from_the_left(formula, scope.axes[time], start) if level else formula
                 found.append(Condition(f"the history of {name}", at_start.expr - scope.fix(formula, time, start)))
     return found
 
@@ -96,10 +96,10 @@ def _check_jumps(problem: Problem, term: Term, operator: Delayed, time: int) -> 
         raise StudyError(f"equation: a delayed derivative of {term.unknown} would drop its jumps. {NEUTRAL_ADVICE}")
     for lower in range(level if extremes(operator.argument, problem.axes)[0] < start else 0):
         history = history_of(problem.scope, problem.term(term.unknown).along(time, Derivative(lower)), time, start)
-        where = grid(
-            problem.names, [np.array([start]) if each.name == name else each.scan(_POINTS) for each in problem.axes]
-        )
-        before, after = (evaluate(each, where) for each in (history or ZERO, problem.initial[term.unknown, lower]))
+        sides = from_the_left(history or ZERO, problem.axes[time], start), problem.initial[term.unknown, lower]
+        where = telling_points(sides[1] - sides[0], problem.axes, problem.axes[time]) | {name: np.array(start)}
+        where = {each.name: each.scan(3)[1] for each in problem.axes} | where
+        before, after = (evaluate(each, where) for each in sides)
         if np.abs(after - before).max() > _SAME_VALUE * max(np.abs(after).max(), np.abs(before).max()) + _ROUNDED_ZERO:
             raise StudyError(
                 f"equation: {term.unknown} jumps from its history to its initial value, under a delayed derivative. "

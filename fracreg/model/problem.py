@@ -260,8 +260,13 @@ class Problem:
         across = [(axis, each) for axis, each in enumerate(term.operators) if axis != self.time]
         if value is ZERO:
             return ZERO
-        if value is None or any(each.local_order is None for _, each in across):
+        if value is None:
             raise StudyError("equation.equations may use only those values at the start that conditions give.")
+        if words := [each.word for _, each in across if each.local_order is None]:
+            raise StudyError(
+                f"{words[0]} cannot act on an initial value, as it does under riemann_liouville in time. Write the "
+                "equation in Caputo's form, with caputo(u, 1 - a) for diff(u, t) under an order a."
+            )
         for axis, operator in across:
             value = self.scope.apply(Derivative(operator.local_order), value, axis)  # A corner gives an impulse.
             value = value if operator.at is None else self.scope.fix(value, axis, operator.at)

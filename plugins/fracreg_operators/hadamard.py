@@ -26,7 +26,11 @@ _LONGEST = 2.0
 
 @dataclass(frozen=True)
 class _Logarithmic(Kernel):
-    """s^power log(t/s)^(order - 1)/Γ(order), with s = t - lag, for each of some times t."""
+    """s^power log(t/s)^(order - 1)/Γ(order), with s = t - lag, for each of some times t.
+
+    It is divided by a power of t, so that at short lags it is Caputo's kernel. The term's factor then tells how fast
+    the equation is.
+    """
 
     order: float
     power: int
@@ -37,7 +41,8 @@ class _Logarithmic(Kernel):
 
     def from_sources(self, lags: Array, sources: Array) -> Array:
         values = PowerLaw(self.order).values(np.log1p(lags / sources))
-        return np.asarray(values * sources**self.power if self.power else values)
+        times = np.asarray(self.times)[..., None]
+        return np.asarray(values * (sources / times) ** self.power * times ** (self.order - 1))
 
     @property
     def singularity(self) -> Any:
@@ -47,9 +52,8 @@ class _Logarithmic(Kernel):
         from scipy.special import gammainc
 
         rate = self.power + 1
-        return np.asarray(
-            self.times**rate * gammainc(self.order, -rate * np.log1p(-lengths / self.times)) / rate**self.order
-        )
+        shares = gammainc(self.order, -rate * np.log1p(-lengths / self.times))
+        return np.asarray((self.times / rate) ** self.order * shares)
 
     def select(self, rows: Array) -> Kernel:
         return replace(self, times=self.times[rows])
@@ -103,6 +107,7 @@ class CaputoHadamard(OperandOperator):
             if order.is_whole:
                 part = symbol(name) ** level * scope.apply(Derivative(level), operand, axis)
             else:
-                part = scope.apply(self.operator(order, level, name), operand, axis)
+                scale = symbol(name) ** (order + level - top)
+                part = scale * scope.apply(self.operator(order, level, name), operand, axis)
             total += float(stirling2(top, level, exact=True)) * part
         return total if top else operand

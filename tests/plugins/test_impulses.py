@@ -227,3 +227,9 @@ def test_a_step_from_zero_in_time_is_none_in_space():
     found = solved(custom({"x": [0, 1], "t": [0, 3]}, "diff(u, t) = diff(u, x, 2) + 1", given, "u"), tolerance=1e-3)
     mixed = found[f"caputo(riemann_liouville((1 + x)*{STEP}, 0.5, t), 0.5, x)"]
     assert mixed(0.25, 2) == pytest.approx(1 / math.pi, rel=1e-6)
+
+
+def test_an_unbounded_start_with_two_orders():
+    equation = "riemann_liouville(y, 0.8) + riemann_liouville(y, 0.5) + y = 0"
+    found = solved(custom({"t": [0, 3]}, equation, "fractional_integral(y, 0.2)(0) = 1"))
+    np.testing.assert_allclose(found["y"](TIMES), inverted(lambda s: 1 / (s**0.8 + s**0.5 + 1)), rtol=1e-5)

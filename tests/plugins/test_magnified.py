@@ -142,3 +142,17 @@ def test_a_narrow_patch_under_a_fractional_laplacian():
     patch = custom({"x": [-1, 1]}, "fractional_laplacian(y, 1) = 50*(abs(x) < 0.01)", ["y(-1) = 0", "y(1) = 0"])
     truth = 100 / math.pi * (0.01 * math.acosh(100) + math.asin(0.01))
     assert solved(patch, tolerance=1e-6)["y"](0) == pytest.approx(truth, rel=1e-6)
+
+
+def test_negative_damping_in_a_long_vector():
+    chain = custom({"t": [0, 140]}, "y'' - 0.2*y' + y = 1", ["y(0) = 1.0000001", "y'(0) = 0"], "y[60]")
+    found = fracreg.solve({"equation": chain, "tolerance": 1e-4})["y"](138.6)
+    np.testing.assert_allclose(found, 1.102435743, atol=1e-4)  # The closed form.
+
+
+@pytest.mark.parametrize(("start", "stop", "rate"), [(1, 1e6, 1), (1e-6, 2e-6, 20**0.5)])
+def test_growth_under_hadamards_derivative_is_as_fast_at_any_time(start, stop, rate):
+    growing = custom({"t": [start, stop]}, f"caputo_hadamard(y, 0.5) = {rate}*(y - 1)", f"y({start}) = 1.0000001")
+    root = rate * math.sqrt(math.log(stop / start))
+    found = fracreg.solve({"equation": growing, "tolerance": 1e-4})["y"](stop)
+    assert found == pytest.approx(1 + 1e-7 * math.exp(root**2) * math.erfc(-root), rel=1e-4)

@@ -143,12 +143,15 @@ _POWER_STEPS, _NORM_MARGIN = 6, 1.2
 """So many steps of the power method come within this factor of a matrix's norm."""
 _UNCHANGED = 0.01
 """A matrix that has changed by less than this share of its norm keeps its eigenvalues."""
+_ROUNDING = 1e-10
 _MOST_TURNS = 2000
 """Gershgorin's discs may overstate growth greatly. This limit on speed times time lets them force some 100 steps."""
 
 
 class LargeSymbol:
     """For a system too large for a companion matrix. It is taken as D^a y = M y, without its middle derivatives.
+
+    If those may feed energy in, as negative damping does, every mode is taken to grow.
 
     If M is sparse, its eigenvalues are bounded by Gershgorin's and Bendixson's theorems. If it is dense they are
     bounded by its norm, and are computed only if that bound would shorten the step.
@@ -168,18 +171,48 @@ class LargeSymbol:
             return Growth(0.0, 0.0)
         lead: Any = sum(part * (orders.argmax(axis=0) == slot) for slot, part in enumerate(parts) if slot)
         equations, pivots = (each[evolving] for each in _largest_in_columns(lead))
-        matrix = -finite(1 / pivots)[:, None] * parts[0][equations][:, evolving]
+        matrix, *others = (-finite(1 / pivots)[:, None] * part[equations][:, evolving] for part in parts)
         least, most = highest[evolving].min(), highest.max()
+
+        for part, gaps in zip(others, (highest - orders[1:])[:, evolving], strict=True):
+            is_middle = (gaps > 0) & (gaps < highest[evolving])
+            if is_middle.any() and (feed := _feed(part * is_middle)):
+                speed = max(feed ** (1 / gaps[is_middle].min()), abs(matrix).sum(axis=0).max() ** (1 / most))
+                return _at_most(speed, horizon)
 
         is_dense = isinstance(matrix, np.ndarray)
         radius = _norm(matrix) if is_dense else _growing_radius(matrix, most)
         speed = max(radius ** (1 / least), radius ** (1 / most))
         if not is_dense or speed <= harmless:
-            speed = min(speed, _MOST_TURNS / horizon)
-            return Growth(speed if speed * horizon > 1 else 0.0, speed)
+            return _at_most(speed, horizon)
         if _norm(matrix - self._matrix) > _UNCHANGED * radius:
             self._matrix, self._eigenvalues = matrix, np.linalg.eigvals(matrix).astype(complex)
         return growth_of(np.concatenate([_growing(self._eigenvalues, each) for each in (least, most)]), horizon)
+
+
+def _at_most(speed: float, horizon: float) -> Growth:
+    """From a bound on the speed of the modes that grow."""
+    speed = min(speed, _MOST_TURNS / horizon)
+    return Growth(speed if speed * horizon > 1 else 0.0, speed)
+
+
+def _feed(matrix: Any) -> float:
+    """A bound on the real parts of a matrix's eigenvalues, or 0 if none is positive beyond rounding."""
+    if isinstance(matrix, np.ndarray):
+        try:  # This succeeds just if the symmetric part is negative definite.
+            np.linalg.cholesky(_ROUNDING * np.abs(matrix).max() * np.eye(len(matrix)) - matrix - matrix.T)
+        except np.linalg.LinAlgError:
+            return _norm(matrix)
+        return 0.0
+    right = _rightmost(matrix)
+    return right if right > _ROUNDING * abs(matrix).max() else 0.0
+
+
+def _rightmost(matrix: Any) -> float:
+    """Gershgorin's bound on the real parts of a sparse matrix's eigenvalues, and at least 0."""
+    diagonal, magnitudes = matrix.diagonal(), abs(matrix)
+    sums = magnitudes.sum(axis=0), magnitudes.sum(axis=1), abs(matrix + matrix.T).sum(axis=0) / 2
+    return float(max(min((each + diagonal - np.abs(diagonal)).max() for each in sums), 0.0))
 
 
 def _largest_in_columns(matrix: Any) -> tuple[Array, Array]:
@@ -203,10 +236,8 @@ def _norm(matrix: Array) -> float:
 
 def _growing_radius(matrix: Any, order: float) -> float:
     """A bound on the magnitude of those eigenvalues of a sparse matrix whose modes grow."""
-    diagonal, magnitudes = matrix.diagonal(), abs(matrix)
-    sums = magnitudes.sum(axis=0), magnitudes.sum(axis=1), abs(matrix + matrix.T).sum(axis=0) / 2
-    right = max(min((each + diagonal - np.abs(diagonal)).max() for each in sums), 0.0)
+    right = _rightmost(matrix)
     height, slope = abs(matrix - matrix.T).sum(axis=0).max() / 2, abs(math.tan(order * math.pi / 2))
     if order <= 1:
         return math.hypot(right, min(height, right * slope))
-    return float(min(math.hypot(max(right, height / slope), height), sums[0].max()))
+    return float(min(math.hypot(max(right, height / slope), height), abs(matrix).sum(axis=0).max()))

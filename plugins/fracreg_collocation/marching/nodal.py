@@ -99,9 +99,14 @@ class NodalEquations(Equations):
         """At the last residual's point. With `hold_unknowns`, an unknown counts only through its derivatives."""
 
     def factorise_exactly(self, jacobian: Array) -> Solve | None:
-        """A faint unknown takes its pivots from its own equations, or it would have the rounding of the others."""
-        weights = self.weights
-        if weights is None or self.element.opens or not (is_faint := weights > _ALIKE * weights.min()).any():
+        """A faint unknown takes its pivots from its own equations, or it would have the rounding of the others.
+
+        Beside a pole, an unknown with no derivative is faint beside the derivatives of the others.
+        """
+        weights, blocks = self.weights, self.system.blocks
+        if self.element.delicate and len(blocks) > 1:
+            is_faint = np.repeat([each.is_algebraic for each in blocks], [each.width for each in blocks])[:, None]
+        elif weights is None or self.element.opens or not (is_faint := weights > _ALIKE * weights.min()).any():
             return factorise_dense(jacobian)
         units = np.where(is_faint, _FAINT_UNIT, 1.0)
         solve = factorise_dense(jacobian * np.repeat(units, len(self.element.times)))

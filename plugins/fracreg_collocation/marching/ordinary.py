@@ -194,7 +194,8 @@ class OrdinaryEquations(NodalEquations):
             return factorise_dense(blocks.sum(axis=0))
         jacobian = (system.scatter @ blocks.reshape(len(blocks), -1)).reshape(size, size, count, count)
         jacobian = jacobian.transpose(1, 3, 0, 2).reshape(size * count, -1).T  # In LAPACK's order.
-        return factorise_dense(jacobian) if system.autonomous else self.factorise_exactly(jacobian)
+        is_shared = system.autonomous and not self.element.delicate
+        return factorise_dense(jacobian) if is_shared else self.factorise_exactly(jacobian)
 
     def _factorise_by_modes(self) -> Solve | None:
         from scipy import sparse
