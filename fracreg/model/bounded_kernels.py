@@ -51,7 +51,8 @@ def check_bounded_kernels(problem: Problem, time: int) -> None:
     if not any(_is_bounded(term.operators[time]) for term in problem.terms):
         return
     points = [
-        each.scan(_POINTS)[slice(1) if index == time else slice(1, -1)] for index, each in enumerate(problem.axes)
+        each.scan(_POINTS)[:1] if index == time else problem.analysis.scan(index, each.scan(_POINTS)[1:-1])
+        for index, each in enumerate(problem.axes)
     ]
     where = {name: each.ravel() for name, each in grid(problem.names, points).items()}
     for residual, terms in zip(problem.residuals, problem.partials, strict=True):

@@ -135,8 +135,10 @@ def _read(
         raise StudyError("[fit] and [data] need a problem in at most three dimensions.")
 
     data = _data(_merged(table.get("data", {}), options.data), problem)
-    # A component of a long vector needs a name in `[observe]`.
     measurable = (*(each for each in problem.outputs if not problem.term(each).size), *observed)
+    if data.file and not measurable:
+        name = problem.outputs[0]
+        raise StudyError(f'[data] needs a name for what was measured. Give it in [observe], as in first = "{name}[0]".')
     measurements = files.measurements(problem.axes, measurable, data) if data.file else {}
     _check_inside(problem, measurements)
     names = {f"{key}_{name}" if fitted[key].each else key: key for key in own}

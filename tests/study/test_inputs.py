@@ -169,3 +169,12 @@ def test_ranges_in_a_sweep_and_in_the_output():
     np.testing.assert_allclose(dataset["y"].sel(equation_parameters_k=0.3)[0], [3e-4, 3e-3, 3e-2, 0.3])
     with pytest.raises(fracreg.StudyError, match="one sign"):
         fracreg.run(settings | {"output": {"t": {"spacing": "log"}}})
+
+
+def test_data_for_a_long_vector_needs_an_observed_name():
+    Path("decay.csv").write_text("t,first\n0.1,0.9048\n0.5,0.6065\n1,0.3679\n")
+    decay = custom({"t": [0, 1]}, "y' = -k*y", "y(0) = 1", "y[30]", parameters={"k": 2})
+    study = {"equation": decay, "data": {"file": "decay.csv"}, "fit": {"k": {"bounds": [0, 5]}}}
+    with pytest.raises(fracreg.StudyError, match=r'first = "y\[0\]"'):
+        fracreg.solve(study)
+    assert fracreg.solve(study | {"observe": {"first": "y[0]"}}).parameters["k"] == pytest.approx(1, abs=1e-3)

@@ -18,7 +18,7 @@ from fracreg_collocation.strips import Zoom
 
 _LEAST_ERROR = 1e-13
 _WIDEST = 1e12
-"""Widths. A mode that has not faded by then never does."""
+"""Widths. A mode that has not faded by then is given up."""
 
 
 class OnLine(Discrete):
@@ -74,7 +74,10 @@ class OnLine(Discrete):
         allowed = [max(tolerance, _LEAST_ERROR)] * len(series)
         roughness = Roughness.of(self.layout, series, allowed, self.steady.discretisation.exempt)
         if roughness.at_cut and self.layout.reach > _WIDEST * self.layout.width:
-            raise RunError("a mode does not decay far out, so there are fewer eigenvalues than that. Ask for fewer.")
+            raise RunError(
+                "a mode does not decay as far out as the mesh reaches. Either there are fewer eigenvalues than that, "
+                "so ask for fewer, or it is barely bound, so end the domain far out."
+            )
         layout = roughness.finer(self.layout) if roughness else None
         if layout is None or len(self.weights) * len(layout) > self.meshes.most_states * len(self.layout):
             return None
