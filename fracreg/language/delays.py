@@ -14,8 +14,8 @@ import numpy as np
 from fracreg.errors import StudyError
 from fracreg.language.calculus import NEUTRAL_ADVICE
 from fracreg.language.functions import COMPARISONS, WHERE
-from fracreg.language.operations import Helper
-from fracreg.language.operators import Delayed, Derivative, RiemannLiouville
+from fracreg.language.operations import Helper, derivative_of_state
+from fracreg.language.operators import Delayed, RiemannLiouville
 from fracreg.language.survey import extremes, survey
 from fracreg.language.switches import jumps_of
 from fracreg.language.tree import ZERO, Expr, Term, apply, substitute, symbol, terms_of, vector, walk
@@ -68,7 +68,7 @@ def history_of(scope: Scope, term: Term, axis: int, earliest: float) -> Expr | N
         for _ in range(operator.local_order):
             if index == axis and earliest < scope.axes[axis].start and len(jumps_of(formula, past.axes, axis).inside):
                 raise StudyError(f"{key} jumps under a delayed derivative. {NEUTRAL_ADVICE}")
-            formula = scope.diff(formula, index) if index == axis else scope.apply(Derivative(1), formula, index)
+            formula = scope.diff(formula, index) if index == axis else derivative_of_state(scope, formula, index)
         formula = formula if operator.at is None else scope.fix(formula, index, operator.at)
     return formula
 

@@ -22,7 +22,7 @@ from fracreg.language.operators import (
     RiemannLiouville,
 )
 from fracreg.language.survey import extremes
-from fracreg.language.switches import breakpoints, from_the_right, jumps_of, jumps_with_unknowns
+from fracreg.language.switches import breakpoints, differs_at_ends, from_the_right, jumps_of, jumps_with_unknowns
 from fracreg.language.tree import (
     ONE,
     ZERO,
@@ -102,6 +102,14 @@ def derivative_of(scope: Scope, operand: Expr, axis: int) -> Expr:
     if not (jumps or operand.has_flux) and all(factor.is_number for factor in partials(operand).values()):
         return written_out
     return Expr("flux", Flux(axis, tuple(scope.coordinates), jumps), (rewrite(operand, _needless_flux),))
+
+
+def derivative_of_state(scope: Scope, state: Expr, axis: int) -> Expr:
+    """That of an initial value or a history. Unlike other formulas it wraps with its axis, and may jump at the seam."""
+    slope, line = scope.apply(Derivative(1), state, axis), scope.axes[axis]
+    if line.name not in scope.periodic or not differs_at_ends(expand(state), scope.axes, line):
+        return slope
+    return Expr("flux", Flux(axis, tuple(scope.coordinates), True), (rewrite(state, _needless_flux),))
 
 
 def _through_fluxes(scope: Scope, operand: Expr, axis: int) -> Expr:

@@ -292,7 +292,15 @@ class Scope(Pointwise):
     def _is_written_out(self, word: str, arguments: list[Expr]) -> bool:
         """Whether a call is a parameter that depends on the coordinates, written as on paper: alpha(t)."""
         varies = word in self.names and word not in self.coordinates and bool(self.names[word].names)
-        return varies and all(node.kind == "symbol" for node in arguments)
+        if not (varies and all(node.kind == "symbol" for node in arguments)):
+            return False
+        own, given = self.names[word].names, {node.content for node in arguments}
+        if not (own <= given or given <= own):
+            raise StudyError(
+                f"{word} is a formula in {' and '.join(sorted(own))}, and cannot take {min(given - own)}. "
+                "Define another parameter for that."
+            )
+        return True
 
     def axis_named(self, word: str, arguments: Sequence[Expr], in_space: bool = False) -> int:
         """The axis that an operator's last arguments name, or else its usual one."""

@@ -15,14 +15,14 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate, expand
 from fracreg.language.domain import Axis
-from fracreg.language.functions import COMPARISONS, SIDE
+from fracreg.language.functions import ADD, COMPARISONS, DIVIDE, MULTIPLY, SIDE, SUBTRACT, WHOLE_POWER
 from fracreg.language.intervals import enclose
 from fracreg.language.landmarks import landmarks
 from fracreg.language.precision import short_decimal
 from fracreg.language.program import evaluate
 from fracreg.language.survey import extremes
 from fracreg.language.tree import Expr, number, substitute, symbol, terms_of, walk
-from fracreg.language.vocabulary import switch_of
+from fracreg.language.vocabulary import call, switch_of
 
 MAX_BREAKPOINTS = 200_000
 _FIRST_CELLS, _PARTS = 64, 8
@@ -192,6 +192,7 @@ class Jumps(NamedTuple):
         return bool(len(self.inside)) or self.after_start or self.unseen
 
 
+_PLAIN = (ADD, SUBTRACT, MULTIPLY, DIVIDE, WHOLE_POWER)
 _OTHER_POINTS = 33
 """Along each other axis, at which a formula is tested for a jump."""
 _FURTHER, _STAYS = 1000, 0.9
@@ -233,6 +234,15 @@ def _differs(formula: Expr, axes: Sequence[Axis], index: int, places: Array, lef
     sizes = np.abs(evaluate(formula, others | {axis.name: axis.scan(_OTHER_POINTS)}))
     jumps |= near > _STEEP * sizes[np.isfinite(sizes)].max(initial=0) + _STEEP * np.abs(after)
     return np.asarray(np.atleast_2d(jumps).any(axis=0))
+
+
+def differs_at_ends(formula: Expr, axes: Sequence[Axis], axis: Axis) -> bool:
+    """Whether a formula would jump if its axis wrapped."""
+    others = {name: each[:, None] for name, each in telling_points(formula, axes, axis).items()}
+    ends = np.array([axis.start, axis.stop])
+    points = np.append(ends + [1, -1] * _gap(axis, ends), axis.scan(_OTHER_POINTS))
+    values = np.atleast_2d(evaluate(formula, others | {axis.name: points}))
+    return bool(np.abs(values[:, 0] - values[:, 1]).max() > _ROUNDING * np.nanmax(np.abs(values)))
 
 
 def from_the_right(formula: Expr, axis: Axis) -> Expr:
@@ -278,10 +288,49 @@ def takes_new_value(nodes: Iterable[Expr], axis: Axis, places: Array) -> Array:
 
 
 def jumps_with_unknowns(expression: Expr) -> bool:
-    """Whether it holds a step in the unknowns. Its slope is 0 on both sides, so no derivative shows that."""
-    return any(
-        node.function and node.function.jumps and terms_of([node]) for node in walk(expression) if node.has_terms
-    )
+    """Whether it holds a step in the unknowns, also as y/abs(y). No derivative shows that, being 0 on both sides."""
+    nodes = [node for node in walk(expression) if node.has_terms]
+    if any(node.function and node.function.jumps and terms_of([node]) for node in nodes):
+        return True
+    divisors = {factor for node in nodes if node.content is DIVIDE for factor in _factors(node.args[1])}
+    corners = [node for node in nodes if node.function and node.function.switch == "a"]
+    return any(divisors & {node, node.args[0]} for node in corners)
+
+
+def _factors(product: Expr) -> list[Expr]:
+    return [each for arg in product.args for each in _factors(arg)] if product.content is MULTIPLY else [product]
+
+
+def _poles(nodes: Sequence[Expr], axis: Axis) -> list[Expr]:
+    """Formulas along an axis at whose zeros some node is infinite, so that a bounded function of it may jump."""
+    poles = []
+    for node in nodes:
+        if node.content is DIVIDE or (node.content is WHOLE_POWER and node.args[1].value < 0):
+            divisor = node.args[1 if node.content is DIVIDE else 0]
+            poles.append(call("sin", divisor.args[0]) if _is_tangent(divisor) else divisor)
+        elif _is_tangent(node):
+            poles.append(call("cos", node.args[0]))
+    return [each for each in dict.fromkeys(poles) if each.names == {axis.name} and not each.has_terms]
+
+
+def _is_tangent(node: Expr) -> bool:
+    return node.function is not None and node.function.name == "tan"
+
+
+def _refuse_unmarked_jumps(parts: Iterable[Expr], axes: Sequence[Axis], index: int, marked: Array) -> None:
+    """A jump such as that of atan(1/t) is no breakpoint, so its impulse would be lost."""
+    axis = axes[index]
+    for part in parts:
+        # Only a function can turn a pole into a jump.
+        inner = walk(*(arg for node in walk(part) if node.function and node.content not in _PLAIN for arg in node.args))
+        for pole in _poles(inner, axis):
+            places = np.setdiff1d(_zeros(pole, axis, marked), marked)
+            places = places[(places > axis.start) & (places < axis.stop)]
+            if len(places) and (jumps := _differs(part, axes, index, places, 1, 1)).any():
+                raise StudyError(
+                    f"a formula under a derivative jumps at {axis.name} = {places[jumps][0]:.6g}, where a part of it "
+                    "is infinite. Write the jump with sign, floor or where."
+                )
 
 
 def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:
@@ -295,13 +344,20 @@ def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:
     )
     if jumps_with_unknowns(expression) or calls_python or by_component:
         return Jumps(np.empty(0), False, False, unseen=True)
-    if not any(node.kind == "call" and node.content.jumps and axis.name in node.names for node in nodes):
+    along = [node for node in nodes if node.kind == "call" and axis.name in node.names]
+    has_poles = bool(_poles(along, axis))
+    if not (has_poles or any(node.content.jumps for node in along)):
         return Jumps(np.empty(0), False, False)
     parts = {arg for node in nodes if node.has_terms for arg in node.args if not arg.has_terms}
+    parts = parts if expression.has_terms else {expression}
     places, start = breakpoints(nodes, [], axis), np.array([axis.start])
+    with np.errstate(all="ignore"):
+        _refuse_unmarked_jumps(parts if has_poles else (), axes, index, places)
+    if not (len(places) or any(node.content.jumps for node in along)):
+        return Jumps(np.empty(0), False, False)
     inside, after_start, at_start = np.zeros(len(places), dtype=bool), False, False
     with np.errstate(all="ignore"):
-        for part in parts if expression.has_terms else [expression]:
+        for part in parts:
             inside |= _differs(part, axes, index, places, 1, 1)
             if math.isfinite(axis.start):
                 after_start |= bool(_differs(from_the_right(part, axis), axes, index, start, 0, 1))

@@ -18,6 +18,7 @@ from fracreg.language.functions import (
     MULTIPLY,
     POWERS,
     REAL_POWER,
+    SIDE,
     SUBTRACT,
     WHERE,
     WHOLE_POWER,
@@ -164,6 +165,9 @@ class Expr:
             return vector([base**each for base, each in components(self, exponent)])
         if exponent.is_whole:
             return apply(WHOLE_POWER, self, exponent)
+        if self.content is WHOLE_POWER and self.args[1].value % 2 == 0 and exponent.is_number and not self.has_terms:
+            base, inner = self.args  # The root of a square has a corner, which this form shows.
+            return (base * apply(SIDE, base)) ** (inner * exponent)
         return apply(CLIPPED_POWER if self.has_terms else REAL_POWER, self, exponent)
 
     def __neg__(self) -> Expr:

@@ -107,6 +107,8 @@ _DISTINCT = 1e-12
 _VANISHING, _GROWING = 0.999, 1.1
 """A quantity vanishes toward the start if it falls below the first share there, and is unbounded above the second."""
 _NEGLIGIBLE_JUMP = 1e-9
+_DEEPER = 1e-80
+"""Times nearer still to a start at 0, where only the leading power is left."""
 
 
 def _check_start_is_regular(problem: Problem) -> None:
@@ -126,10 +128,15 @@ def _check_start_is_regular(problem: Problem) -> None:
         lead = max(orders, key=orders.__getitem__)
         if orders[lead] <= 0 or not factors[lead].is_number:
             continue
-        far, near = np.abs(evaluate(substitute(residual, taylor_start(problem, 0)), {name: start + offsets}))
+        at_start = substitute(residual, taylor_start(problem, 0))
+        far, near = np.abs(evaluate(at_start, {name: start + offsets}))
+        power = orders[lead] - ceiling(orders[lead]) + 1
         # What the residual would add to the highest derivative that the conditions give.
-        far_jump, near_jump = np.array([far, near]) * offsets ** (orders[lead] - ceiling(orders[lead]) + 1)
+        far_jump, near_jump = np.array([far, near]) * offsets**power
         if near_jump > max(_VANISHING * far_jump, _NEGLIGIBLE_JUMP) and near > _GROWING * far > 0:
+            deepest = offsets[1] * _DEEPER
+            if start == 0 and abs(evaluate(at_start, {name: deepest})) * deepest**power < near_jump / 2:
+                continue  # Two integrable powers had nearly cancelled.
             raise StudyError(
                 f"equation.conditions: with these initial values a term is too singular at {name} = {start:g} for "
                 f"{lead.unknown} to start from them. A forcing must be integrable, and above order 1 leave the slope "

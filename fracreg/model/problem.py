@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, partials
 from fracreg.language.domain import Axis, Domain
-from fracreg.language.operations import value_at_start
+from fracreg.language.operations import derivative_of_state, value_at_start
 from fracreg.language.operators import Delayed, Derivative, Laplacian, Memory
 from fracreg.language.scope import Scope
 from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of
@@ -237,7 +237,7 @@ class Problem:
             self.conditions = [each for each in self.conditions if each not in self.lapsed]
         orders = tuple((self.term(name), levels[name, time]) for name in self.unknowns)
         self.initial = initial_values(tuple(self.conditions_on(time)), self.axes, time, orders)
-        if any(term.operators[time].at is not None for term in self.terms):
+        if any(term.operators[time].at is not None for term in terms_of(self.conservative)):
             self._state([rewrite(residual, self.at_start) for residual in self.conservative])
 
     def _restore_corners(self, whole: Mapping[Condition, Condition]) -> None:
@@ -264,10 +264,12 @@ class Problem:
             raise StudyError("equation.equations may use only those values at the start that conditions give.")
         if words := [each.word for _, each in across if each.local_order is None]:
             raise StudyError(
-                f"{words[0]} cannot act on an initial value, as it does under riemann_liouville in time. Write the "
-                "equation in Caputo's form, with caputo(u, 1 - a) for diff(u, t) under an order a."
+                f"{words[0]} cannot act on an initial value, as it does under riemann_liouville in time. Name it "
+                "as an unknown that starts from 0, under caputo. Or if that operator covers the whole right side, "
+                "drop it, and write caputo(u, 1 - a) for diff(u, t)."
             )
         for axis, operator in across:
-            value = self.scope.apply(Derivative(operator.local_order), value, axis)  # A corner gives an impulse.
+            for _ in range(operator.local_order or 0):
+                value = derivative_of_state(self.scope, value, axis)  # A corner gives an impulse.
             value = value if operator.at is None else self.scope.fix(value, axis, operator.at)
         return value

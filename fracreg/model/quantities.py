@@ -6,10 +6,11 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import StudyError, quote
-from fracreg.language.calculus import expand
-from fracreg.language.operators import RiemannLiouville
+from fracreg.language.calculus import differentiate, expand
+from fracreg.language.operators import Delayed, RiemannLiouville
 from fracreg.language.program import Program
 from fracreg.language.scope import Scope
+from fracreg.language.switches import jumps_with_unknowns
 from fracreg.language.tree import Expr, Term, components, rewrite, terms_of, walk
 from fracreg.model.impulses import antiderivative
 from fracreg.model.operands import Operand
@@ -17,6 +18,20 @@ from fracreg.model.riemann_liouville import as_caputo
 from fracreg.model.solution import Solution
 
 Mend = Callable[[Term, Array], Array]
+
+
+def _integrates_across(term: Term, axis: int) -> bool:
+    """Whether a term has a nonlocal operator along another axis."""
+    others = [each for index, each in enumerate(term.operators) if index != axis]
+    return any(each.local_order is None and not isinstance(each, Delayed) for each in others)
+
+
+def _has_front(formula: Expr) -> bool:
+    """Whether it has a jump whose place along one axis may depend on another."""
+    nodes = walk(expand(formula))
+    return jumps_with_unknowns(expand(formula)) or any(
+        node.function and node.function.jumps and len(node.names) > 1 for node in nodes
+    )
 
 
 class Quantity:
@@ -32,6 +47,27 @@ class Quantity:
                 f"{key} = {quote(text)} needs the derivative of a Python function, which is not known. Use a formula "
                 "or a table, or make this an unknown with an equation of its own."
             )
+
+        if self._differentiates_front(self.formula):
+            raise StudyError(
+                f"{key} = {quote(text)} has a jump that moves, which is integrated along one coordinate and "
+                "differentiated along another. Smooth the jump with tanh, or observe the integral alone."
+            )
+
+    def _differentiates_front(self, formula: Expr) -> bool:
+        """As the rate of integral(u > 0.5, x) does. Written out, that has lost the motion of the front."""
+        names = self.scope.coordinates
+        for term in terms_of([formula]):
+            if (helper := self.scope.helpers.get(term.unknown)) is None:
+                continue
+            fluxes = [node for node in walk(helper.meaning) if node.kind == "flux"]
+            slopes = [flux.args[0] for flux in fluxes if _integrates_across(term, flux.content.axis)]
+            for axis, operator in enumerate(term.operators):
+                if (level := operator.highest_level(self.scope.axes)) > 0 and _integrates_across(term, axis):
+                    slopes.append(differentiate(helper.meaning, names[axis], names, level - 1))
+            if any(map(_has_front, slopes)) or self._differentiates_front(helper.meaning):
+                return True
+        return False
 
     def differentiated(self, axis: int, formula: Expr | None = None) -> list[Expr]:
         """What is differentiated along an axis under a memory operator or an integral, as it was written."""

@@ -52,6 +52,8 @@ def _as_one(term: Term, factor: Expr, dummy: str, nodes: Array, weights: Array) 
         raise StudyError("the weight in an integral is not a finite real number throughout its range.")
     if not (used := weights != 0).any():
         return ZERO
+    if ceiling(orders.max()) < 0:  # A kernel acts on no level below the unknown itself.
+        return None
     # The kernel has size 1, so that the term's factor tells how fast the equation is.
     level, size = ceiling(orders.max()), float(np.copysign(np.abs(weights).sum(), weights.sum()))
     kernel = PowerSum(tuple((weights[used] / size).tolist()), tuple((level - orders[used]).tolist()))

@@ -53,3 +53,60 @@ def test_a_history_gives_its_slope_from_before_the_start(history):
 def test_a_right_sided_derivative_takes_its_slope_from_inside():
     found = solved(custom({"x": [0, 1]}, "y'' = 1", ["y(0) = 0", "y(1) = 0"]))
     assert found["riemann_liouville_right(abs(1 - x), 1.5)"](0.75) == pytest.approx(2 / math.sqrt(math.pi), rel=1e-6)
+
+
+@pytest.mark.parametrize("step", ["(t - 1)/abs(t - 1)", "(t - 1)/sqrt((t - 1)^2)", "-cos(pi*t/2)/abs(cos(pi*t/2))"])
+def test_a_jump_with_no_function_that_jumps(step):
+    found = solved(custom({"t": [0, 2]}, f"y' + y = diff({step}, t)", "y(0) = 0"))
+    assert found["y"](2) == pytest.approx(2 / math.e, abs=2e-6)
+
+
+@pytest.mark.parametrize("step", ["atan(1/(t - 1))", "atan(cot(t + 2))", "tanh(tan(t))"])
+def test_a_jump_at_a_pole_is_refused(step):
+    with pytest.raises(fracreg.StudyError, match="sign, floor or where"):
+        solved(custom({"t": [0, 2]}, f"y' + y = diff({step}, t)", "y(0) = 0"))
+
+
+def test_a_start_with_a_corner_at_the_seam_keeps_its_mass():
+    equation = "diff(u, t) = riemann_liouville(diff(u, x, 2), 0.3, t)"
+    ring = custom({"x": [-1, 1], "t": [0, 5]}, equation, "u(x, 0) = 1 - x^2", "u", periodic=["x"])
+    assert solved(ring, 1e-4)["integral(u)"](0, 5) == pytest.approx(4 / 3, abs=1e-4)
+
+
+def test_an_initial_value_in_a_flux_stays_constant():
+    equations = ["y' = -y", "z' + z = diff(y(0)*heaviside(t - 1), t)"]
+    found = solved(custom({"t": [0, 2]}, equations, ["y(0) = 3", "z(0) = 0"], ["y", "z"]))
+    assert found["z"](2) == pytest.approx(3 / math.e, abs=3e-6)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "diff(integral(u > 0.1, x), t)",
+        "diff(integral((x < t)*u, x), t)",
+        "diff(integral(abs(u - 0.1), x), t, 2)",
+        "fractional_integral(diff(heaviside(u - 0.1), t), 1, x)",
+    ],
+)
+def test_the_motion_of_a_front_is_not_dropped(formula):
+    heated = custom({"x": [0, 1], "t": [0, 1]}, "diff(u, t) = diff(u, x, 2) + 1", AT_REST, "u")
+    with pytest.raises(fracreg.StudyError, match="a jump that moves"):
+        solved(heated, observe={"q": formula})
+
+
+def test_a_formula_does_not_ignore_another_coordinate():
+    forced = custom({"x": [0, 1], "t": [0, 1]}, "diff(u, t) = g(x)*g(t)", "u(x, 0) = 0", "u", parameters={"g": "x^2"})
+    with pytest.raises(fracreg.StudyError, match="g is a formula in x, and cannot take t"):
+        solved(forced)
+
+
+def test_a_distributed_integral_of_orders_above_one():
+    found = solved(custom({"t": [0, 2]}, "y' = 1", "y(0) = 0"))["integral(fractional_integral(y, a), a, 0, 2)"](2)
+    assert found == pytest.approx(float(mpmath.quad(lambda a: 2 ** (1 + a) / mpmath.gamma(2 + a), [0, 2])), rel=1e-6)
+
+
+def test_two_integrable_powers_that_nearly_cancel_at_the_start():
+    flow = "2*riemann_liouville(y, 0.9) - riemann_liouville(z, 0.87)"
+    pools = custom({"t": [0, 1]}, [f"y' = -({flow})", f"z' = {flow}"], ["y(0) = 1", "z(0) = 2.9"], ["y", "z"])
+    truth = mpmath.invertlaplace(lambda s: (1 + 3.9 * s**-0.13) / (s + 2 * s**0.9 + s**0.87), 1)
+    assert solved(pools)["y"](1) == pytest.approx(float(truth), rel=2e-6)

@@ -49,6 +49,11 @@ def stuck(state: State, newton_fails: bool, switching: bool) -> RunError:
             "it cannot get past a switch in the unknowns, which perhaps flips back and forth without end. Smooth it, "
             "as with tanh(y/1e-6) for sign(y)"
         )
+    elif newton_fails and problem.space is not None and problem.analysis.is_linear:
+        cause = (
+            "rounding swamps the next values, or the equations do not fix the highest derivatives there. Raise "
+            "tolerance, or name a high derivative as an unknown, as in w = diff(u, x, 2) for a beam"
+        )
     elif newton_fails:
         cause = (
             "Newton's method finds no next values, however short the step. The equations may have no real solution "

@@ -52,6 +52,8 @@ def _symbol(problem: Problem, term: Term, wavenumber: Array | float) -> Array | 
     if laplacian := next((each for each in term.operators if isinstance(each, Laplacian)), None):
         return np.asarray(wavenumber**laplacian.order.value)
     order = sum(highest_value(each.order, problem.axes) for each in term.operators)
+    if order < 0:  # An integral is slight beside the derivatives, which set the scale.
+        return 0.0
     return np.asarray(round(math.cos(math.pi * order / 2), 12) * wavenumber**order)
 
 
