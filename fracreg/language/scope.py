@@ -87,11 +87,14 @@ class Scope(Pointwise):
         self.doubtful_starts: set[int] = set()
         """The axes along which a formula such as t >= 0 is differentiated, which may mean a step or a constant."""
         self.position = position
+        self._in_parameters: frozenset[str] = frozenset()
+        """The names that the formulas of parameters mention."""
         for name in self.coordinates:
             self.define("equation.domain", name, symbol(name))
         if position:
             self.define("equation.domain", position, vector([symbol(self.coordinates[axis]) for axis in self.space]))
         self._define_parameters(parameters or {}, [each.partition("[")[0].strip() for each in unknowns])
+        self._in_parameters = frozenset(self.used)
         for declaration in unknowns:
             self._declare(declaration)
 
@@ -231,7 +234,22 @@ class Scope(Pointwise):
         self, operator: Memory | Derivative | FromEnd, operand: Expr, axis: int, start: float | None = None
     ) -> Expr:
         """A derivative or a memory operator on any expression, as a formula would apply it."""
+        if operator.highest_level(self.axes) > 0:
+            self.require_varying(operand, axis)
         return by_component(lambda part: memory_of(self, operator, part, axis, start), operand)
+
+    def require_varying(self, operand: Expr, axis: int) -> None:
+        """The derivative of a value at a point is 0, but on paper that spelling means the slope there."""
+        name, terms = self.coordinates[axis], terms_of([operand])
+        if terms and name not in operand.names and all(term.operators[axis].at is not None for term in terms):
+            unknown, places = terms[0].unknown, [each.at for each in terms[0].operators]
+            point = ", ".join(
+                own if at is None else f"{at:g}" for own, at in zip(self.coordinates, places, strict=True)
+            )
+            raise StudyError(
+                f"a value at one {name} has no derivative along {name}. Put the point last, as in "
+                f"diff({unknown}, {name})({point})."
+            )
 
     def integral(self, operand: Expr, *axes: int) -> Expr:
         """Over some whole axes."""
@@ -261,6 +279,11 @@ class Scope(Pointwise):
             raise StudyError(
                 f"{word} needs a new name to run over, and {dummy} is taken. For the area under y from the start to "
                 "12, write fractional_integral(y, 1)(12)."
+            )
+        if dummy in self._in_parameters:
+            raise StudyError(
+                f"{word} runs over {dummy}, but another parameter's formula holds {dummy} as a constant. Write that "
+                f"formula out inside {word}, or run over a new name."
             )
         if not (ends[0].is_number and ends[1].is_number and ends[0].value < ends[1].value):
             raise StudyError(

@@ -74,4 +74,6 @@ def call_in_space(scope: Scope, word: str, arguments: Sequence[Expr]) -> Expr:
     if word == "boundary":
         scope.names_boundary = True
         return operand
+    for axis in scope.space:
+        scope.require_varying(operand, axis)
     return sum((normal(scope.coordinates[axis]) * scope.diff(operand, axis) for axis in scope.space), ZERO)

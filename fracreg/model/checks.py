@@ -285,17 +285,23 @@ _ACROSS = 41
 """Points along each other axis."""
 
 
-def check_decay(key: str, value: Expr, axes: Sequence[Axis]) -> None:
-    """Refuse a profile that does not fall to zero toward an infinite end."""
+def lasting_end(value: Expr, axes: Sequence[Axis]) -> tuple[str, float] | None:
+    """An axis and an infinite end of it, toward which a profile does not fall to zero."""
     used = [axis for axis in axes if axis.name in value.names]
     for axis in axes:
         for end in filter(math.isinf, (axis.start, axis.stop)):
             where = {each.name: each.scan(_ACROSS) for each in used} | {axis.name: math.copysign(1, end) * _FAR_POINTS}
             far = np.nan_to_num(np.abs(evaluate(value, grid(list(where), list(where.values()))))).max()
             if far > 0 and far > _DECAYED * np.nan_to_num(np.abs(survey(value, used, narrow=True).values)).max():
-                raise StudyError(
-                    f"{key} does not decay as {axis.name} goes to {end:g}. Make it decay, or use a finite domain."
-                )
+                return axis.name, end
+    return None
+
+
+def check_decay(key: str, value: Expr, axes: Sequence[Axis]) -> None:
+    """Refuse a profile that has such an end."""
+    if found := lasting_end(value, axes):
+        name, end = found
+        raise StudyError(f"{key} does not decay as {name} goes to {end:g}. Make it decay, or use a finite domain.")
 
 
 def require_real(radicands: Array, points: Array, name: str, tolerance: float) -> None:

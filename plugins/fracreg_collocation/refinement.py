@@ -12,6 +12,8 @@ from functools import partial
 from fracreg.api import Array, Context, Problem, RunError
 from fracreg.errors import quote
 from fracreg.language import pulses
+from fracreg.language.tree import without_terms
+from fracreg.model.checks import lasting_end
 from fracreg.model.solution import Shortfall
 from fracreg_collocation import flips
 from fracreg_collocation.comparison import difference, rounding_error, unbounded_starts
@@ -119,6 +121,11 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
     return best
 
 
+def _has_lasting_source(problem: Problem) -> bool:
+    sources = [without_terms(each) for each in problem.residuals]
+    return any(lasting_end(each, problem.axes) for each in sources if not each.has_terms)
+
+
 def _advice(passes: Passes, solution: CollocationSolution) -> str:
     """What to say if the estimate is above the tolerance."""
     problem = passes.problem
@@ -142,6 +149,8 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
             f"{solution.trusted_until or 0:.4g}, its trusted_until. End the domain there, or if the system is "
             "chaotic, set solver.chaotic = true for one accurate trajectory."
         )
+    if not problem.needs_grid and _has_lasting_source(problem):
+        return "The solution must decay at an infinite end, but a source does not. Subtract the value far out."
     if problem.time is None and passes.own_error >= (solution.relative_estimate or 0):
         return "The problem is ill-conditioned or has no solution: rounding alone changes the answer by that much."
     return (

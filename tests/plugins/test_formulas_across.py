@@ -5,6 +5,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 
 import fracreg
 from support import custom
@@ -110,3 +111,32 @@ def test_two_integrable_powers_that_nearly_cancel_at_the_start():
     pools = custom({"t": [0, 1]}, [f"y' = -({flow})", f"z' = {flow}"], ["y(0) = 1", "z(0) = 2.9"], ["y", "z"])
     truth = mpmath.invertlaplace(lambda s: (1 + 3.9 * s**-0.13) / (s + 2 * s**0.9 + s**0.87), 1)
     assert solved(pools)["y"](1) == pytest.approx(float(truth), rel=2e-6)
+
+
+@pytest.mark.parametrize("slope", ["diff(u(0, t), x)", "caputo(2*u(0, t), 0.5, x)", "normal_derivative(u(0, t))"])
+def test_the_slope_of_a_value_at_a_point_is_not_dropped(slope):
+    given = ["u(x, 0) = 1", f"{slope} = u(0, t)", "u(1, t) = 0"]
+    with pytest.raises(fracreg.StudyError, match=r"as in diff\(u, x\)\(0, t\)"):
+        solved(custom({"x": [0, 1], "t": [0, 1]}, "diff(u, t) = diff(u, x, 2)", given, "u"))
+
+
+def test_eigenvalues_under_an_integral():
+    def at_end(value):
+        """With z the double integral, z'''' + value z'' = 30 z."""
+        first, second = np.sqrt(np.roots([1, value, -30]).astype(complex))
+        return ((first * np.sinh(first) - second * np.sinh(second)) / (first**2 - second**2)).real
+
+    equation = "-y'' + 30*fractional_integral(y, 2) = lam*y"
+    modes = custom({"x": [0, 1]}, equation, ["y(0) = 0", "y(1) = 0"], eigenvalues={"name": "lam", "count": 2})
+    np.testing.assert_allclose(solved(modes).eigenvalues, [brentq(at_end, 5, 20), brentq(at_end, 30, 50)], rtol=1e-6)
+
+
+def test_a_weight_that_cannot_see_the_dummy_is_refused():
+    weighted = custom({"t": [0, 1]}, "y' = -integral(w*y, a, 0, 1)", "y(0) = 1", parameters={"a": 3, "w": "2*a"})
+    with pytest.raises(fracreg.StudyError, match="holds a as a constant"):
+        solved(weighted)
+
+
+def test_a_source_that_does_not_decay_is_named():
+    with pytest.raises(fracreg.RunError, match="a source does not"):
+        solved(custom({"x": [0, math.inf]}, "y'' = y - 1", "y(0) = 0"))
