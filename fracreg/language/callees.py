@@ -95,9 +95,9 @@ class Callees:
         table, coordinates = self.tables[word], self.scope.coordinates
         if arguments is None:
             name = table.coordinate if table.coordinate in coordinates else None
-            if name is None and len(coordinates) > 1 and (table.coordinate or "t" not in coordinates):
+            if name is None and len(coordinates) > 1:
                 raise StudyError(f"say which coordinate {word} lies along, as in {word}({coordinates[0]}).")
-            arguments = [symbol(name or ("t" if "t" in coordinates else coordinates[0]))]
+            arguments = [symbol(name or coordinates[0])]
         argument = arguments[0]
         if len(arguments) == 1 and argument.is_number:
             _require_cover(word, table, argument.value, argument.value)

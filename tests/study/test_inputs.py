@@ -178,3 +178,11 @@ def test_data_for_a_long_vector_needs_an_observed_name():
     with pytest.raises(fracreg.StudyError, match=r'first = "y\[0\]"'):
         fracreg.solve(study)
     assert fracreg.solve(study | {"observe": {"first": "y[0]"}}).parameters["k"] == pytest.approx(1, abs=1e-3)
+
+
+def test_a_table_with_no_coordinate_is_not_taken_for_one_of_time():
+    profile = {"K": {"points": [0, 1], "values": [1, 2]}}
+    with pytest.raises(fracreg.StudyError, match="say which coordinate K lies along"):
+        fracreg.solve(
+            {"equation": custom({"x": [0, 1], "t": [0, 1]}, "diff(u, t) = K", "u(x, 0) = 0", "u", parameters=profile)}
+        )
