@@ -47,6 +47,8 @@ class Function:
     """An array of further arguments at which it has one."""
     jumps: bool = False
     """Whether it jumps there."""
+    is_slope: bool = False
+    """Whether it serves only as the slope of another, so that its value exactly at a jump means nothing."""
     opaque: bool = False
     """Whether nothing is known of it but its values, so that it may jump anywhere."""
     after: Mapping[str, str] = field(default_factory=dict)
@@ -153,8 +155,8 @@ COMPARISONS = {
     "==": _comparison("==", operator.eq, None),
     "!=": _comparison("!=", operator.ne, None),
 }
-SIDE = Function("_side", np.sign, ["0"], tame=True, switch="a", jumps=True, precise="sign", torch="sign")
-"""The sign, in the slope of a function with a corner. Unlike a user's sign, its value at 0 means nothing."""
+SIDE = Function("_side", np.sign, ["0"], tame=True, switch="a", jumps=True, is_slope=True, precise="sign", torch="sign")
+"""The sign, in the slope of a function with a corner."""
 UNKNOWN_SLOPE = _arithmetic("_unknown_slope", lambda a: a * np.nan, ["_unknown_slope(a)"])
 """Stands for a slope of which only this matters: that it depends on whatever its argument does."""
 

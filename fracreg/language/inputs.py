@@ -104,11 +104,13 @@ class Table:
         return f"table of {len(self.points):,} rows"
 
 
-def _piecewise(polynomials: Any, knots: Array) -> Function:
+def _piecewise(polynomials: Any, knots: Array, is_slope: bool = False) -> Function:
     """A spline as a function of the language, with its derivatives. The highest of those jumps at the knots."""
     is_constant = len(polynomials.c) == 1
-    slope = "0" if is_constant else _piecewise(polynomials.derivative(), knots)
-    return Function("a table", polynomials, [slope], turns=(), tame=True, knots=knots, jumps=is_constant)
+    slope = "0" if is_constant else _piecewise(polynomials.derivative(), knots, is_slope=True)
+    return Function(
+        "a table", polynomials, [slope], turns=(), tame=True, knots=knots, jumps=is_constant, is_slope=is_slope
+    )
 
 
 @dataclass(eq=False)

@@ -22,7 +22,7 @@ from fracreg.language.operators import (
     RiemannLiouville,
 )
 from fracreg.language.survey import extremes
-from fracreg.language.switches import breakpoints, differs_at_ends, from_the_right, jumps_of, jumps_with_unknowns
+from fracreg.language.switches import breakpoints, from_the_right, jumps_at_seam, jumps_of, jumps_with_unknowns
 from fracreg.language.tree import (
     ONE,
     ZERO,
@@ -82,7 +82,8 @@ def _jumps(scope: Scope, operand: Expr, axis: int) -> bool:
     jumps = jumps_of(operand, scope.axes, axis)
     if jumps.at_start:
         scope.doubtful_starts.add(axis)
-    return bool(jumps)
+    wraps = operand.has_terms and scope.coordinates[axis] in scope.periodic
+    return bool(jumps) or (wraps and jumps_at_seam(operand, scope.axes, scope.axes[axis]))
 
 
 def _needless_flux(node: Expr) -> Expr | None:
@@ -107,7 +108,7 @@ def derivative_of(scope: Scope, operand: Expr, axis: int) -> Expr:
 def derivative_of_state(scope: Scope, state: Expr, axis: int) -> Expr:
     """That of an initial value or a history. Unlike other formulas it wraps with its axis, and may jump at the seam."""
     slope, line = scope.apply(Derivative(1), state, axis), scope.axes[axis]
-    if line.name not in scope.periodic or not differs_at_ends(expand(state), scope.axes, line):
+    if line.name not in scope.periodic or not jumps_at_seam(state, scope.axes, line):
         return slope
     return Expr("flux", Flux(axis, tuple(scope.coordinates), True), (rewrite(state, _needless_flux),))
 
@@ -140,6 +141,14 @@ def _absorbs_derivatives(scope: Scope, operator: Operator) -> bool:
     return isinstance(operator, Memory)
 
 
+def _would_move_order(scope: Scope, operator: Operator, term: Term) -> bool:
+    """Whether an order varies along an axis on which a term is held or integrated. It would be held there too."""
+    across = [
+        each for name, each in zip(scope.coordinates, term.operators, strict=True) if name in operator.order.names
+    ]
+    return any(each.removes_coordinate or each.local_order is None for each in across)
+
+
 def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Expr:
     """Apply an operator to each term of an expression that is linear in them, with no other summand."""
     moved = {}
@@ -157,7 +166,9 @@ def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Ex
         linear &= is_whole
     for term in terms_of([operand]):
         inner = term.operators[axis]
-        if inner == IDENTITY:
+        if _would_move_order(scope, operator, term):
+            linear = False
+        elif inner == IDENTITY:
             moved[term.expr] = term.along(axis, operator).expr
         elif inner.local_order and inner.at is None and _absorbs_derivatives(scope, operator):
             assert isinstance(operator, Memory | FromEnd)

@@ -24,6 +24,7 @@ from fracreg.language.parser import NAME, parse
 from fracreg.language.program import evaluate
 from fracreg.language.space import WORDS, call_in_space, holds_normal, normal
 from fracreg.language.survey import survey
+from fracreg.language.switches import from_one_side, from_the_right
 from fracreg.language.tree import (
     ZERO,
     Expr,
@@ -87,6 +88,10 @@ class Scope(Pointwise):
         self.doubtful_starts: set[int] = set()
         """The axes along which a formula such as t >= 0 is differentiated, which may mean a step or a constant."""
         self.position = position
+        self.time = "t"
+        """The name of time. Another is known only once the conditions have been read."""
+        self.spans_space = False
+        """Whether an operator has acted along all of space."""
         self._in_parameters: frozenset[str] = frozenset()
         """The names that the formulas of parameters mention."""
         for name in self.coordinates:
@@ -100,8 +105,8 @@ class Scope(Pointwise):
 
     @property
     def space(self) -> tuple[int, ...]:
-        """The axes that an operator such as `laplacian` acts along: all but t, unless that is the only one."""
-        return tuple(index for index, name in enumerate(self.coordinates) if name != "t") or (0,)
+        """The axes that an operator such as `laplacian` acts along: all but time, unless that is the only one."""
+        return tuple(index for index, name in enumerate(self.coordinates) if name != self.time) or (0,)
 
     def _declare(self, declaration: str) -> None:
         name, size = declaration, 0.0
@@ -352,6 +357,14 @@ class Scope(Pointwise):
             operand = self.fix(operand, index, position.value) if position.is_number else operand
         return operand
 
+    def _from_inside(self, operand: Expr, axis: int, end: float) -> Expr:
+        """An expression as it is just inside an end. Only at the start of what may be time can it still step."""
+        line = self.axes[axis]
+        may_be_time = axis not in self.space or line.name == "t" or (len(self.axes) == 1 and not operand.has_terms)
+        if end == line.start and may_be_time:
+            return from_the_right(operand, line)
+        return from_one_side(operand, line, end, 1 if end == line.start else -1)
+
     def fix(self, operand: Expr, axis: int, position: float) -> Expr:
         """An expression with one coordinate held at `position`."""
         if operand.kind == "vector":
@@ -372,6 +385,8 @@ class Scope(Pointwise):
             outward = {normal(each): number(0) for each in self.coordinates}
             operand = substitute(operand, outward | {normal(name): number(1 if position == stop else -1)})
         operand = expand(operand) if self.observing else expand_exactly(operand, "a value at one point", axis)
+        if position in (start, stop) and name in operand.names:
+            operand = self._from_inside(operand, axis, position)
         result = rewrite(operand, fixed)
         if not (result.is_number or result.names or result.has_terms):  # It may be 0/0 there, and have a limit.
             limit = float(evaluate(operand, {name: position}))

@@ -30,6 +30,7 @@ def holds_normal(expression: Expr, coordinates: Sequence[str]) -> bool:
 
 def axes_named(scope: Scope, word: str, arguments: Sequence[Expr]) -> tuple[int, ...]:
     """The axis that an operator's last argument names, or else all those of space."""
+    scope.spans_space |= not arguments
     return (scope.axis_named(word, arguments),) if arguments else scope.space
 
 

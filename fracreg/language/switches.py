@@ -15,13 +15,23 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate, expand
 from fracreg.language.domain import Axis
-from fracreg.language.functions import ADD, COMPARISONS, DIVIDE, MULTIPLY, SIDE, SUBTRACT, WHOLE_POWER
+from fracreg.language.functions import (
+    ADD,
+    COMPARISONS,
+    DIVIDE,
+    MULTIPLY,
+    REAL_POWER,
+    SIDE,
+    SUBTRACT,
+    WHERE,
+    WHOLE_POWER,
+)
 from fracreg.language.intervals import enclose
 from fracreg.language.landmarks import landmarks
 from fracreg.language.precision import short_decimal
 from fracreg.language.program import evaluate
 from fracreg.language.survey import extremes
-from fracreg.language.tree import Expr, number, substitute, symbol, terms_of, walk
+from fracreg.language.tree import Expr, apply, number, substitute, symbol, terms_of, walk
 from fracreg.language.vocabulary import call, switch_of
 
 MAX_BREAKPOINTS = 200_000
@@ -195,6 +205,8 @@ class Jumps(NamedTuple):
 _PLAIN = (ADD, SUBTRACT, MULTIPLY, DIVIDE, WHOLE_POWER)
 _OTHER_POINTS = 33
 """Along each other axis, at which a formula is tested for a jump."""
+_MOST_LINES = 100
+"""On which a jump that moves is sought."""
 _FURTHER, _STAYS = 1000, 0.9
 """A difference across a gap is a jump if it keeps this share of its size across a gap so many times wider."""
 _ROUNDING = 1e-13
@@ -236,8 +248,7 @@ def _differs(formula: Expr, axes: Sequence[Axis], index: int, places: Array, lef
     return np.asarray(np.atleast_2d(jumps).any(axis=0))
 
 
-def differs_at_ends(formula: Expr, axes: Sequence[Axis], axis: Axis) -> bool:
-    """Whether a formula would jump if its axis wrapped."""
+def _differs_at_ends(formula: Expr, axes: Sequence[Axis], axis: Axis) -> bool:
     others = {name: each[:, None] for name, each in telling_points(formula, axes, axis).items()}
     ends = np.array([axis.start, axis.stop])
     points = np.append(ends + [1, -1] * _gap(axis, ends), axis.scan(_OTHER_POINTS))
@@ -264,12 +275,26 @@ def from_the_right(formula: Expr, axis: Axis) -> Expr:
     return substitute(formula, settled)
 
 
-def from_the_left(formula: Expr, axis: Axis, place: float) -> Expr:
-    """A formula with each of its switches along an axis as it is just before a place."""
-    just_before = {axis.name: place - _FURTHER * _gap(axis, np.array(place))}
+def from_one_side(formula: Expr, axis: Axis, place: float, side: int) -> Expr:
+    """A formula with each of its switches along an axis as it is just before a place, or for a side of 1, after it."""
+    beside = {axis.name: place + side * _FURTHER * _gap(axis, np.array(place))}
     switches = [node for node in walk(formula) if node.function and node.function.jumps and not node.has_terms]
-    values = {node: float(evaluate(node, just_before)) for node in switches if node.names == {axis.name}}
+    values = {node: float(evaluate(node, beside)) for node in switches if node.names == {axis.name}}
     return substitute(formula, {node: number(value) for node, value in values.items() if math.isfinite(value)})
+
+
+def with_inner_slopes(formula: Expr, axes: Sequence[Axis]) -> Expr:
+    """A formula in which the slope at a corner that lies on an end of an axis is the one inside."""
+    mended: dict[Expr, Expr] = {}
+    for node in walk(formula):
+        if node.function and node.function.is_slope and node.function.jumps and not node.has_terms:
+            for axis in (each for each in axes if node.names == {each.name}):
+                for end in axis.finite_ends:
+                    inside = from_one_side(node, axis, end, 1 if end == axis.start else -1)
+                    if inside.value != evaluate(node, {axis.name: end}):
+                        is_end = apply(COMPARISONS["=="], symbol(axis.name), end)
+                        mended[node] = apply(WHERE, is_end, inside, mended.get(node, node))
+    return substitute(formula, mended) if mended else formula
 
 
 def takes_new_value(nodes: Iterable[Expr], axis: Axis, places: Array) -> Array:
@@ -313,6 +338,13 @@ def _poles(nodes: Sequence[Expr], axis: Axis) -> list[Expr]:
     return [each for each in dict.fromkeys(poles) if each.names == {axis.name} and not each.has_terms]
 
 
+def _turns_under_roots(nodes: Sequence[Expr], axis: Axis) -> list[Expr]:
+    """The slopes of the bases of inverse roots. Where one touches 0, as 1 - cos(t) does, its root has a corner."""
+    roots = [node for node in nodes if node.content is REAL_POWER and node.args[1].value < 0]
+    bases = [node.args[0] for node in roots if node.args[0].names == {axis.name}]
+    return [slope for base in bases if (slope := slope_of(base, axis.name)) and slope.names]
+
+
 def _is_tangent(node: Expr) -> bool:
     return node.function is not None and node.function.name == "tan"
 
@@ -323,14 +355,45 @@ def _refuse_unmarked_jumps(parts: Iterable[Expr], axes: Sequence[Axis], index: i
     for part in parts:
         # Only a function can turn a pole into a jump.
         inner = walk(*(arg for node in walk(part) if node.function and node.content not in _PLAIN for arg in node.args))
-        for pole in _poles(inner, axis):
+        for pole in [*_poles(inner, axis), *_turns_under_roots(walk(part), axis)]:
             places = np.setdiff1d(_zeros(pole, axis, marked), marked)
             places = places[(places > axis.start) & (places < axis.stop)]
             if len(places) and (jumps := _differs(part, axes, index, places, 1, 1)).any():
                 raise StudyError(
                     f"a formula under a derivative jumps at {axis.name} = {places[jumps][0]:.6g}, where a part of it "
-                    "is infinite. Write the jump with sign, floor or where."
+                    "is infinite. Write the jump with sign, floor or where, or the corner that it comes from with abs."
                 )
+
+
+def _has_moving_jump(expression: Expr, axes: Sequence[Axis], index: int) -> bool:
+    """Whether it jumps along an axis at a place that depends on another, as seen on some lines along the first."""
+    axis = axes[index]
+    steps = [node for node in walk(expression) if node.function and node.function.jumps and not node.has_terms]
+    if not any(axis.name in node.names and len(node.names) > 1 for node in steps):
+        return False
+    for part in _formulas_in(expression):
+        if axis.name not in part.names or any(node.kind == "known" for node in walk(part)):
+            continue
+        across = telling_points(part, axes, axis)
+        lines = list(zip(*across.values(), strict=True))
+        for place in lines[:: len(lines) // _MOST_LINES + 1]:
+            on_line = substitute(part, {symbol(name): number(at) for name, at in zip(across, place, strict=True)})
+            if jumps_of(on_line, [axis], 0):
+                return True
+    return False
+
+
+def _formulas_in(expression: Expr) -> set[Expr]:
+    """Its largest parts that hold no unknowns."""
+    if not expression.has_terms:
+        return {expression}
+    return {arg for node in walk(expression) if node.has_terms for arg in node.args if not arg.has_terms}
+
+
+def jumps_at_seam(expression: Expr, axes: Sequence[Axis], axis: Axis) -> bool:
+    """Whether any formula in an expression would jump if its axis wrapped."""
+    parts = [part for part in _formulas_in(expand(expression)) if axis.name in part.names]
+    return any(_differs_at_ends(part, axes, axis) for part in parts)
 
 
 def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:
@@ -342,14 +405,13 @@ def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:
     by_component = any(
         node.function and node.function.jumps and node.has_terms and axis.name in node.names for node in nodes
     )
-    if jumps_with_unknowns(expression) or calls_python or by_component:
+    if jumps_with_unknowns(expression) or calls_python or by_component or _has_moving_jump(expression, axes, index):
         return Jumps(np.empty(0), False, False, unseen=True)
     along = [node for node in nodes if node.kind == "call" and axis.name in node.names]
-    has_poles = bool(_poles(along, axis))
+    has_poles = bool(_poles(along, axis) or _turns_under_roots(along, axis))
     if not (has_poles or any(node.content.jumps for node in along)):
         return Jumps(np.empty(0), False, False)
-    parts = {arg for node in nodes if node.has_terms for arg in node.args if not arg.has_terms}
-    parts = parts if expression.has_terms else {expression}
+    parts = _formulas_in(expression)
     places, start = breakpoints(nodes, [], axis), np.array([axis.start])
     with np.errstate(all="ignore"):
         _refuse_unmarked_jumps(parts if has_poles else (), axes, index, places)

@@ -21,7 +21,7 @@ from fracreg.language.operators import Delayed, Derivative
 from fracreg.language.program import evaluate
 from fracreg.language.scope import Scope
 from fracreg.language.survey import extremes
-from fracreg.language.switches import MAX_BREAKPOINTS, from_the_left, linear_zero, reaching, telling_points
+from fracreg.language.switches import MAX_BREAKPOINTS, from_one_side, linear_zero, reaching, telling_points
 from fracreg.language.tree import ZERO, Expr, Term, walk
 from fracreg.model.conditions import Condition
 
@@ -50,7 +50,7 @@ def conditions_from_history(
             slope = scope.term(name).along(time, Derivative(level))
             at_start = slope.along(time, Derivative(level, at=start))
             if at_start not in mentioned and (formula := history_of(scope, slope, time, start)) is not None:
-                formula = from_the_left(formula, scope.axes[time], start) if level else formula
+                formula = from_one_side(formula, scope.axes[time], start, -1) if level else formula
                 found.append(Condition(f"the history of {name}", at_start.expr - scope.fix(formula, time, start)))
     return found
 
@@ -96,7 +96,7 @@ def _check_jumps(problem: Problem, term: Term, operator: Delayed, time: int) -> 
         raise StudyError(f"equation: a delayed derivative of {term.unknown} would drop its jumps. {NEUTRAL_ADVICE}")
     for lower in range(level if extremes(operator.argument, problem.axes)[0] < start else 0):
         history = history_of(problem.scope, problem.term(term.unknown).along(time, Derivative(lower)), time, start)
-        sides = from_the_left(history or ZERO, problem.axes[time], start), problem.initial[term.unknown, lower]
+        sides = from_one_side(history or ZERO, problem.axes[time], start, -1), problem.initial[term.unknown, lower]
         where = telling_points(sides[1] - sides[0], problem.axes, problem.axes[time]) | {name: np.array(start)}
         where = {each.name: each.scan(3)[1] for each in problem.axes} | where
         before, after = (evaluate(each, where) for each in sides)

@@ -76,7 +76,10 @@ class Problem:
         self.conditions = [*conditions, *from_history, *self._helper_conditions()]
         for condition in self.conditions:
             condition.check(self.names)
+        self._check_name_of_time()
         self.domain = Domain(scope.axes, self._find_time(), scope.periodic, scope.ball)
+        if self.time is not None:
+            scope.time = self.names[self.time]
         self.lapsed: list[Condition] = []
         """Initial slopes that a fitted order is too low to need, at its present value."""
         self.initial: Mapping[tuple[str, int], Expr] = {}
@@ -205,6 +208,20 @@ class Problem:
             and not is_closed
             and all(each.positions == {axis.start} for each in self.conditions_on(index))
         )
+
+    def _check_name_of_time(self) -> None:
+        """An operator on all of space has been read before time was known, and has taken in any that is not t."""
+        if not self.scope.spans_space or len(self.axes) == 1 or self.scope.time in self.names:
+            return
+        for index, axis in enumerate(self.axes):
+            given = self.conditions_on(index)
+            if axis.bounded and given and all(each.positions == {axis.start} for each in given):
+                unknown = next(iter(given[0].factors)).unknown
+                raise StudyError(
+                    f"equation.domain: if {axis.name} is time, name it t, since Laplacians and integrals act along all "
+                    f"other coordinates. If not, equation.conditions is missing one for {unknown} on the "
+                    f"wall {axis.name} = {axis.stop:g}."
+                )
 
     def _find_time(self) -> int | None:
         if len(self.axes) == 1:

@@ -10,7 +10,7 @@ from fracreg.language.calculus import differentiate, expand
 from fracreg.language.operators import Delayed, RiemannLiouville
 from fracreg.language.program import Program
 from fracreg.language.scope import Scope
-from fracreg.language.switches import jumps_with_unknowns
+from fracreg.language.switches import jumps_with_unknowns, with_inner_slopes
 from fracreg.language.tree import Expr, Term, components, rewrite, terms_of, walk
 from fracreg.model.impulses import antiderivative
 from fracreg.model.operands import Operand
@@ -20,8 +20,8 @@ from fracreg.model.solution import Solution
 Mend = Callable[[Term, Array], Array]
 
 
-def _integrates_across(term: Term, axis: int) -> bool:
-    """Whether a term has a nonlocal operator along another axis."""
+def _integrates_across(term: Term, axis: int | None) -> bool:
+    """Whether a term has a nonlocal operator along any axis but one."""
     others = [each for index, each in enumerate(term.operators) if index != axis]
     return any(each.local_order is None and not isinstance(each, Delayed) for each in others)
 
@@ -50,8 +50,8 @@ class Quantity:
 
         if self._differentiates_front(self.formula):
             raise StudyError(
-                f"{key} = {quote(text)} has a jump that moves, which is integrated along one coordinate and "
-                "differentiated along another. Smooth the jump with tanh, or observe the integral alone."
+                f"{key} = {quote(text)} has a jump that moves, which is both differentiated and integrated. Smooth "
+                "the jump with tanh, or observe the integral alone."
             )
 
     def _differentiates_front(self, formula: Expr) -> bool:
@@ -61,7 +61,7 @@ class Quantity:
             if (helper := self.scope.helpers.get(term.unknown)) is None:
                 continue
             fluxes = [node for node in walk(helper.meaning) if node.kind == "flux"]
-            slopes = [flux.args[0] for flux in fluxes if _integrates_across(term, flux.content.axis)]
+            slopes = [flux.args[0] for flux in fluxes if len(names) > 1 and _integrates_across(term, None)]
             for axis, operator in enumerate(term.operators):
                 if (level := operator.highest_level(self.scope.axes)) > 0 and _integrates_across(term, axis):
                     slopes.append(differentiate(helper.meaning, names[axis], names, level - 1))
@@ -85,7 +85,8 @@ class Quantity:
 
     def lowered(self, formula: Expr) -> Expr:
         """With no Riemann-Liouville derivative."""
-        return rewrite(expand(formula), lambda node: as_caputo(self.scope, node))
+        written_out = rewrite(expand(formula), lambda node: as_caputo(self.scope, node))
+        return with_inner_slopes(written_out, self.scope.axes)
 
     def on_grid(
         self, solution: Solution, points: Sequence[Array], formula: Expr | None = None, mend: Mend | None = None

@@ -18,6 +18,7 @@ from fracreg.errors import StudyError
 from fracreg.language.from_end import FromEnd
 from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivative, Integral, Memory, Operator
 from fracreg.language.program import evaluate
+from fracreg.language.switches import with_inner_slopes
 from fracreg.language.tree import Term
 from fracreg.model.impulses import truly_jumps
 from fracreg.model.on_grids import plain_in_space
@@ -88,7 +89,9 @@ class Terms:
         if given is not None and not given.is_opaque and all(_is_local(each) for each in term.operators):
             for axis, each in enumerate(term.operators):
                 given = given if axis == time else problem.scope.diff(given, axis, each.local_order or 0)
-            return evaluate(given, dict(zip(problem.names, np.ix_(*points), strict=True)))
+            return evaluate(
+                with_inner_slopes(given, problem.axes), dict(zip(problem.names, np.ix_(*points), strict=True))
+            )
         if operator == IDENTITY or self.solution.smooth_pieces(time) is not None:
             return self._by_axis(term, points)
         return self.limits_after(term, points)

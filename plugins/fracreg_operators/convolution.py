@@ -109,6 +109,10 @@ class OwnKernel(NamedOperator):
         name, start, stop = scope.axes[axis]
         if (rest[1:] and scope.axis_named(self.name, rest[1:]) != axis) or math.isinf(stop - start):
             raise StudyError(f"convolution acts along {name}, which its kernel mentions, and needs a finite range.")
+        if start and any(node.kind == "known" for node in walk(formula)):
+            raise StudyError(
+                f"an operator in a kernel would run from {name} = {start:g}, and not from lag 0. Write its closed form."
+            )
         operator = _OwnConvolution(0, _Formula(formula, Axis(name, 0, stop - start)))
         _check(operator.own)
         if operator.longest(stop - start)(start) * _MOST_ELEMENTS < stop - start:

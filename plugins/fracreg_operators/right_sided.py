@@ -11,7 +11,6 @@ from fracreg.api import Derivative, Expr, Scope
 from fracreg.language.from_end import FromEnd
 from fracreg.language.named import OperandOperator
 from fracreg.language.operators import MAX_ORDER
-from fracreg.language.switches import from_the_left
 from fracreg.language.tree import symbol
 from fracreg.language.vocabulary import call
 from fracreg.numerics.orders import ceiling
@@ -56,6 +55,5 @@ class RiemannLiouvilleRight(CaputoRight):
         total = super().expression(scope, operand, axis, order)
         for level in range(0 if order.is_whole else ceiling(order.value)):
             power = call("rgamma", level + 1 - order) * (stop - symbol(name)) ** (level - order)
-            slope = from_the_left(scope.diff(operand, axis, level), scope.axes[axis], stop)
-            total += (-1) ** level * scope.fix(slope, axis, stop) * power
+            total += (-1) ** level * scope.fix(scope.diff(operand, axis, level), axis, stop) * power
         return total

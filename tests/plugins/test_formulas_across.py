@@ -140,3 +140,59 @@ def test_a_weight_that_cannot_see_the_dummy_is_refused():
 def test_a_source_that_does_not_decay_is_named():
     with pytest.raises(fracreg.RunError, match="a source does not"):
         solved(custom({"x": [0, math.inf]}, "y'' = y - 1", "y(0) = 0"))
+
+
+def test_a_moving_point_source_is_not_dropped():
+    torch = "diff(heaviside(x - 0.2 - 0.3*t), x)"
+    with pytest.raises(fracreg.StudyError, match="jump"):
+        solved(custom({"x": [0, 1], "t": [0, 2]}, f"diff(u, t) = diff(u, x, 2) + {torch}", AT_REST, "u"))
+    heated = custom({"x": [0, 1], "t": [0, 2]}, "diff(u, t) = diff(u, x, 2) + 1", AT_REST, "u")
+    with pytest.raises(fracreg.StudyError, match="a jump that moves"):
+        solved(heated, observe={"q": f"integral(u*{torch}, x)"})
+
+
+@pytest.mark.parametrize(
+    "potential", ["abs(x)", "where(x > 0, x, -x)", "min(x, 2)", {"points": [-1, 0, 2, 3], "values": [5, 0, 2, -7]}]
+)
+def test_a_corner_on_a_wall_has_its_slope_from_inside(potential):
+    given = ["(y' + V'*y)(0) = 0", "(y' - V')(2) = -2"]
+    found = solved(custom({"x": [0, 2]}, "diff(y' + V'*y, x) = 0", given, parameters={"V": potential}))
+    assert found["y"](2) == pytest.approx(1, abs=1e-5)
+    if "where" not in potential:
+        np.testing.assert_allclose(found["y' + V'*y"]([0, 1, 2]), 0, atol=1e-4)
+
+
+def test_time_by_another_name_is_no_part_of_space():
+    def heat(curvature):
+        given = ["u(x, 0) = sin(x)", "u(0, tau) = 0", "u(pi, tau) = 0"]
+        return solved(custom({"x": [0, math.pi], "tau": [0, 2]}, f"diff(u, tau) = {curvature}", given, "u"))
+
+    found = heat("diff(u, x, 2)")
+    assert found["integral(u)"](1, 1) == pytest.approx(2 / math.e, rel=1e-5)
+    assert found["laplacian(u)"](1, 1) == pytest.approx(-math.sin(1) / math.e, rel=1e-4)
+    with pytest.raises(fracreg.StudyError, match="if tau is time, name it t"):
+        heat("laplacian(u)")
+
+
+def test_a_coefficient_that_jumps_at_the_seam_is_not_written_out():
+    ring = custom({"x": [-1, 1], "t": [0, 1]}, "diff(u, t) = diff((2 + x)*u, x, 2)", "u(x, 0) = 1", "u", periodic=["x"])
+    with pytest.raises(fracreg.StudyError, match="jump"):
+        solved(ring)
+
+
+def test_an_order_that_varies_in_space_acts_where_it_stands():
+    rising = custom({"x": [0, 1], "t": [0, 1]}, "diff(u, t) = x", "u(x, 0) = 0", "u")
+    for operand in ("u(0.5, t)", "integral(u, x)"):
+        found = solved(rising)[f"caputo({operand}, 0.3 + 0.4*x, t)"](1, 0.1)
+        assert found == pytest.approx(0.5 * 0.1**0.3 / math.gamma(1.3), rel=1e-6)
+
+
+@pytest.mark.parametrize("corner", ["acos(-cos(t))", "sqrt(2 + 2*cos(t))", "sqrt(4*(t - 1.3)^2)"])
+def test_a_corner_that_no_switch_marks_is_refused(corner):
+    with pytest.raises(fracreg.StudyError, match="with abs"):
+        solved(custom({"t": [0, 5]}, f"y = caputo({corner}, 1.5)", []))
+
+
+def test_an_operator_in_a_kernel_needs_a_start_at_zero():
+    with pytest.raises(fracreg.StudyError, match="not from lag 0"):
+        solved(custom({"t": [-5, 5]}, "y' = -convolution(fractional_integral(exp(-t), 0.5), y)", "y(-5) = 1"))
