@@ -14,10 +14,10 @@ import numpy as np
 from fracreg.errors import StudyError
 from fracreg.language.calculus import NEUTRAL_ADVICE
 from fracreg.language.functions import COMPARISONS, WHERE
+from fracreg.language.jumps import jumps_of
 from fracreg.language.operations import Helper, derivative_of_state
 from fracreg.language.operators import Delayed, RiemannLiouville
 from fracreg.language.survey import extremes, survey
-from fracreg.language.switches import jumps_of
 from fracreg.language.tree import ZERO, Expr, Term, apply, substitute, symbol, terms_of, vector, walk
 from fracreg.language.vectors import WrongForm
 

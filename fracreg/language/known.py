@@ -15,9 +15,9 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate
 from fracreg.language.domain import Axis
+from fracreg.language.jumps import telling_points
 from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
-from fracreg.language.switches import telling_points
 from fracreg.language.tree import Expr, symbol
 from fracreg.numerics import legendre
 from fracreg.numerics.orders import ceilings

@@ -9,6 +9,7 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, impulse_axes, partial, partials
 from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT
+from fracreg.language.jumps import jumps_at_seam, jumps_of, jumps_with_unknowns
 from fracreg.language.known import PANELS, Known, panels_for
 from fracreg.language.landmarks import landmarks
 from fracreg.language.operators import (
@@ -21,8 +22,9 @@ from fracreg.language.operators import (
     Operator,
     RiemannLiouville,
 )
+from fracreg.language.sides import from_the_right
 from fracreg.language.survey import extremes
-from fracreg.language.switches import breakpoints, from_the_right, jumps_at_seam, jumps_of, jumps_with_unknowns
+from fracreg.language.switches import breakpoints
 from fracreg.language.tree import (
     ONE,
     ZERO,

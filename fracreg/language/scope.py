@@ -22,9 +22,9 @@ from fracreg.language.operators import IDENTITY, MAX_ORDER, Derivative, Integral
 from fracreg.language.parameters import in_order
 from fracreg.language.parser import NAME, parse
 from fracreg.language.program import evaluate
+from fracreg.language.sides import from_one_side, from_the_right
 from fracreg.language.space import WORDS, call_in_space, holds_normal, normal
 from fracreg.language.survey import survey
-from fracreg.language.switches import from_one_side, from_the_right
 from fracreg.language.tree import (
     ZERO,
     Expr,

@@ -10,10 +10,10 @@ from fracreg.errors import RunError, StudyError, quote
 from fracreg.language.domain import Axis, grid
 from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import ROUNDED_BASE, WHERE
+from fracreg.language.jumps import jumps_of
 from fracreg.language.operators import Delayed, Laplacian, Memory
 from fracreg.language.program import evaluate
 from fracreg.language.survey import highest_value, survey
-from fracreg.language.switches import jumps_of
 from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, terms_of, walk, without_terms
 from fracreg.model.bounded_kernels import check_bounded_kernels
 from fracreg.model.conditions import point_term

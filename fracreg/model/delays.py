@@ -17,11 +17,13 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import NEUTRAL_ADVICE
 from fracreg.language.delays import history_of
+from fracreg.language.jumps import telling_points
 from fracreg.language.operators import Delayed, Derivative
 from fracreg.language.program import evaluate
 from fracreg.language.scope import Scope
+from fracreg.language.sides import from_one_side
 from fracreg.language.survey import extremes
-from fracreg.language.switches import MAX_BREAKPOINTS, from_one_side, linear_zero, reaching, telling_points
+from fracreg.language.switches import MAX_BREAKPOINTS, linear_zero, reaching
 from fracreg.language.tree import ZERO, Expr, Term, walk
 from fracreg.model.conditions import Condition
 

@@ -7,10 +7,11 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.errors import StudyError, quote
 from fracreg.language.calculus import differentiate, expand
+from fracreg.language.jumps import jumps_with_unknowns
 from fracreg.language.operators import Delayed, RiemannLiouville
 from fracreg.language.program import Program
 from fracreg.language.scope import Scope
-from fracreg.language.switches import jumps_with_unknowns, with_inner_slopes
+from fracreg.language.sides import with_inner_slopes
 from fracreg.language.tree import Expr, Term, components, rewrite, terms_of, walk
 from fracreg.model.impulses import antiderivative
 from fracreg.model.operands import Operand

@@ -15,9 +15,9 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.language.functions import ADD, MULTIPLY, SUBTRACT, WHOLE_POWER
 from fracreg.language.intervals import enclose
+from fracreg.language.jumps import jumps_with_unknowns
 from fracreg.language.precision import can_repair, precise_value
 from fracreg.language.program import Program
-from fracreg.language.switches import jumps_with_unknowns
 from fracreg.language.tree import ZERO, Expr, Term, rewrite, substitute, symbol, terms_of, walk
 from fracreg.model.solution import Solution
 

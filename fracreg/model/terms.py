@@ -18,7 +18,7 @@ from fracreg.errors import StudyError
 from fracreg.language.from_end import FromEnd
 from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivative, Integral, Memory, Operator
 from fracreg.language.program import evaluate
-from fracreg.language.switches import with_inner_slopes
+from fracreg.language.sides import with_inner_slopes
 from fracreg.language.tree import Term
 from fracreg.model.impulses import truly_jumps
 from fracreg.model.on_grids import plain_in_space

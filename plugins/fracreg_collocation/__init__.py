@@ -24,9 +24,9 @@ from fracreg.api import (
     hookimpl,
 )
 from fracreg.language.from_end import FromEnd
+from fracreg.language.jumps import jumps_with_unknowns
 from fracreg.language.operators import Delayed
 from fracreg.language.survey import extremes
-from fracreg.language.switches import jumps_with_unknowns
 from fracreg.language.tree import walk
 from fracreg.language.vocabulary import switch_of
 from fracreg.numerics.orders import ROUNDING, ceiling

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from fracreg.api import Derivative, Expr, Fractional, Problem, StudyError, Term
 from fracreg.language.calculus import expand, partial
+from fracreg.language.jumps import jumps_of
 from fracreg.language.named import KernelMemory
 from fracreg.language.operations import initial_power, value_at_start
 from fracreg.language.survey import highest_value
-from fracreg.language.switches import jumps_of
 from fracreg.language.tree import ONE, ZERO, rewrite, substitute, symbol, terms_of, walk
 from fracreg.numerics.orders import ceiling
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fracreg.api import Array, Expr, Problem, Solution, Term, evaluate
-from fracreg.language.switches import takes_new_value
+from fracreg.language.sides import takes_new_value
 from fracreg.language.tree import walk
 from fracreg.model.delays import SAME_TIME, delayed_terms
 from fracreg.model.terms import Terms
