@@ -22,7 +22,7 @@ from fracreg.language.operators import IDENTITY, MAX_ORDER, Derivative, Integral
 from fracreg.language.parameters import in_order
 from fracreg.language.parser import NAME, parse
 from fracreg.language.program import evaluate
-from fracreg.language.sides import from_one_side, from_the_right
+from fracreg.language.sides import clear_of_steps, from_one_side, from_the_right
 from fracreg.language.space import WORDS, call_in_space, holds_normal, normal
 from fracreg.language.survey import survey
 from fracreg.language.tree import (
@@ -387,6 +387,13 @@ class Scope(Pointwise):
         operand = expand(operand) if self.observing else expand_exactly(operand, "a value at one point", axis)
         if position in (start, stop) and name in operand.names:
             operand = self._from_inside(operand, axis, position)
+        elif operand.has_terms and (clear := clear_of_steps(operand, self.axes[axis], position)) != position:
+            if not self.observing:
+                raise StudyError(
+                    f"a formula jumps at {name} = {position:g}, where it is taken with an unknown. Take the point a "
+                    "little to one side."
+                )
+            position = clear  # A coefficient and a slope must be read on one side.
         result = rewrite(operand, fixed)
         if not (result.is_number or result.names or result.has_terms):  # It may be 0/0 there, and have a limit.
             limit = float(evaluate(operand, {name: position}))

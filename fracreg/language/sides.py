@@ -17,6 +17,8 @@ from fracreg.language.tree import Expr, apply, number, substitute, symbol, walk
 
 FURTHER = 1000
 """So many gaps from a switch, the rounding of a formula no longer decides the side."""
+CLEAR = 4
+"""So many take a point past the rounding of a switch, and of an element's edge."""
 STEEP = 1e-9
 """Beside a low power, a difference above this share of a formula's size may hold a jump, and counts as one."""
 
@@ -27,6 +29,29 @@ def gap_at(axis: Axis, places: Array) -> Array:
     return np.asarray(np.maximum(4 * np.spacing(np.abs(places)), 1e-60 * length))
 
 
+def steps_along(nodes: Iterable[Expr], name: str) -> list[Expr]:
+    """The nodes that jump with one coordinate alone."""
+    steps = [node for node in nodes if node.function and node.function.jumps]
+    return [node for node in steps if node.names == {name} and not node.has_terms]
+
+
+def flips_between(steps: Iterable[Expr], name: str, before: Array, after: Array) -> Array:
+    """For each pair of points, whether any of some steps differs."""
+    flips = np.zeros(len(before), dtype=bool)
+    for step in steps:
+        flips |= evaluate(step, {name: before}) != evaluate(step, {name: after})
+    return flips
+
+
+def clear_of_steps(formula: Expr, axis: Axis, place: float) -> float:
+    """A place, or if a formula jumps there, one just on the side that it names, or else just before."""
+    places, steps = np.array([place]), steps_along(walk(formula), axis.name)
+    reach = CLEAR * gap_at(axis, np.abs([place, *axis.finite_ends]).max())
+    if not flips_between(steps, axis.name, places - reach, places + reach).item():
+        return place
+    return float(place + reach if takes_new_value(steps, axis, places).item() else place - reach)
+
+
 def from_the_right(formula: Expr, axis: Axis) -> Expr:
     """A formula as it is at the start of an axis.
 
@@ -34,23 +59,21 @@ def from_the_right(formula: Expr, axis: Axis) -> Expr:
     """
     just_after = {axis.name: axis.start + FURTHER * gap_at(axis, np.array(axis.start))}
     settled = {}
-    for node in walk(formula):
-        if node.function and node.function.jumps and node.names == {axis.name} and not node.has_terms:
-            after = float(evaluate(node, just_after))
-            # A start such as 0.3/0.1 falls a rounding short of its step.
-            is_rounded = evaluate(node.args[0], {axis.name: axis.start}) % 1 != 0
-            begun = {axis.name: axis.start + 2 * np.spacing(abs(axis.start)) if is_rounded else axis.start}
-            is_level = node.function not in COMPARISONS.values() and after == evaluate(node, begun)
-            if node.function is SIDE or is_level:
-                settled[node] = number(after)
+    for node in steps_along(walk(formula), axis.name):
+        after = float(evaluate(node, just_after))
+        # A start such as 0.3/0.1 falls a rounding short of its step.
+        is_rounded = evaluate(node.args[0], {axis.name: axis.start}) % 1 != 0
+        begun = {axis.name: axis.start + 2 * np.spacing(abs(axis.start)) if is_rounded else axis.start}
+        is_level = node.function not in COMPARISONS.values() and after == evaluate(node, begun)
+        if node.function is SIDE or is_level:
+            settled[node] = number(after)
     return substitute(formula, settled)
 
 
 def from_one_side(formula: Expr, axis: Axis, place: float, side: int) -> Expr:
     """A formula with each of its switches along an axis as it is just before a place, or for a side of 1, after it."""
     beside = {axis.name: place + side * FURTHER * gap_at(axis, np.array(place))}
-    switches = [node for node in walk(formula) if node.function and node.function.jumps and not node.has_terms]
-    values = {node: float(evaluate(node, beside)) for node in switches if node.names == {axis.name}}
+    values = {node: float(evaluate(node, beside)) for node in steps_along(walk(formula), axis.name)}
     return substitute(formula, {node: number(value) for node, value in values.items() if math.isfinite(value)})
 
 

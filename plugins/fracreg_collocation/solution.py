@@ -14,6 +14,7 @@ from fracreg.model.piecewise import contract
 from fracreg.model.solution import ExactSolution, Shortfall
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation import flips, jumps
+from fracreg_collocation.interfaces import on_one_side
 from fracreg_collocation.singular import singular_functions
 from fracreg_collocation.strips import Strip, Zoom
 
@@ -172,10 +173,20 @@ class CollocationSolution(PiecewiseSolution):
             and not (text in problem.outputs and problem.analysis.level(text, time))
         ):
             points[time] = flips.before(self.flips, points[time])
-        values = super()._anywhere(text, size, points)
+        values = super()._anywhere(text, size, self._on_one_side(text, points))
         if problem.space is None and (chosen := self._at_closed_starts(points[0])) is not None:
             values[..., chosen] = jumps.from_after(self)._anywhere(text, size, [points[0][chosen]])
         return values
+
+    def _on_one_side(self, text: str, points: Sequence[Array]) -> list[Array]:
+        """An unknown can jump only along an axis of space on which it has no derivative."""
+        problem, moved = self.problem, list(points)
+        for axis, along in enumerate(points):
+            if text not in problem.outputs:
+                moved[axis] = on_one_side(self, self.quantity(text).formula, axis, along)
+            elif axis != problem.time and not problem.analysis.level(text, axis):
+                moved[axis] = on_one_side(self, problem.term(text).expr, axis, along)
+        return moved
 
     def _at_closed_starts(self, times: Array) -> Array | None:
         return None if self.from_after else jumps.at_closed_starts(self, times)
@@ -266,7 +277,7 @@ class CollocationSolution(PiecewiseSolution):
         if len(points) == 1:
             return self.at(unknown, points)
         with np.errstate(invalid="ignore"):
-            values = super().on_grid(unknown, points)
+            values = super().on_grid(unknown, self._on_one_side(unknown, points))
         outside = np.isnan(values)
         for axis, along in enumerate(points):
             for chosen, source in self._exceptions(axis, along):

@@ -66,3 +66,27 @@ def test_a_collapse_at_the_end_is_right_or_declined(power):
         except fracreg.RunError:
             continue
     assert 1e-3 in solved_at
+
+
+@pytest.mark.parametrize("middle", [0, 0.3, 1000.1])
+@pytest.mark.parametrize(
+    "factor", ["where(x < m, 1, 4)", "where(x <= m, 1, 4)", "2.5 + 1.5*sign(x - m)", "1 + 3*diff(max(x, m), x)"]
+)
+def test_a_flux_exactly_on_an_interface(factor, middle):
+    given, named = ["y(m - 1) = 0", "y(m + 1) = 1"], {"m": middle, "K": factor}
+    wall = custom({"x": [middle - 1, middle + 1]}, "diff(K*y', x) = 0", given, parameters=named)
+    found = fracreg.solve({"equation": wall})
+    assert found["K*y'"](middle) == pytest.approx(0.8)
+    assert found["(K*y')(m)"](middle) == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize(("rate", "value"), [("where(x < 0, 1, 2)", 2), ("where(x <= 0, 1, 2)", 1)])
+def test_an_unknown_that_jumps_in_space_takes_its_formulas_side(rate, value):
+    found = fracreg.solve({"equation": custom({"x": [-1, 1], "t": [0, 1]}, f"diff(u, t) = {rate}", "u(x, 0) = 0", "u")})
+    assert found["u"](0, 1) == pytest.approx(value)
+    assert found.on_grid("u", [np.zeros(1), np.ones(1)]).item() == pytest.approx(value)
+
+
+def test_a_rate_and_a_sign_are_read_on_one_side():
+    found = fracreg.solve({"equation": custom({"t": [0, 2]}, "y' + y = sign(t - 1)", "y(0) = 0")})
+    assert found["y' - sign(t - 1)"](1) == pytest.approx(1 - 1 / np.e)
