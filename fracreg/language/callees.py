@@ -14,7 +14,7 @@ from fracreg.language.calls import Calls, VectorCall
 from fracreg.language.inputs import PythonFunction, Table
 from fracreg.language.program import evaluate
 from fracreg.language.switches import linear_zero
-from fracreg.language.tree import ZERO, Expr, apply, number, rewrite, symbol, terms_of, without_terms
+from fracreg.language.tree import ZERO, Expr, apply, rewrite, symbol, terms_of, without_terms
 from fracreg.language.vectors import WrongForm
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ class Callees:
         argument = arguments[0]
         if len(arguments) == 1 and argument.is_number:
             _require_cover(word, table, argument.value, argument.value)
-            return number(float(table.function.values(argument.value)))
+            return apply(table.function, argument)
         name = min(argument.names, default="")
         if len(arguments) > 1 or (line := linear_zero(argument, name)) is None:
             raise StudyError(

@@ -93,6 +93,15 @@ def _check_argument(scope: Scope, axis: int, argument: Expr) -> None:
         )
 
 
+def _is_pointwise(operand: Expr) -> bool:
+    """Whether its value at a time needs only its terms at that time, and formulas that hold before the start too."""
+    operators = [term.operators for term in terms_of([operand])]
+    is_local = all(each.local_order is not None and each.at is None for own in operators for each in own)
+    nodes = walk(operand)
+    has_tables = any(node.kind == "known" or (node.function and node.function.knots is not None) for node in nodes)
+    return is_local and not (has_tables or operand.has_flux or operand.is_opaque)
+
+
 def delayed(scope: Scope, axis: int, argument: Expr, operand: Expr) -> Expr:
     """An operand at the time that `argument` gives. A formula of a solution is NaN where there is no history."""
     if argument.kind == "symbol" and argument.content == scope.coordinates[axis]:
@@ -106,6 +115,9 @@ def delayed(scope: Scope, axis: int, argument: Expr, operand: Expr) -> Expr:
         raise StudyError(
             f"a delay acts on an unknown or an ordinary derivative, as in y({name} - 1) or y'({name} - 1)."
         )
+    if not is_plain and scope.history and _is_pointwise(operand):  # Each term then has its own history.
+        parts = {term.expr: delayed(scope, axis, argument, term.expr) for term in terms_of([operand])}
+        return substitute(operand, parts | {symbol(name): argument})
     is_term = operand.kind == "term" and not isinstance(operand.content.operators[axis], RiemannLiouville)
     term: Term = (operand if is_term else scope.helper(Helper(operand, axis))).content
     moved = term.along(axis, Delayed(term.operators[axis], argument)).expr

@@ -4,7 +4,7 @@ Method: the formula is read with the dummy as a parameter, which is then made a 
 crosses an integer.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,13 +13,19 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import expand_exactly
 from fracreg.language.domain import Axis
 from fracreg.language.fitted import FreeValue
+from fracreg.language.known import panels_for
 from fracreg.language.operators import Fractional
+from fracreg.language.survey import extremes
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import Expr, number, rewrite, symbol, terms_of, walk
 from fracreg.language.vocabulary import switch_of
 
-_TRIALS = (0.382, 0.618)
-"""The shares of a piece at which the formula is read. Both readings must give the same function."""
+_ROUNDED_END = 1e-9
+_TRIALS = (0.382, 0.707)
+"""The shares of a piece at which the formula is read. Both readings must give the same function.
+
+They are not symmetric, as a formula may be.
+"""
 
 
 class Piece(NamedTuple):
@@ -54,6 +60,32 @@ def _replaced(root: Expr, leaf: Callable[[Expr], Expr | None]) -> Expr:
     return rewrite(root, replace_node)
 
 
+def _with_own_rules(formula: Expr, dummy: Axis, axes: Sequence[Axis]) -> Expr:
+    """With a rule for each operator on a formula that serves for all values of the dummy, not just for one trial."""
+
+    def with_rule(node: Expr) -> Expr | None:
+        if node.kind != "known" or dummy.name not in node.content.derivatives[0].names:
+            return None
+        known = node.content
+        (line,) = (axis._replace(start=known.start) for axis in axes if axis.name == known.coordinate)
+        others = (*(axis for axis in axes if axis.name != line.name), dummy)
+        if (panels := panels_for(known.derivatives, line, others)) is None:
+            raise StudyError("an operator acts on a formula that is too sharp for some values of the dummy name.")
+        return Expr("known", known._replace(panels=panels))
+
+    return rewrite(formula, with_rule)
+
+
+def _require_cover(formula: Expr, dummy: Axis) -> None:
+    for node in walk(formula):
+        if node.function and (knots := node.function.knots) is not None and node.names == {dummy.name}:
+            least, most = extremes(node.args[0], [dummy])
+            if max(knots[0] - least, most - knots[-1]) > _ROUNDED_END * (knots[-1] - knots[0]):
+                raise StudyError(
+                    f"a table covers [{knots[0]:g}, {knots[-1]:g}], but an integral needs it on [{least:g}, {most:g}]."
+                )
+
+
 def _symbolic(body: Callable[[Expr], Expr], dummy: Axis) -> list[Expr]:
     def as_symbol(node: Expr) -> Expr | None:
         return symbol(dummy.name) if node.kind == "parameter" and node.content[0] == dummy.name else None
@@ -69,7 +101,7 @@ def orders_with(formula: Expr, name: str) -> set[Expr]:
     return {order for order in orders if name in order.names}
 
 
-def pieces_of(body: Callable[[Expr], Expr], dummy: Axis) -> Iterator[Piece]:
+def pieces_of(body: Callable[[Expr], Expr], dummy: Axis, axes: Sequence[Axis]) -> Iterator[Piece]:
     """`body` reads the formula with a value for the dummy."""
     word, dummy = dummy.name, dummy._replace(name=f"the dummy {dummy.name}")
     cuts = [
@@ -79,7 +111,8 @@ def pieces_of(body: Callable[[Expr], Expr], dummy: Axis) -> Iterator[Piece]:
     ]
     for low, high in pairwise(cuts):
         own = dummy._replace(start=low, stop=high)
-        formula, again = _symbolic(body, own)
+        formula, again = (_with_own_rules(each, own, axes) for each in _symbolic(body, own))
+        _require_cover(formula, own)
         switches = [switch for node in walk(formula) if (switch := switch_of(node)) and dummy.name in switch.names]
         mixed = [
             each for each in (*switches, *orders_with(formula, dummy.name)) if each.has_terms or len(each.names) > 1
@@ -87,6 +120,6 @@ def pieces_of(body: Callable[[Expr], Expr], dummy: Axis) -> Iterator[Piece]:
         if formula is not again or mixed or formula.is_opaque:
             raise StudyError(
                 f"{word} may stand only in formulas and in the constant orders of caputo, riemann_liouville and "
-                "fractional_integral: not in a delay, a table, a Python function, or a comparison with a coordinate."
+                "fractional_integral: not in a delay, a Python function, or a comparison with a coordinate."
             )
         yield Piece(formula, own)

@@ -12,7 +12,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
-from fracreg.language.calculus import expand
+from fracreg.language.calculus import expand, partials
 from fracreg.language.domain import Axis
 from fracreg.language.functions import (
     ADD,
@@ -24,9 +24,9 @@ from fracreg.language.functions import (
 )
 from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
-from fracreg.language.sides import FURTHER, STEEP, from_the_right, gap_at
+from fracreg.language.sides import FURTHER, STEEP, flips_between, from_the_right, gap_at, steps_along
 from fracreg.language.switches import breakpoints, slope_of, zeros_of
-from fracreg.language.tree import Expr, number, substitute, symbol, terms_of, walk
+from fracreg.language.tree import Expr, number, substitute, symbol, terms_of, walk, without_terms
 from fracreg.language.vocabulary import call
 
 
@@ -172,9 +172,23 @@ def _formulas_in(expression: Expr) -> set[Expr]:
 
 
 def jumps_at_seam(expression: Expr, axes: Sequence[Axis], axis: Axis) -> bool:
-    """Whether any formula in an expression would jump if its axis wrapped."""
-    parts = [part for part in _formulas_in(expand(expression)) if axis.name in part.names]
+    """Whether a formula, or else any factor of the unknowns in an expression, would jump if its axis wrapped."""
+    whole = expand(expression)
+    factors = partials(whole).values() if whole.has_terms else [whole]
+    parts = [part for factor in factors for part in _formulas_in(factor) if axis.name in part.names]
     return any(_differs_at_ends(part, axes, axis) for part in parts)
+
+
+def steps_at_an_end(expression: Expr, axes: Sequence[Axis], index: int) -> bool:
+    """Whether the summand of an expression that holds no unknowns jumps exactly at an end of an axis."""
+    axis, ends = axes[index], np.array(axes[index].finite_ends)
+    if not (len(ends) and steps_along(walk(expression), axis.name)):
+        return False
+    source, reach = without_terms(expand(expression)), FURTHER * gap_at(axis, ends)
+    steps = [step for step in steps_along(walk(source), axis.name) if not step.content.is_slope]
+    with np.errstate(all="ignore"):
+        ends = ends[flips_between(steps, axis.name, ends - reach, ends + reach)]
+        return bool(len(ends) and not source.has_terms and _differs(source, axes, index, ends, 1, 1).any())
 
 
 def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:

@@ -109,7 +109,7 @@ def derivative_of(scope: Scope, operand: Expr, axis: int) -> Expr:
 
 def derivative_of_state(scope: Scope, state: Expr, axis: int) -> Expr:
     """That of an initial value or a history. Unlike other formulas it wraps with its axis, and may jump at the seam."""
-    slope, line = scope.apply(Derivative(1), state, axis), scope.axes[axis]
+    slope, line = derivative_of(scope, state, axis), scope.axes[axis]
     if line.name not in scope.periodic or not jumps_at_seam(state, scope.axes, line):
         return slope
     return Expr("flux", Flux(axis, tuple(scope.coordinates), True), (rewrite(state, _needless_flux),))
@@ -170,6 +170,8 @@ def distribute(scope: Scope, operator: Operator, operand: Expr, axis: int) -> Ex
         inner = term.operators[axis]
         if _would_move_order(scope, operator, term):
             linear = False
+        elif inner.at == scope.axes[axis].start and isinstance(operator, Memory) and not scope.observing:
+            moved[term.expr] = term.expr * memory_of(scope, operator, ONE, axis)  # It is a constant.
         elif inner == IDENTITY:
             moved[term.expr] = term.along(axis, operator).expr
         elif inner.local_order and inner.at is None and _absorbs_derivatives(scope, operator):

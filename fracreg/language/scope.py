@@ -16,13 +16,14 @@ from fracreg.language.domain import Axis
 from fracreg.language.fitted import FittedValue
 from fracreg.language.from_end import FromEnd
 from fracreg.language.inputs import Input, PythonFunction, Table, Values
+from fracreg.language.jumps import steps_at_an_end
 from fracreg.language.named import DummyOperator, NamedOperator
 from fracreg.language.operations import Helper, distribute, memory_of, term_at
 from fracreg.language.operators import IDENTITY, MAX_ORDER, Derivative, Integral, Memory
 from fracreg.language.parameters import in_order
 from fracreg.language.parser import NAME, parse
 from fracreg.language.program import evaluate
-from fracreg.language.sides import clear_of_steps, from_one_side, from_the_right
+from fracreg.language.sides import clear_of_steps, on_an_end
 from fracreg.language.space import WORDS, call_in_space, holds_normal, normal
 from fracreg.language.survey import survey
 from fracreg.language.tree import (
@@ -87,6 +88,8 @@ class Scope(Pointwise):
         self.helpers: dict[str, Helper] = {}
         self.doubtful_starts: set[int] = set()
         """The axes along which a formula such as t >= 0 is differentiated, which may mean a step or a constant."""
+        self.impulses_at_ends: set[int] = set()
+        """Those along which a source is differentiated that jumps exactly at an end."""
         self.position = position
         self.time = "t"
         """The name of time. Another is known only once the conditions have been read."""
@@ -127,6 +130,7 @@ class Scope(Pointwise):
         """A copy for formulas of a solution, which leave this one as it is."""
         other = copy.copy(self)
         other.observing, other.helpers, other.doubtful_starts = True, dict(self.helpers), set()
+        other.impulses_at_ends = set()
         return other
 
     def term(self, unknown: str) -> Term:
@@ -241,6 +245,8 @@ class Scope(Pointwise):
         """A derivative or a memory operator on any expression, as a formula would apply it."""
         if operator.highest_level(self.axes) > 0:
             self.require_varying(operand, axis)
+            if isinstance(operator, Derivative) and steps_at_an_end(operand, self.axes, axis):
+                self.impulses_at_ends.add(axis)
         return by_component(lambda part: memory_of(self, operator, part, axis, start), operand)
 
     def require_varying(self, operand: Expr, axis: int) -> None:
@@ -258,6 +264,8 @@ class Scope(Pointwise):
 
     def integral(self, operand: Expr, *axes: int) -> Expr:
         """Over some whole axes."""
+        if operand is ZERO:
+            return ZERO
         if not (self.observing and len(axes) == 1 and impulse_axes(operand) <= set(axes)):
             operand = expand_exactly(operand, "an integral")
         for axis in axes:
@@ -269,9 +277,15 @@ class Scope(Pointwise):
         if word in self.declared:
             return self.at(self.names[word], arguments)
         if word in self.callees:
+            if word in self.callees.tables and registry().word(word) and not any(each.names for each in arguments):
+                raise StudyError(f"{word} of a constant could mean your table or the function. Rename the table.")
             self.used.add(word)
             return self.callees.call(word, arguments)
         if word in _ON_VECTORS and len(arguments) == 1:
+            if self.whole and not arguments[0].size and arguments[0] is not ZERO:
+                raise WrongForm(
+                    f"{word} needs a vector. In so long a one, a factor of 0 leaves a number: use 1e-300 in its place."
+                )
             return total(arguments[0]) if word == "sum" else total(arguments[0] ** 2) ** 0.5
         if any(each.is_matrix for each in arguments):
             raise StudyError(f"{word} cannot take a matrix.")
@@ -357,14 +371,6 @@ class Scope(Pointwise):
             operand = self.fix(operand, index, position.value) if position.is_number else operand
         return operand
 
-    def _from_inside(self, operand: Expr, axis: int, end: float) -> Expr:
-        """An expression as it is just inside an end. Only at the start of what may be time can it still step."""
-        line = self.axes[axis]
-        may_be_time = axis not in self.space or line.name == "t" or (len(self.axes) == 1 and not operand.has_terms)
-        if end == line.start and may_be_time:
-            return from_the_right(operand, line)
-        return from_one_side(operand, line, end, 1 if end == line.start else -1)
-
     def fix(self, operand: Expr, axis: int, position: float) -> Expr:
         """An expression with one coordinate held at `position`."""
         if operand.kind == "vector":
@@ -386,7 +392,7 @@ class Scope(Pointwise):
             operand = substitute(operand, outward | {normal(name): number(1 if position == stop else -1)})
         operand = expand(operand) if self.observing else expand_exactly(operand, "a value at one point", axis)
         if position in (start, stop) and name in operand.names:
-            operand = self._from_inside(operand, axis, position)
+            operand = on_an_end(operand, self.axes[axis], position, is_time=name == self.time)
         elif operand.has_terms and (clear := clear_of_steps(operand, self.axes[axis], position)) != position:
             if not self.observing:
                 raise StudyError(

@@ -9,6 +9,8 @@ from fracreg.arrays import Array
 from fracreg.language.domain import Axis
 from fracreg.language.functions import (
     COMPARISONS,
+    DIVIDE,
+    MULTIPLY,
     SIDE,
     WHERE,
 )
@@ -75,6 +77,26 @@ def from_one_side(formula: Expr, axis: Axis, place: float, side: int) -> Expr:
     beside = {axis.name: place + side * FURTHER * gap_at(axis, np.array(place))}
     values = {node: float(evaluate(node, beside)) for node in steps_along(walk(formula), axis.name)}
     return substitute(formula, {node: number(value) for node, value in values.items() if math.isfinite(value)})
+
+
+def on_an_end(expression: Expr, axis: Axis, end: float, is_time: bool) -> Expr:
+    """An expression, ready to be taken at an end of an axis.
+
+    A slope is the one inside, and so in space is a factor of an unknown. Any other formula has its own value there,
+    but for the end of time, at which the unknowns are read from before.
+    """
+    if is_time and end == axis.stop:
+        return from_one_side(expression, axis, end, -1)
+    side = 1 if end == axis.start else -1
+    new: dict[Expr, Expr] = {}
+    for node in walk(expression):
+        args = [new[arg] for arg in node.args]
+        if node.has_terms and node.content in (MULTIPLY, DIVIDE) and not is_time:
+            args = [arg if arg.has_terms else from_one_side(arg, axis, end, side) for arg in args]
+        new[node] = node if tuple(args) == node.args else node.with_args(args)
+        if node.function and node.function.is_slope and node.function.jumps:
+            new[node] = from_one_side(node, axis, end, side)
+    return from_the_right(new[expression], axis) if end == axis.start else new[expression]
 
 
 def with_inner_slopes(formula: Expr, axes: Sequence[Axis]) -> Expr:

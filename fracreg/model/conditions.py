@@ -85,8 +85,8 @@ def without_corners(condition: Condition) -> Condition:
 
 
 def with_formulas_on_wall(scope: Scope, condition: Condition) -> Condition:
-    """A formula under a memory operator is an unknown in all of space, which a condition reads on its own wall."""
-    formulas = {name for name, helper in scope.helpers.items() if not terms_of([helper.meaning])}
+    """A formula or a wall value under a memory operator is an unknown in all of space. Read it on the wall."""
+    formulas = {name for name, each in scope.helpers.items() if all(map(_fixed_axes, terms_of([each.meaning])))}
     loose = [term for term in condition.factors if term.unknown in formulas and not _fixed_axes(term)]
     anchor = next((term for term in condition.factors if term not in loose), None)
     if not loose or anchor is None or len(axes := _fixed_axes(anchor)) != 1:

@@ -11,11 +11,12 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate
-from fracreg.language.landmarks import landmarks
+from fracreg.language.landmarks import features_of, landmarks
 from fracreg.language.operators import IDENTITY, Delayed
 from fracreg.language.survey import highest_value
-from fracreg.language.switches import breakpoints
+from fracreg.language.switches import breakpoints, reaching
 from fracreg.language.tree import Expr, Term, rewrite, terms_of, walk
+from fracreg.language.vocabulary import switch_of
 from fracreg.model.crossings import with_crossings
 from fracreg.model.impulses import Impulses, Source, antiderivative, impulses_of, sources_of
 from fracreg.model.riemann_liouville import as_caputo
@@ -72,6 +73,19 @@ class Operand(Solution):
     def own_grid(self) -> Grid:
         """That of the solution."""
         return self.solution.own_grid()
+
+    def fits_grid(self) -> bool:
+        """Not if it has corners or features of its own in space, which that grid knows nothing of.
+
+        Nor if it may jump at a periodic seam. On a line, a mesh of its own costs little.
+        """
+        problem = self.problem
+        axes, names = problem.domain.space.indices, {problem.names[axis] for axis in problem.domain.space.indices}
+        if len(axes) == 1 or self.meaning.names & names & set(problem.scope.periodic):
+            return False
+        given = set(problem.analysis.nodes)
+        own = [node for node in walk(self.meaning) if node.names & names and not node.has_terms and node not in given]
+        return not (any(map(switch_of, own)) or features_of(own, problem.axes))
 
     def state(self) -> dict[str, Array]:
         """That of the solution."""
@@ -140,7 +154,20 @@ class Operand(Solution):
         """The solution's, with edges at its own corners and features."""
         mesh = self.solution.quadrature(axis)
         narrow = landmarks([self.meaning], self.problem.axes)[axis]
-        return Mesh(np.unique(np.concatenate([mesh.edges, self._own_breakpoints(axis), narrow])), mesh.count)
+        carried = self._carried(axis, lambda source: source.quadrature(axis).edges)
+        return Mesh(np.unique(np.concatenate([mesh.edges, self._own_breakpoints(axis), narrow, carried])), mesh.count)
+
+    def _carried(self, axis: int, points_of: Callable[[Solution], Array]) -> Array:
+        """Where some points of its terms' own solutions come to lie, if a term is delayed or is an expression."""
+        line, found = self.problem.axes[axis], [np.empty(0)]
+        for term in terms_of([self.meaning]):
+            operator, source = term.operators[axis], self.owner.source(self.solution, term)
+            if isinstance(operator, Delayed):
+                found.append(reaching(operator.argument, points_of(source), line))
+            elif source is not self.solution and not operator.removes_coordinate:
+                found.append(points_of(source))
+        points = np.concatenate(found)
+        return np.asarray(points[(points > line.start) & (points < line.stop)])
 
     def cells(self, axis: int, points: Sequence[Array]) -> tuple[Array, Array]:
         """Also where it switches with the unknowns."""
@@ -155,4 +182,5 @@ class Operand(Solution):
 
     def singular_points(self, axis: int) -> Array:
         """Also its own breakpoints."""
-        return np.union1d(self.solution.singular_points(axis), self._own_breakpoints(axis))
+        carried = self._carried(axis, lambda source: source.singular_points(axis))
+        return np.unique(np.concatenate([self.solution.singular_points(axis), self._own_breakpoints(axis), carried]))

@@ -80,6 +80,7 @@ class Problem:
         self.domain = Domain(scope.axes, self._find_time(), scope.periodic, scope.ball)
         if self.time is not None:
             scope.time = self.names[self.time]
+        self._check_impulses_at_ends()
         self.lapsed: list[Condition] = []
         """Initial slopes that a fitted order is too low to need, at its present value."""
         self.initial: Mapping[tuple[str, int], Expr] = {}
@@ -221,6 +222,15 @@ class Problem:
                     f"equation.domain: if {axis.name} is time, name it t, since Laplacians and integrals act along all "
                     f"other coordinates. If not, equation.conditions is missing one for {unknown} on the "
                     f"wall {axis.name} = {axis.stop:g}."
+                )
+
+    def _check_impulses_at_ends(self) -> None:
+        """Only a march carries an impulse at its start. Between two ends, nothing says if it lies inside."""
+        for axis in self.scope.impulses_at_ends - {self.time}:
+            if (name := self.names[axis]) not in self.scope.periodic:
+                raise StudyError(
+                    f"equation: an impulse lies exactly on an end of {name}, and this is no initial-value problem "
+                    f"along {name}. Move it inside, or give its effect in equation.conditions."
                 )
 
     def _find_time(self) -> int | None:

@@ -89,7 +89,8 @@ def check_eigenproblem(problem: Problem) -> None:
     if problem.time is not None or problem.exact:
         raise StudyError("equation.eigenvalues needs a problem with no time and no exact solution.")
     slopes = [partial(residual, leaf) for residual in problem.residuals]
-    in_orders = any(name in each.order.parameters for term in problem.terms for each in term.operators)
+    arguments = [argument for term in problem.terms for each in term.operators for argument in each.arguments]
+    in_orders = any(name in each.parameters for each in arguments)
     if all(each is ZERO for each in slopes) or in_orders or any(name in each.parameters for each in slopes):
         raise StudyError(f"equation.equations must hold the eigenvalue as a plain factor, as in {name}*u.")
     for condition in problem.conditions:

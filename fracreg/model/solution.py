@@ -278,6 +278,10 @@ class Solution(ABC):
         points = [mesh.nodes if axis == along or times is None else times for axis in range(len(self.problem.axes))]
         return np.tensordot(mesh.weights, self.on_grid(unknown, points), (0, along))
 
+    def fits_grid(self) -> bool:
+        """Whether the rule of its own grid integrates it."""
+        return True
+
     def quadrature(self, axis: int) -> Mesh:
         """A mesh on which Gauss rules integrate the solution."""
         analysis, (_, start, stop) = self.problem.analysis, self.problem.axes[axis]

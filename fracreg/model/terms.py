@@ -110,7 +110,13 @@ class Terms:
 
     def _by_axis(self, term: Term, points: Sequence[Array]) -> Array:
         # Memory comes last, so that it meets an expression itself, with any impulses.
-        ranks = {index: not each.removes_coordinate for index, each in enumerate(term.operators) if not _is_local(each)}
+        # And an operator comes after any whose order varies along its axis.
+        varying = {name for each in term.operators for name in each.order.names}
+        ranks = {
+            index: (name not in varying - each.order.names, not each.removes_coordinate)
+            for index, (name, each) in enumerate(zip(self.problem.names, term.operators, strict=True))
+            if not _is_local(each)
+        }
         if (axis := min(ranks, key=ranks.__getitem__, default=None)) is None:
             orders = [each.local_order or 0 for each in term.operators]
             return self.solution.derivative_on_grid(term.unknown, orders, points)
@@ -151,7 +157,9 @@ class Terms:
             return False
         axes = self.problem.domain.space.indices
         is_whole = all(isinstance(term.operators[axis], Integral) for axis in axes)
-        return is_whole and not any(self.solution.impulses(term, axis, points) for axis in axes)
+        if not (is_whole and self.solution.fits_grid()):
+            return False
+        return not any(self.solution.impulses(term, axis, points) for axis in axes)
 
     def _delayed(self, term: Term, axis: int, operator: Delayed, points: Sequence[Array]) -> Array:
         name, start, stop = self.problem.axes[axis]

@@ -10,6 +10,7 @@ import numpy as np
 
 from fracreg.api import Array, Expr
 from fracreg.language.sides import CLEAR, flips_between, gap_at, steps_along, takes_new_value
+from fracreg.language.switches import breakpoints
 from fracreg.language.tree import walk
 
 if TYPE_CHECKING:
@@ -19,7 +20,12 @@ if TYPE_CHECKING:
 def on_one_side(solution: "CollocationSolution", formula: Expr, index: int, points: Array) -> Array:
     """Some points along an axis, with those moved that lie on such a place."""
     problem = solution.problem
-    axis, cuts = problem.axes[index], problem.analysis.breakpoints[index]
+    axis, nodes = problem.axes[index], problem.analysis.nodes
+    if problem.scope.callees.are_lost:  # A Python function is gone from a loaded result.
+        nodes = [node for node in nodes if not node.is_opaque]
+        cuts = breakpoints(nodes, [], axis)
+    else:
+        cuts = problem.analysis.breakpoints[index]
     if not (len(cuts) and formula.has_terms):
         return points
     gaps = gap_at(axis, np.maximum(np.abs(cuts), 0 if index == problem.time else abs(solution.origin)))
@@ -36,7 +42,7 @@ def on_one_side(solution: "CollocationSolution", formula: Expr, index: int, poin
         is_undecided = flips_between(signs, axis.name, before, after) & (points[chosen] == places)
         moved[chosen] = np.where(is_undecided, before, points[chosen])
         return moved
-    given, has_own = steps_along(problem.analysis.nodes, axis.name), flips_between(own, axis.name, before, after)
+    given, has_own = steps_along(nodes, axis.name), flips_between(own, axis.name, before, after)
     is_new = np.where(has_own, takes_new_value(own, axis, places), takes_new_value(given, axis, places))
     is_after = np.where(points[chosen] == places, is_new, points[chosen] > places)
     jumps = has_own | flips_between(given, axis.name, before, after)

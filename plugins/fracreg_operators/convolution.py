@@ -14,6 +14,7 @@ from fracreg.api import Array, Axis, Expr, Kernel, Scope, StudyError, evaluate
 from fracreg.language.functions import REAL_POWER
 from fracreg.language.landmarks import landmarks
 from fracreg.language.named import KernelMemory, NamedOperator
+from fracreg.language.sides import flips_between, steps_along
 from fracreg.language.survey import survey
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import walk
@@ -113,6 +114,9 @@ class OwnKernel(NamedOperator):
             raise StudyError(
                 f"an operator in a kernel would run from {name} = {start:g}, and not from lag 0. Write its closed form."
             )
+        steps = [step for step in steps_along(walk(formula), name) if not step.content.is_slope]
+        if start and flips_between(steps, name, -_PROBES[:1], _PROBES[:1]).any():  # Its derivative has lost an impulse.
+            raise StudyError("a kernel acts only on the past, so leave out its step at lag 0.")
         operator = _OwnConvolution(0, _Formula(formula, Axis(name, 0, stop - start)))
         _check(operator.own)
         if operator.longest(stop - start)(start) * _MOST_ELEMENTS < stop - start:

@@ -88,7 +88,7 @@ class DummyIntegral(DummyOperator):
     def over(self, scope: Scope, body: Callable[[Expr], Expr], dummy: Axis) -> Expr:
         """Piece by piece, and component by component."""
         total = ZERO
-        for piece in pieces_of(body, dummy):
+        for piece in pieces_of(body, dummy, scope.axes):
             parts = [_integral(piece._replace(body=part), scope.axes) for (part,) in components(piece.body)]
             total += vector(parts) if piece.body.kind == "vector" else parts[0]
         return total

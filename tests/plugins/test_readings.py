@@ -1,0 +1,116 @@
+"""Formulas with more than one possible reading get the one that is meant, or are refused. Truths are closed forms."""
+
+import math
+
+import mpmath
+import numpy as np
+import pytest
+
+import fracreg
+from support import custom
+
+RING = {"x": [0, 2 * math.pi], "t": [0, 1]}
+TENT = {"points": [0, 0.5, 1], "values": [0, 2, 0]}
+
+
+def solved(equation, tolerance=1e-6, **tables):
+    return fracreg.solve({"equation": equation, "tolerance": tolerance, **tables})
+
+
+def test_a_window_on_a_ring():
+    found = solved(custom(RING, "diff(u, t) = diff(u, x, 2)", "u(x, 0) = 1 + cos(x)", "u", periodic=["x"]))
+    truth = 0.1 + (math.sin(2.3) - math.sin(2.2)) / math.e
+    assert found["integral(u*(2.2 < x < 2.3), x)"](0, 1) == pytest.approx(truth, rel=1e-5)
+
+
+def test_a_window_on_a_plate():
+    plate = custom({"x": [0, 1], "y": [0, 1]}, "laplacian(u) = 0", "boundary(u) = x + y", "u")
+    found = solved(plate)["integral(u*(0.21 < x < 0.22)*(0.7 < y < 0.71))"](0, 0)
+    assert found == pytest.approx(0.92e-4, rel=1e-5)
+
+
+def test_a_summand_does_not_wrap():
+    found = solved(custom(RING, "diff(u, t) + diff(u + x, x) = 0", "u(x, 0) = sin(x)", "u", periodic=["x"]))
+    assert found["u"](0.2, 1) == pytest.approx(math.sin(-0.8) - 1, abs=1e-5)
+
+
+def test_a_factor_of_zero_keeps_the_length_of_a_vector():
+    logit = custom({"t": [0, 1]}, "y' = -y + 1/sum(exp(b*y))", "y(0) = 0", "y[25]", parameters={"b": 0})
+    np.testing.assert_allclose(solved(logit)["y"](1), (1 - 1 / math.e) / 25, rtol=1e-6)
+
+
+def test_a_step_at_the_start_of_a_time_by_another_name():
+    found = solved(
+        custom({"x": [0, 1], "s": [0, 1]}, "diff(u, s) = caputo(x*heaviside(s), 0.5, s)", "u(x, 0) = 0", "u")
+    )
+    assert found["u"](1, 1) == pytest.approx(1 / math.gamma(1.5), rel=1e-5)
+
+
+def test_a_formula_has_its_own_value_on_a_wall():
+    given = ["(y - (x <= 0))(0) = 0", "y(1) = 0"]
+    assert solved(custom({"x": [0, 1]}, "y'' = 0", given))["y"](0.5) == pytest.approx(0.5)
+
+
+def test_a_dose_at_the_end_of_time_is_read_on_one_side():
+    dosed = custom({"t": [0, 2]}, "y' + y = D'", "y(0) = 0", parameters={"D": "floor(t)"})
+    assert solved(dosed)["(D - y)(2)"](0) == pytest.approx(1 - 1 / math.e, abs=1e-6)
+
+
+def test_a_table_of_weights():
+    found = solved(custom({"t": [0, 2]}, "y' = -integral(w(a)*a^2*y, a, 0, 1)", "y(0) = 1", parameters={"w": TENT}))
+    assert found["y"](2) == pytest.approx(math.exp(-7 / 12), abs=1e-6)
+
+
+def test_an_operator_on_a_band_of_frequencies():
+    found = solved(custom({"t": [0, 3]}, "y' = 0", "y(0) = 0"))[
+        "y + integral(fractional_integral(cos(w^8*t), 1), w, 0, 1.6)"
+    ]
+    truth = mpmath.quad(lambda w: 3 * mpmath.sinc(3 * w**8), np.linspace(0, 1.6, 40))
+    assert found(3) == pytest.approx(float(truth), rel=1e-8)
+
+
+@pytest.mark.parametrize("names", ["xt", "tx"])
+def test_an_order_that_varies_in_space_acts_before_an_integral_over_it(names):
+    start = f"u({names.replace('t', '0')[0]}, {names.replace('t', '0')[1]}) = 0"
+    found = solved(custom({name: [0, 1] for name in names}, "diff(u, t) = 1", start, "u"))
+    truth = mpmath.quad(lambda x: 1 / mpmath.gamma(1.7 - 0.4 * x), [0, 1])
+    assert found["fractional_integral(caputo(u, 0.3 + 0.4*x, t), 1, x)"](1, 1) == pytest.approx(float(truth), rel=1e-6)
+
+
+def test_a_delay_of_an_expression_reads_the_history():
+    found = solved(custom({"t": [0, 2]}, "y' = -y(t - 1)", [], history={"y": "2 + t"}))
+    assert found["(t*y^2)(t - 1)"](0.5) == pytest.approx(-0.5 * 1.5**2)
+
+
+def test_an_integral_of_a_delayed_pulse():
+    found = solved(custom({"t": [0, 10]}, "y = 1 + 100*(1 < t < 1.1)", [], history={"y": 1}))
+    assert found["fractional_integral(y(t - 2.7), 1)"](5) == pytest.approx(15)
+
+
+def test_caputos_derivative_by_its_definition():
+    found = solved(custom({"t": [0, 1]}, "riemann_liouville(y - y(0), 0.5) = -y", "y(0) = 1"))
+    assert found["y"](1) == pytest.approx(math.e * math.erfc(1), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("equation", "words"),
+    [
+        (custom({"t": [0, 24]}, "y' + y = diff(floor(t/12), t)", "y(0) = y(24)"), "exactly on an end"),
+        (custom({"t": [0, 1]}, "y = gamma + gamma(0.5)", [], parameters={"gamma": TENT}), "Rename the table"),
+        (custom({"t": [0, 2]}, "gamma' = 1/gamma(1.5)", "gamma(0) = 1", "gamma"), "Rename the unknown"),
+        (custom({"t": [0, 1]}, "y' = integral(w(a)*y, a, 0, 1.2)", "y(0) = 1", parameters={"w": TENT}), "covers"),
+        (custom({"t": [2, 3]}, "y' = convolution(diff(heaviside(t)*exp(-t), t), y)", "y(2) = 1"), "step at lag 0"),
+        (
+            custom(
+                {"x": [0, 1]},
+                "y'' + lam*y + convolution(lam*exp(-x), y) = 0",
+                ["y(0) = 0", "y(1) = 0"],
+                eigenvalues={"name": "lam", "count": 1},
+            ),
+            "as a plain factor",
+        ),
+    ],
+)
+def test_what_would_be_misread_is_refused(equation, words):
+    with pytest.raises(fracreg.StudyError, match=words):
+        solved(equation)
