@@ -14,14 +14,7 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, partials
 from fracreg.language.domain import Axis
-from fracreg.language.functions import (
-    ADD,
-    DIVIDE,
-    MULTIPLY,
-    REAL_POWER,
-    SUBTRACT,
-    WHOLE_POWER,
-)
+from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, REAL_POWER, SUBTRACT, WHOLE_POWER
 from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
 from fracreg.language.sides import FURTHER, STEEP, flips_between, from_the_right, gap_at, steps_along

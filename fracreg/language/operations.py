@@ -17,7 +17,6 @@ from fracreg.language.operators import (
     Componentwise,
     Derivative,
     Fractional,
-    Laplacian,
     Memory,
     Operator,
     RiemannLiouville,
@@ -63,14 +62,16 @@ def value_at_start(scope: Scope, formula: Expr, axis: int) -> Expr:
     return scope.fix(from_the_right(formula, scope.axes[axis]), axis, scope.axes[axis].start)
 
 
-def term_at(term: Term, name: str, axis: int, position: float) -> Term:
-    """A term with one coordinate held at a position."""
-    operator = term.operators[axis]
-    if operator.removes_coordinate:
-        return term
-    if isinstance(operator, Laplacian) or any(name in each.order.names for each in term.operators):
-        raise StudyError("a fractional Laplacian or a variable order cannot be taken at one point.")
-    return term.along(axis, operator.taken_at(position))
+def require_varying(scope: Scope, operand: Expr, axis: int) -> None:
+    """The derivative of a value at a point is 0, but on paper that spelling means the slope there."""
+    name, terms = scope.coordinates[axis], terms_of([operand])
+    if terms and name not in operand.names and all(term.operators[axis].at is not None for term in terms):
+        unknown, places = terms[0].unknown, [each.at for each in terms[0].operators]
+        point = ", ".join(own if at is None else f"{at:g}" for own, at in zip(scope.coordinates, places, strict=True))
+        raise StudyError(
+            f"a value at one {name} has no derivative along {name}. Put the point last, as in "
+            f"diff({unknown}, {name})({point})."
+        )
 
 
 def initial_power(scope: Scope, axis: int, level: int, order: Expr) -> Expr:

@@ -18,13 +18,12 @@ from fracreg.language.from_end import FromEnd
 from fracreg.language.inputs import Input, PythonFunction, Table, Values
 from fracreg.language.jumps import steps_at_an_end
 from fracreg.language.named import DummyOperator, NamedOperator
-from fracreg.language.operations import Helper, distribute, memory_of, term_at
+from fracreg.language.operations import Helper, distribute, memory_of, require_varying
 from fracreg.language.operators import IDENTITY, MAX_ORDER, Derivative, Integral, Memory
 from fracreg.language.parameters import in_order
 from fracreg.language.parser import NAME, parse
-from fracreg.language.program import evaluate
-from fracreg.language.sides import clear_of_steps, on_an_end
-from fracreg.language.space import WORDS, call_in_space, holds_normal, normal
+from fracreg.language.points import held_at
+from fracreg.language.space import WORDS, call_in_space, holds_normal
 from fracreg.language.survey import survey
 from fracreg.language.tree import (
     ZERO,
@@ -32,8 +31,6 @@ from fracreg.language.tree import (
     Term,
     components,
     number,
-    rewrite,
-    substitute,
     symbol,
     terms_of,
     vector,
@@ -244,23 +241,10 @@ class Scope(Pointwise):
     ) -> Expr:
         """A derivative or a memory operator on any expression, as a formula would apply it."""
         if operator.highest_level(self.axes) > 0:
-            self.require_varying(operand, axis)
+            require_varying(self, operand, axis)
             if isinstance(operator, Derivative) and steps_at_an_end(operand, self.axes, axis):
                 self.impulses_at_ends.add(axis)
         return by_component(lambda part: memory_of(self, operator, part, axis, start), operand)
-
-    def require_varying(self, operand: Expr, axis: int) -> None:
-        """The derivative of a value at a point is 0, but on paper that spelling means the slope there."""
-        name, terms = self.coordinates[axis], terms_of([operand])
-        if terms and name not in operand.names and all(term.operators[axis].at is not None for term in terms):
-            unknown, places = terms[0].unknown, [each.at for each in terms[0].operators]
-            point = ", ".join(
-                own if at is None else f"{at:g}" for own, at in zip(self.coordinates, places, strict=True)
-            )
-            raise StudyError(
-                f"a value at one {name} has no derivative along {name}. Put the point last, as in "
-                f"diff({unknown}, {name})({point})."
-            )
 
     def integral(self, operand: Expr, *axes: int) -> Expr:
         """Over some whole axes."""
@@ -373,35 +357,4 @@ class Scope(Pointwise):
 
     def fix(self, operand: Expr, axis: int, position: float) -> Expr:
         """An expression with one coordinate held at `position`."""
-        if operand.kind == "vector":
-            return vector([self.fix(part, axis, position) for part in operand.args])
-        name, start, stop = self.axes[axis]
-        position = next((end for end in (start, stop) if math.isclose(position, end, rel_tol=ROUNDING)), position)
-        if not start <= position <= stop:
-            raise StudyError(f"{name} = {position:.15g} lies outside equation.domain, [{start:.15g}, {stop:.15g}].")
-
-        def fixed(node: Expr) -> Expr | None:
-            if node.kind == "term":
-                return term_at(node.content, name, axis, position).expr
-            if node.kind == "known" and name in node.names:
-                raise StudyError("a fractional operator on a formula cannot be taken at one point.")
-            return number(position) if node is symbol(name) else None
-
-        if axis in self.space and position in (start, stop):
-            outward = {normal(each): number(0) for each in self.coordinates}
-            operand = substitute(operand, outward | {normal(name): number(1 if position == stop else -1)})
-        operand = expand(operand) if self.observing else expand_exactly(operand, "a value at one point", axis)
-        if position in (start, stop) and name in operand.names:
-            operand = on_an_end(operand, self.axes[axis], position, is_time=name == self.time)
-        elif operand.has_terms and (clear := clear_of_steps(operand, self.axes[axis], position)) != position:
-            if not self.observing:
-                raise StudyError(
-                    f"a formula jumps at {name} = {position:g}, where it is taken with an unknown. Take the point a "
-                    "little to one side."
-                )
-            position = clear  # A coefficient and a slope must be read on one side.
-        result = rewrite(operand, fixed)
-        if not (result.is_number or result.names or result.has_terms):  # It may be 0/0 there, and have a limit.
-            limit = float(evaluate(operand, {name: position}))
-            return number(limit) if math.isfinite(limit) else result
-        return result
+        return by_component(lambda part: held_at(self, part, axis, position), operand)

@@ -7,13 +7,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.domain import Axis
-from fracreg.language.functions import (
-    COMPARISONS,
-    DIVIDE,
-    MULTIPLY,
-    SIDE,
-    WHERE,
-)
+from fracreg.language.functions import COMPARISONS, DIVIDE, MULTIPLY, SIDE, WHERE
 from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, apply, number, substitute, symbol, walk
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand_exactly, partials
 from fracreg.language.named import arguments_of
-from fracreg.language.operations import distribute
+from fracreg.language.operations import distribute, require_varying
 from fracreg.language.operators import Derivative, Laplacian
 from fracreg.language.tree import ZERO, Expr, symbol, without_terms
 
@@ -76,5 +76,5 @@ def call_in_space(scope: Scope, word: str, arguments: Sequence[Expr]) -> Expr:
         scope.names_boundary = True
         return operand
     for axis in scope.space:
-        scope.require_varying(operand, axis)
+        require_varying(scope, operand, axis)
     return sum((normal(scope.coordinates[axis]) * scope.diff(operand, axis) for axis in scope.space), ZERO)
