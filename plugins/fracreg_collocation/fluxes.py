@@ -181,6 +181,11 @@ class _Integration:
         return value_at_start(self.scope, rewrite(expand(flux), initial), self.axis)
 
 
+def _total_order(problem: Problem, axis: int) -> int:
+    """The number of conditions that it needs along an axis."""
+    return sum(problem.analysis.level(name, axis) for name in problem.unknowns)
+
+
 def integrated(problem: Problem, axis: int, smooth_too: bool = False) -> Problem:
     """An equivalent problem that differentiates no jump along an axis. With `smooth_too`, nor any other flux."""
     if not (problem.analysis.differentiates_jumps(axis) or (smooth_too and problem.analysis.fluxes)):
@@ -197,4 +202,10 @@ def integrated(problem: Problem, axis: int, smooth_too: bool = False) -> Problem
     restated = problem.restated(residuals, integration.added, integration.initial)
     if absent := set(problem.unknowns) - {term.unknown for term in restated.terms}:
         raise StudyError(f"{min(absent)} would hold an impulse, which has no values.")
+    if axis != problem.time and _total_order(restated, axis) != _total_order(problem, axis):
+        if smooth_too:
+            return integrated(problem, axis)
+        raise StudyError(
+            f"a fractional derivative along {problem.names[axis]} would act on a jump. Smooth the jump with tanh."
+        )
     return restated

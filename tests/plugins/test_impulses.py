@@ -233,3 +233,9 @@ def test_an_unbounded_start_with_two_orders():
     equation = "riemann_liouville(y, 0.8) + riemann_liouville(y, 0.5) + y = 0"
     found = solved(custom({"t": [0, 3]}, equation, "fractional_integral(y, 0.2)(0) = 1"))
     np.testing.assert_allclose(found["y"](TIMES), inverted(lambda s: 1 / (s**0.8 + s**0.5 + 1)), rtol=1e-5)
+
+
+def test_a_fractional_derivative_of_a_slope_that_jumps_is_refused():
+    equations = ["diff(where(x < 1, 1, 4)*y', x) = 1", "z = caputo(y', 0.5)"]
+    with pytest.raises(fracreg.StudyError, match="would act on a jump"):
+        solved(custom({"x": [0, 2]}, equations, ["y(0) = 0", "y(2) = 0"], ["y", "z"]))

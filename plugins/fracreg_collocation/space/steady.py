@@ -51,8 +51,6 @@ class Steady:
     def __init__(self, rows: Rows) -> None:
         self.rows, self.discretisation, self.problem = rows, rows.discretisation, rows.formulation.problem
         self.bound = rows.bind({})
-        if rows.shape[0] < rows.shape[1]:
-            raise RunError("an impulse leaves these equations with too few conditions. Smooth its jump with tanh.")
         self.source = np.zeros((rows.shape[0], rows.shape[0] - rows.shape[1]))
         if self.source.size and self._is_first_order():
             self.source[-1, 0] = 1  # Only the row of its decay can give way.
