@@ -96,7 +96,7 @@ def _check_argument(scope: Scope, axis: int, argument: Expr) -> None:
 def _is_pointwise(operand: Expr) -> bool:
     """Whether its value at a time needs only its terms at that time, and formulas that hold before the start too."""
     operators = [term.operators for term in terms_of([operand])]
-    is_local = all(each.local_order is not None and each.at is None for own in operators for each in own)
+    is_local = all(each.local_order is not None or each.at is not None for own in operators for each in own)
     nodes = walk(operand)
     has_tables = any(node.kind == "known" or (node.function and node.function.knots is not None) for node in nodes)
     return is_local and not (has_tables or operand.has_flux or operand.is_opaque)

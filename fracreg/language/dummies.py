@@ -15,6 +15,7 @@ from fracreg.language.domain import Axis
 from fracreg.language.fitted import FreeValue
 from fracreg.language.known import panels_for
 from fracreg.language.operators import Fractional
+from fracreg.language.scope import Scope
 from fracreg.language.survey import extremes
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import Expr, number, rewrite, symbol, terms_of, walk
@@ -86,12 +87,23 @@ def _require_cover(formula: Expr, dummy: Axis) -> None:
                 )
 
 
-def _symbolic(body: Callable[[Expr], Expr], dummy: Axis) -> list[Expr]:
-    def as_symbol(node: Expr) -> Expr | None:
-        return symbol(dummy.name) if node.kind == "parameter" and node.content[0] == dummy.name else None
+def with_symbols(formula: Expr, dummies: Sequence[Axis]) -> Expr:
+    """A formula that was read with trial values for some dummies, as a function of those."""
+    names = {dummy.name for dummy in dummies}
 
+    def as_symbol(node: Expr) -> Expr | None:
+        return symbol(node.content[0]) if node.kind == "parameter" and node.content[0] in names else None
+
+    return _replaced(formula, as_symbol)
+
+
+def _symbolic(scope: Scope, body: Callable[[Expr], Expr], dummy: Axis) -> list[Expr]:
     values = [number(FreeValue(dummy.start + share * (dummy.stop - dummy.start), dummy.name)) for share in _TRIALS]
-    return [_replaced(expand_exactly(body(value), "an integral"), as_symbol) for value in values]
+    scope.dummies.append(dummy)
+    try:
+        return [with_symbols(expand_exactly(body(value), "an integral"), [dummy]) for value in values]
+    finally:
+        scope.dummies.pop()
 
 
 def orders_with(formula: Expr, name: str) -> set[Expr]:
@@ -101,17 +113,17 @@ def orders_with(formula: Expr, name: str) -> set[Expr]:
     return {order for order in orders if name in order.names}
 
 
-def pieces_of(body: Callable[[Expr], Expr], dummy: Axis, axes: Sequence[Axis]) -> Iterator[Piece]:
+def pieces_of(scope: Scope, body: Callable[[Expr], Expr], dummy: Axis) -> Iterator[Piece]:
     """`body` reads the formula with a value for the dummy."""
     word, dummy = dummy.name, dummy._replace(name=f"the dummy {dummy.name}")
     cuts = [
         dummy.start,
-        *breakpoints([], orders_with(_symbolic(body, dummy)[0], dummy.name), dummy).tolist(),
+        *breakpoints([], orders_with(_symbolic(scope, body, dummy)[0], dummy.name), dummy).tolist(),
         dummy.stop,
     ]
     for low, high in pairwise(cuts):
         own = dummy._replace(start=low, stop=high)
-        formula, again = (_with_own_rules(each, own, axes) for each in _symbolic(body, own))
+        formula, again = (_with_own_rules(each, own, scope.axes) for each in _symbolic(scope, body, own))
         _require_cover(formula, own)
         switches = [switch for node in walk(formula) if (switch := switch_of(node)) and dummy.name in switch.names]
         mixed = [

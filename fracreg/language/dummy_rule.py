@@ -14,7 +14,7 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.domain import Axis, grid
-from fracreg.language.dummies import Piece, orders_with
+from fracreg.language.dummies import Piece, orders_with, with_symbols
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, POWERS, SUBTRACT, WHERE, WHOLE_POWER
 from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
@@ -27,7 +27,7 @@ _MOST_NODES = 4000
 _MOST_FUNCTIONS = 64
 _TIME_SCALES = np.exp([-30.0, 0.0])
 """Shares of the range. The rule holds for changes on every scale between them."""
-_POINTS = {1: 64, 2: 8}
+_POINTS = {1: 64, 2: 8, 3: 3}
 """By the number of coordinates. Along each, a trial spreads so many evenly, and so many by decades from each end."""
 _MOST_TRIALS = 12
 _IN_A_STRETCH = np.array([1e-6, 0.5, 1 - 1e-6])
@@ -142,17 +142,18 @@ def _refined(edges: Array, integrands: Integrands) -> Array | None:
     return None
 
 
-def rule_for(piece: Piece, axes: Sequence[Axis]) -> tuple[Array, Array]:
-    """The nodes and the weights."""
+def rule_for(piece: Piece, axes: Sequence[Axis], outer: Sequence[Axis]) -> tuple[Array, Array]:
+    """The nodes and the weights, which hold for all values of the coordinates and of any `outer` dummies."""
+    piece = piece._replace(body=with_symbols(piece.body, outer))
     dummy, random = piece.dummy, np.random.default_rng(0)
     functions = list(dict.fromkeys(each for own in _separated(piece) for each in _on_powers(own, dummy.name, axes)))
-    used = [axis for axis in axes if any(axis.name in each.names for each in functions)]
+    used = [axis for axis in (*axes, *outer) if any(axis.name in each.names for each in functions)]
     *marks, cuts = landmarks(functions, [*used, dummy])
     edges = np.unique([dummy.start, dummy.stop, *cuts, *breakpoints(walk(*functions), [], dummy)])
     marks = [np.append(own, _around_switches(functions, axis)) for axis, own in zip(used, marks, strict=True)]
     for trial in range(_MOST_TRIALS):
         points = [
-            np.append(own, _trial_points(axis, _POINTS[len(used)], random))
+            np.append(own, _trial_points(axis, _POINTS.get(len(used), 1), random))
             for axis, own in zip(used, marks, strict=True)
         ]
         finer = _refined(edges, _integrands(functions, dummy.name, grid([axis.name for axis in used], points)))

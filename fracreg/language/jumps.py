@@ -172,16 +172,19 @@ def jumps_at_seam(expression: Expr, axes: Sequence[Axis], axis: Axis) -> bool:
     return any(_differs_at_ends(part, axes, axis) for part in parts)
 
 
-def steps_at_an_end(expression: Expr, axes: Sequence[Axis], index: int) -> bool:
-    """Whether the summand of an expression that holds no unknowns jumps exactly at an end of an axis."""
+def steps_at_an_end(expression: Expr, axes: Sequence[Axis], index: int, in_factors: bool) -> bool:
+    """Whether an expression's summand with no unknowns, or any factor too, jumps exactly at an end of an axis."""
     axis, ends = axes[index], np.array(axes[index].finite_ends)
     if not (len(ends) and steps_along(walk(expression), axis.name)):
         return False
-    source, reach = without_terms(expand(expression)), FURTHER * gap_at(axis, ends)
-    steps = [step for step in steps_along(walk(source), axis.name) if not step.content.is_slope]
-    with np.errstate(all="ignore"):
-        ends = ends[flips_between(steps, axis.name, ends - reach, ends + reach)]
-        return bool(len(ends) and not source.has_terms and _differs(source, axes, index, ends, 1, 1).any())
+    whole, reach = expand(expression), FURTHER * gap_at(axis, ends)
+    for part in _formulas_in(whole if in_factors else without_terms(whole)):
+        steps = [step for step in steps_along(walk(part), axis.name) if not step.content.is_slope]
+        with np.errstate(all="ignore"):
+            places = ends[flips_between(steps, axis.name, ends - reach, ends + reach)]
+            if len(places) and _differs(part, axes, index, places, 1, 1).any():
+                return True
+    return False
 
 
 def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, impulse_axes, partial, partials
+from fracreg.language.domain import Axis
 from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from fracreg.language.jumps import jumps_at_seam, jumps_of, jumps_with_unknowns
@@ -21,7 +22,7 @@ from fracreg.language.operators import (
     Operator,
     RiemannLiouville,
 )
-from fracreg.language.sides import from_the_right
+from fracreg.language.sides import from_the_right, steps_along
 from fracreg.language.survey import extremes
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import (
@@ -89,6 +90,18 @@ def _jumps(scope: Scope, operand: Expr, axis: int) -> bool:
     return bool(jumps) or (wraps and jumps_at_seam(operand, scope.axes, scope.axes[axis]))
 
 
+def _jumps_as_kernel(scope: Scope, operand: Expr, axis: int) -> bool:
+    """Whether a formula jumps over the lags of an axis, if not on the axis itself. A kernel must show that."""
+    name, start, stop = scope.axes[axis]
+    if operand.has_terms or operand.names != {name} or not (start and scope.axes[axis].bounded):
+        return False
+    steps = [step for step in steps_along(walk(operand), name) if step.content.knots is None]
+    if not steps or operand.is_opaque:
+        return False
+    jumps = jumps_of(operand, [Axis(name, 0, stop - start)], 0)
+    return bool(jumps) or jumps.at_start
+
+
 def _needless_flux(node: Expr) -> Expr | None:
     """Inside another derivative, a flux that neither jumps nor holds a derivative is best written out."""
     if node.kind != "flux" or node.content.jumps or node.args[0].has_flux:
@@ -103,7 +116,8 @@ def derivative_of(scope: Scope, operand: Expr, axis: int) -> Expr:
         return _through_fluxes(scope, operand, axis)
     written_out = scope.diff(operand, axis)
     jumps = _jumps(scope, operand, axis)
-    if not (jumps or operand.has_flux) and all(factor.is_number for factor in partials(operand).values()):
+    is_whole = jumps or operand.has_flux or _jumps_as_kernel(scope, operand, axis)
+    if not is_whole and all(factor.is_number for factor in partials(operand).values()):
         return written_out
     return Expr("flux", Flux(axis, tuple(scope.coordinates), jumps), (rewrite(operand, _needless_flux),))
 

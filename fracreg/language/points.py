@@ -11,7 +11,7 @@ from fracreg.language.operators import Laplacian
 from fracreg.language.program import evaluate
 from fracreg.language.sides import clear_of_steps, on_an_end
 from fracreg.language.space import normal
-from fracreg.language.tree import Expr, Term, number, rewrite, substitute, symbol
+from fracreg.language.tree import Expr, Term, number, rewrite, substitute, symbol, terms_of, walk
 from fracreg.numerics.orders import ROUNDING
 
 if TYPE_CHECKING:
@@ -26,6 +26,12 @@ def _term_at(term: Term, name: str, axis: int, position: float) -> Term:
     if isinstance(operator, Laplacian) or any(name in each.order.names for each in term.operators):
         raise StudyError("a fractional Laplacian or a variable order cannot be taken at one point.")
     return term.along(axis, operator.taken_at(position))
+
+
+def _under_operators(scope: Scope, expression: Expr) -> list[Expr]:
+    """The nodes of the expressions that its terms stand for, at any depth."""
+    meanings = [scope.helpers[term.unknown].meaning for term in terms_of([expression]) if term.unknown in scope.helpers]
+    return [node for each in meanings for node in (*walk(expand(each)), *_under_operators(scope, each))]
 
 
 def held_at(scope: Scope, operand: Expr, axis: int, position: float) -> Expr:
@@ -46,9 +52,13 @@ def held_at(scope: Scope, operand: Expr, axis: int, position: float) -> Expr:
         outward = {normal(each): number(0) for each in scope.coordinates}
         operand = substitute(operand, outward | {normal(name): number(1 if position == stop else -1)})
     operand = expand(operand) if scope.observing else expand_exactly(operand, "a value at one point", axis)
-    if position in (start, stop) and name in operand.names:
-        operand = on_an_end(operand, scope.axes[axis], position, is_time=name == scope.time)
-    elif operand.has_terms and (clear := clear_of_steps(operand, scope.axes[axis], position)) != position:
+    line, hidden = scope.axes[axis], _under_operators(scope, operand) if scope.observing else []
+    if position in (start, stop):
+        if name in operand.names:
+            operand = on_an_end(operand, line, position, is_time=name == scope.time)
+        if name != scope.time:
+            position = clear_of_steps(hidden, line, position)
+    elif operand.has_terms and (clear := clear_of_steps([*walk(operand), *hidden], line, position)) != position:
         if not scope.observing:
             raise StudyError(
                 f"a formula jumps at {name} = {position:g}, where it is taken with an unknown. Take the point a "

@@ -48,6 +48,12 @@ _DECLARATION = re.compile(r"(.*?)\s*\[(.*)\]\s*")
 _ON_VECTORS = ("sum", "norm")
 
 
+def _require_one_meaning(word: str, kind: str, is_doubtful: bool) -> None:
+    """A strain is often called gamma, and gamma(1 - a) is then still meant as the function."""
+    if is_doubtful and registry().word(word):
+        raise StudyError(f"here {word}(...) could mean your {kind} or the function. Rename the {kind}.")
+
+
 class Scope(Pointwise):
     """Reads the formulas of one problem. Each method that takes a `key` names it in its refusals.
 
@@ -87,6 +93,10 @@ class Scope(Pointwise):
         """The axes along which a formula such as t >= 0 is differentiated, which may mean a step or a constant."""
         self.impulses_at_ends: set[int] = set()
         """Those along which a source is differentiated that jumps exactly at an end."""
+        self.dummies: list[Axis] = []
+        """Those of the integrals whose bodies are being read."""
+        self.ruled: dict[Expr, Callable[[Sequence[Axis]], Expr]] = {}
+        """Each integral over a dummy, whose rule holds only on the domain, with what makes it for other ranges."""
         self.position = position
         self.time = "t"
         """The name of time. Another is known only once the conditions have been read."""
@@ -242,7 +252,8 @@ class Scope(Pointwise):
         """A derivative or a memory operator on any expression, as a formula would apply it."""
         if operator.highest_level(self.axes) > 0:
             require_varying(self, operand, axis)
-            if isinstance(operator, Derivative) and steps_at_an_end(operand, self.axes, axis):
+            is_time = self.coordinates[axis] == self.time
+            if isinstance(operator, Derivative) and steps_at_an_end(operand, self.axes, axis, in_factors=is_time):
                 self.impulses_at_ends.add(axis)
         return by_component(lambda part: memory_of(self, operator, part, axis, start), operand)
 
@@ -259,10 +270,12 @@ class Scope(Pointwise):
     def call(self, word: str, arguments: list[Expr]) -> Expr:
         """A name before brackets."""
         if word in self.declared:
+            is_inner = len(arguments) == 1 and arguments[0].is_number and arguments[0].value not in self.axes[0][1:]
+            _require_one_meaning(word, "unknown", is_inner)
             return self.at(self.names[word], arguments)
         if word in self.callees:
-            if word in self.callees.tables and registry().word(word) and not any(each.names for each in arguments):
-                raise StudyError(f"{word} of a constant could mean your table or the function. Rename the table.")
+            is_worked_out = any(each.kind != "symbol" and not each.has_terms for each in arguments)
+            _require_one_meaning(word, "parameter", is_worked_out)
             self.used.add(word)
             return self.callees.call(word, arguments)
         if word in _ON_VECTORS and len(arguments) == 1:
@@ -288,6 +301,8 @@ class Scope(Pointwise):
                 f"{word} runs over {dummy}, but another parameter's formula holds {dummy} as a constant. Write that "
                 f"formula out inside {word}, or run over a new name."
             )
+        if any(each.name in end.parameters for each in self.dummies for end in ends):
+            raise StudyError(f"the limits of {word} may not depend on another dummy. Change its variable.")
         if not (ends[0].is_number and ends[1].is_number and ends[0].value < ends[1].value):
             raise StudyError(
                 f"the limits of {word} must be finite constants, the lower first. For the past, use convolution."

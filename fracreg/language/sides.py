@@ -39,13 +39,14 @@ def flips_between(steps: Iterable[Expr], name: str, before: Array, after: Array)
     return flips
 
 
-def clear_of_steps(formula: Expr, axis: Axis, place: float) -> float:
-    """A place, or if a formula jumps there, one just on the side that it names, or else just before."""
-    places, steps = np.array([place]), steps_along(walk(formula), axis.name)
+def clear_of_steps(nodes: Iterable[Expr], axis: Axis, place: float) -> float:
+    """A place, or if any node jumps there, one just inside the axis, or on the side that it names, or before."""
+    places, steps = np.array([place]), steps_along(nodes, axis.name)
     reach = CLEAR * gap_at(axis, np.abs([place, *axis.finite_ends]).max())
     if not flips_between(steps, axis.name, places - reach, places + reach).item():
         return place
-    return float(place + reach if takes_new_value(steps, axis, places).item() else place - reach)
+    is_after = place == axis.start or (place < axis.stop and takes_new_value(steps, axis, places).item())
+    return float(place + reach if is_after else place - reach)
 
 
 def from_the_right(formula: Expr, axis: Axis) -> Expr:
@@ -76,11 +77,8 @@ def from_one_side(formula: Expr, axis: Axis, place: float, side: int) -> Expr:
 def on_an_end(expression: Expr, axis: Axis, end: float, is_time: bool) -> Expr:
     """An expression, ready to be taken at an end of an axis.
 
-    A slope is the one inside, and so in space is a factor of an unknown. Any other formula has its own value there,
-    but for the end of time, at which the unknowns are read from before.
+    A slope is the one inside, and so in space is a factor of an unknown. Any other formula has its own value there.
     """
-    if is_time and end == axis.stop:
-        return from_one_side(expression, axis, end, -1)
     side = 1 if end == axis.start else -1
     new: dict[Expr, Expr] = {}
     for node in walk(expression):

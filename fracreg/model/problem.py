@@ -227,11 +227,10 @@ class Problem:
     def _check_impulses_at_ends(self) -> None:
         """Only a march carries an impulse at its start. Between two ends, nothing says if it lies inside."""
         for axis in self.scope.impulses_at_ends - {self.time}:
-            if (name := self.names[axis]) not in self.scope.periodic:
-                raise StudyError(
-                    f"equation: an impulse lies exactly on an end of {name}, and this is no initial-value problem "
-                    f"along {name}. Move it inside, or give its effect in equation.conditions."
-                )
+            raise StudyError(
+                f"equation: an impulse lies exactly on an end of {self.names[axis]}, which only an initial-value "
+                "problem on a finite range can carry. Move it inside, or give its effect in equation.conditions."
+            )
 
     def _find_time(self) -> int | None:
         if len(self.axes) == 1:

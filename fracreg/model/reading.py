@@ -7,9 +7,8 @@ from fracreg.errors import StudyError, blame, quote, suggest
 from fracreg.language.domain import Axis
 from fracreg.language.scope import Scope
 from fracreg.language.space import holds_normal, normal
-from fracreg.language.tree import Expr, components, substitute, symbol, terms_of
+from fracreg.language.tree import Expr, components, substitute, symbol
 from fracreg.model.conditions import Condition, SphereCondition
-from fracreg.registry import registry
 
 _SAME_WIDTH = 1e-12
 
@@ -38,12 +37,6 @@ def read_equation(scope: Scope, text: str) -> list[Expr]:
     residual = scope.equation("equation.equations", text)
     if scope.names_boundary or holds_normal(residual, scope.coordinates):
         raise StudyError(f"equation.equations {quote(text)} speaks of the boundary. Move it to equation.conditions.")
-    for term in terms_of([residual]):
-        if registry().word(term.unknown) and len(scope.axes) == 1 and term.operators[0].at:
-            raise StudyError(
-                f"equation.equations {quote(text)}: {term.unknown} of a constant could mean your unknown or the "
-                "function. Rename the unknown."
-            )
     return [part for (part,) in components(residual)]
 
 

@@ -278,6 +278,10 @@ class Solution(ABC):
         points = [mesh.nodes if axis == along or times is None else times for axis in range(len(self.problem.axes))]
         return np.tensordot(mesh.weights, self.on_grid(unknown, points), (0, along))
 
+    def on_named_side(self, term: Term, axis: int, points: Array) -> Array:
+        """Some points of an axis, with any at which a term jumps moved to the side that the equations name."""
+        return points
+
     def fits_grid(self) -> bool:
         """Whether the rule of its own grid integrates it."""
         return True

@@ -122,9 +122,9 @@ class Terms:
             return self.solution.derivative_on_grid(term.unknown, orders, points)
         operator, place = term.operators[axis], axis - len(points)
         if operator.at is not None:
-            once = self.on_grid(
-                term.along(axis, operator.taken_at(None)), _replaced(points, axis, np.array([operator.at]))
-            )
+            free = term.along(axis, operator.taken_at(None))
+            place_held = self.solution.on_named_side(free, axis, np.array([operator.at]))
+            once = self.on_grid(free, _replaced(points, axis, place_held))
             return np.repeat(once, len(points[axis]), place)
         if self._is_total(term, points):
             time, region = self.problem.time, self.problem.domain.space
@@ -164,7 +164,9 @@ class Terms:
     def _delayed(self, term: Term, axis: int, operator: Delayed, points: Sequence[Array]) -> Array:
         name, start, stop = self.problem.axes[axis]
         moved = evaluate(operator.argument, {name: points[axis]})
-        values = self.on_grid(term.along(axis, operator.inner), _replaced(points, axis, moved.clip(start, stop)))
+        inner = term.along(axis, operator.inner)
+        earlier = self.solution.on_named_side(inner, axis, moved.clip(start, stop))
+        values = self.on_grid(inner, _replaced(points, axis, earlier))
         np.moveaxis(values, axis - len(points), 0)[~self.solution.inside(axis, moved)] = np.nan
         return values
 

@@ -1,4 +1,4 @@
-"""A formula of a solution exactly on an interface in space, or on a corner in time.
+"""A formula of a solution exactly on an interface in space, or on a jump in time.
 
 There a coefficient and a slope both jump, and the flux K u' is right only if both are read on one side. So such a point
 is moved by a few floats, to the side that the formulas name, or else to the side before.
@@ -8,25 +8,58 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fracreg.api import Array, Expr
-from fracreg.language.sides import CLEAR, flips_between, gap_at, steps_along, takes_new_value
+from fracreg.api import Array, Axis, Expr
+from fracreg.language.calculus import partials
+from fracreg.language.sides import CLEAR, clear_of_steps, flips_between, gap_at, steps_along, takes_new_value
 from fracreg.language.switches import breakpoints
-from fracreg.language.tree import walk
+from fracreg.language.tree import terms_of, walk
+from fracreg_collocation.jumps import at_closed_starts, can_jump
 
 if TYPE_CHECKING:
     from fracreg_collocation.solution import CollocationSolution
+
+
+def _in_time(solution: "CollocationSolution", formula: Expr, places: Array, reach: Array) -> Array:
+    """At which of some times a formula takes one side and a term of it the other. Both are then read from before."""
+    problem = solution.problem
+    assert problem.time is not None
+    axis, own = problem.axes[problem.time], steps_along(walk(formula), problem.names[problem.time])
+    orders = [
+        (term.unknown, order)
+        for term in terms_of([formula])
+        if term.unknown in problem.unknowns and (order := term.operators[problem.time].local_order) is not None
+    ]
+    if not (jumping := [order for unknown, order in orders if can_jump(problem, unknown, order)]):
+        return np.zeros(len(places), dtype=bool)
+    is_closed = at_closed_starts(solution, places)
+    reads_after = is_closed is not None and (problem.space is None or not any(jumping))
+    agree = takes_new_value(own, axis, places) & (is_closed if reads_after else False)
+    return np.asarray(flips_between(own, axis.name, places - reach, places + reach) & ~agree)
+
+
+def _off_walls(formula: Expr, axis: Axis, points: Array) -> Array:
+    """Points on a wall at which a factor of an unknown jumps, moved inside."""
+    if steps_along(walk(formula), axis.name):
+        factors = walk(*partials(formula).values())
+        for wall in axis.finite_ends:
+            points = np.where(points == wall, clear_of_steps(factors, axis, wall), points)
+    return points
 
 
 def on_one_side(solution: "CollocationSolution", formula: Expr, index: int, points: Array) -> Array:
     """Some points along an axis, with those moved that lie on such a place."""
     problem = solution.problem
     axis, nodes = problem.axes[index], problem.analysis.nodes
+    if not formula.has_terms:
+        return points
+    if index != problem.time:
+        points = _off_walls(formula, axis, points)
     if problem.scope.callees.are_lost:  # A Python function is gone from a loaded result.
         nodes = [node for node in nodes if not node.is_opaque]
         cuts = breakpoints(nodes, [], axis)
     else:
         cuts = problem.analysis.breakpoints[index]
-    if not (len(cuts) and formula.has_terms):
+    if not len(cuts):
         return points
     gaps = gap_at(axis, np.maximum(np.abs(cuts), 0 if index == problem.time else abs(solution.origin)))
     nearest = (cuts + gaps).searchsorted(points).clip(max=len(cuts) - 1)
@@ -35,14 +68,14 @@ def on_one_side(solution: "CollocationSolution", formula: Expr, index: int, poin
         return points
 
     places, reach = cuts[nearest[chosen]], CLEAR * gaps[nearest[chosen]]
-    before, after = places - reach, places + reach
-    own, moved = steps_along(walk(formula), axis.name), points.copy()
-    if index == problem.time:  # Only a sign has a value that belongs to neither side.
-        signs = [step for step in own if step.content.switch == "a"]
-        is_undecided = flips_between(signs, axis.name, before, after) & (points[chosen] == places)
-        moved[chosen] = np.where(is_undecided, before, points[chosen])
+    before, after, moved = places - reach, places + reach, points.copy()
+    if index == problem.time:
+        is_mixed = _in_time(solution, formula, places, reach) & (points[chosen] == places)
+        moved[chosen] = np.where(is_mixed, before, points[chosen])
         return moved
-    given, has_own = steps_along(nodes, axis.name), flips_between(own, axis.name, before, after)
+    own, given = steps_along(walk(formula), axis.name), steps_along(nodes, axis.name)
+    given += [node for node in walk(formula) if node.is_opaque and node.names == {axis.name} and not node.has_terms]
+    has_own = flips_between(own, axis.name, before, after)
     is_new = np.where(has_own, takes_new_value(own, axis, places), takes_new_value(given, axis, places))
     is_after = np.where(points[chosen] == places, is_new, points[chosen] > places)
     jumps = has_own | flips_between(given, axis.name, before, after)

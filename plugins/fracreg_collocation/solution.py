@@ -178,6 +178,14 @@ class CollocationSolution(PiecewiseSolution):
             values[..., chosen] = jumps.from_after(self)._anywhere(text, size, [points[0][chosen]])
         return values
 
+    def on_named_side(self, term: Term, axis: int, points: Array) -> Array:
+        """In a problem in time alone."""
+        order = term.operators[axis].local_order
+        if self.problem.space is not None or order is None or not jumps.can_jump(self.problem, term.unknown, order):
+            return points
+        chosen = jumps.at_closed_starts(self, points)
+        return points if chosen is None else np.where(chosen, np.nextafter(points, np.inf), points)
+
     def _on_one_side(self, text: str, points: Sequence[Array]) -> list[Array]:
         """An unknown can jump only along an axis of space on which it has no derivative."""
         problem, moved = self.problem, list(points)

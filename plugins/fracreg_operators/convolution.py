@@ -14,10 +14,9 @@ from fracreg.api import Array, Axis, Expr, Kernel, Scope, StudyError, evaluate
 from fracreg.language.functions import REAL_POWER
 from fracreg.language.landmarks import landmarks
 from fracreg.language.named import KernelMemory, NamedOperator
-from fracreg.language.sides import flips_between, steps_along
 from fracreg.language.survey import survey
 from fracreg.language.switches import breakpoints
-from fracreg.language.tree import walk
+from fracreg.language.tree import rewrite, walk
 
 _PROBES = np.array([1e-60, 1e-70])
 """The lags between which its power is measured, as shares of the range."""
@@ -104,7 +103,9 @@ class OwnKernel(NamedOperator):
     def call(self, scope: Scope, arguments: Sequence[Expr]) -> Expr:
         """It acts along the coordinate that the kernel mentions."""
         formula, *rest = arguments
-        if not rest or formula.has_terms or formula.has_flux or len(formula.names) > 1:
+        if formula.has_flux and not formula.has_terms:
+            raise StudyError("a kernel may not hold the derivative of a jump. Write an impulse in it as a delay.")
+        if not rest or formula.has_terms or len(formula.names) > 1:
             raise StudyError("convolution is called as convolution(k, f), where k is a formula in the lag alone.")
         axis = scope.coordinates.index(min(formula.names)) if formula.names else scope.axis_named(self.name, rest[1:])
         name, start, stop = scope.axes[axis]
@@ -112,12 +113,14 @@ class OwnKernel(NamedOperator):
             raise StudyError(f"convolution acts along {name}, which its kernel mentions, and needs a finite range.")
         if start and any(node.kind == "known" for node in walk(formula)):
             raise StudyError(
-                f"an operator in a kernel would run from {name} = {start:g}, and not from lag 0. Write its closed form."
+                f"an operator in a kernel is worked out from {name} = {start:g}, and not from lag 0. "
+                f"Write its closed form, or count {name} from 0."
             )
-        steps = [step for step in steps_along(walk(formula), name) if not step.content.is_slope]
-        if start and flips_between(steps, name, -_PROBES[:1], _PROBES[:1]).any():  # Its derivative has lost an impulse.
-            raise StudyError("a kernel acts only on the past, so leave out its step at lag 0.")
-        operator = _OwnConvolution(0, _Formula(formula, Axis(name, 0, stop - start)))
+        lag = Axis(name, 0, stop - start)
+        if start:
+            axes = [lag if each.name == name else each for each in scope.axes]
+            formula = rewrite(formula, lambda node: scope.ruled[node](axes) if node in scope.ruled else None)
+        operator = _OwnConvolution(0, _Formula(formula, lag))
         _check(operator.own)
         if operator.longest(stop - start)(start) * _MOST_ELEMENTS < stop - start:
             raise StudyError(

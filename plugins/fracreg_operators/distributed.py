@@ -9,6 +9,7 @@ Source: Diethelm and Ford, J. Comput. Appl. Math. 225, 2009.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -47,6 +48,8 @@ def _as_one(term: Term, factor: Expr, dummy: str, nodes: Array, weights: Array) 
     operator = term.operators[axes[0]]
     if type(operator) is not Fractional:
         return None
+    if factor.parameters or operator.order.parameters:  # An eigenvalue or a fitted value must stay a name.
+        return None
     orders, weights = evaluate(operator.order, {dummy: nodes}), weights * evaluate(factor, {dummy: nodes})
     if not np.isfinite(weights).all():
         raise StudyError("the weight in an integral is not a finite real number throughout its range.")
@@ -60,8 +63,8 @@ def _as_one(term: Term, factor: Expr, dummy: str, nodes: Array, weights: Array) 
     return size * term.along(axes[0], _Distributed(level, kernel, at=operator.at)).expr
 
 
-def _integral(piece: Piece, axes: Sequence[Axis]) -> Expr:
-    nodes, weights = rule_for(piece, axes)
+def _integral(piece: Piece, outer: Sequence[Axis], axes: Sequence[Axis]) -> Expr:
+    nodes, weights = rule_for(piece, axes, outer)
     total, rest = ZERO, piece.body
     for term, factor in partials(piece.body).items():
         if (merged := _as_one(term, factor, piece.dummy.name, nodes, weights)) is not None:
@@ -88,7 +91,10 @@ class DummyIntegral(DummyOperator):
     def over(self, scope: Scope, body: Callable[[Expr], Expr], dummy: Axis) -> Expr:
         """Piece by piece, and component by component."""
         total = ZERO
-        for piece in pieces_of(body, dummy, scope.axes):
-            parts = [_integral(piece._replace(body=part), scope.axes) for (part,) in components(piece.body)]
+        for piece in pieces_of(scope, body, dummy):
+            outer, bodies = tuple(scope.dummies), [each for (each,) in components(piece.body)]
+            makers = [partial(_integral, piece._replace(body=each), outer) for each in bodies]
+            parts = [make(scope.axes) for make in makers]
+            scope.ruled |= {part: make for part, make in zip(parts, makers, strict=True) if part.names}
             total += vector(parts) if piece.body.kind == "vector" else parts[0]
         return total

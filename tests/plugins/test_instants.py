@@ -90,3 +90,29 @@ def test_an_unknown_that_jumps_in_space_takes_its_formulas_side(rate, value):
 def test_a_rate_and_a_sign_are_read_on_one_side():
     found = fracreg.solve({"equation": custom({"t": [0, 2]}, "y' + y = sign(t - 1)", "y(0) = 0")})
     assert found["y' - sign(t - 1)"](1) == pytest.approx(1 - 1 / np.e)
+
+
+def test_a_value_at_a_dose_and_its_echo_take_the_new_side():
+    found = fracreg.solve({"equation": custom({"t": [0, 3]}, "y' + y = diff(floor(t/2), t)", "y(0) = 0")})
+    assert [found["y(2)"](0.5), found["y(t - 0.5)"](2.5)] == pytest.approx([1, 1])
+
+
+@pytest.mark.parametrize("factor", ["where(mod(x, 1) < 0.5, 1, 4)", "K(x)"])
+def test_a_flux_on_a_wall_and_under_a_python_function(factor):
+    named = {"parameters": {"K": lambda x: 1 if x < 0.5 else 4}} if factor == "K(x)" else {}
+    rod = custom({"x": [0, 1]}, f"diff({factor}*y', x) = 0", ["y(0) = 0", "y(1) = 1"], **named)
+    np.testing.assert_allclose(fracreg.solve({"equation": rod})[f"{factor}*y'"]([0, 0.5, 1]), 1.6)
+
+
+def test_the_mass_that_has_crossed_an_interface():
+    given = ["u(x, 0) = where(x < 0.5, 1.6*x, 0.6 + 0.4*x)", "u(0, t) = 0", "u(1, t) = 1"]
+    named = {"K": "where(mod(x, 1) < 0.5, 1, 4)"}
+    rod = custom({"x": [0, 1], "t": [0, 1]}, "diff(u, t) = diff(K*diff(u, x), x)", given, "u", parameters=named)
+    found = fracreg.solve({"equation": rod, "tolerance": 1e-5})
+    for place in (0.5, 1):
+        assert found[f"fractional_integral(t*K*diff(u, x), 1, t)({place}, t)"](0, 1) == pytest.approx(0.8, rel=1e-4)
+
+
+def test_an_amount_whose_volume_jumps():
+    tank = custom({"t": [0, 2]}, "diff(V*y, t) = heaviside(t - 1)", "y(0) = 1", parameters={"V": "where(t < 1, 1, 2)"})
+    assert fracreg.solve({"equation": tank})["V*y"](1) == pytest.approx(1)

@@ -96,10 +96,13 @@ def test_caputos_derivative_by_its_definition():
     ("equation", "words"),
     [
         (custom({"t": [0, 24]}, "y' + y = diff(floor(t/12), t)", "y(0) = y(24)"), "exactly on an end"),
-        (custom({"t": [0, 1]}, "y = gamma + gamma(0.5)", [], parameters={"gamma": TENT}), "Rename the table"),
+        (custom({"t": [0, 1]}, "y = gamma + gamma(0.5)", [], parameters={"gamma": TENT}), "Rename the parameter"),
         (custom({"t": [0, 2]}, "gamma' = 1/gamma(1.5)", "gamma(0) = 1", "gamma"), "Rename the unknown"),
         (custom({"t": [0, 1]}, "y' = integral(w(a)*y, a, 0, 1.2)", "y(0) = 1", parameters={"w": TENT}), "covers"),
-        (custom({"t": [2, 3]}, "y' = convolution(diff(heaviside(t)*exp(-t), t), y)", "y(2) = 1"), "step at lag 0"),
+        (
+            custom({"t": [2, 3]}, "y' = convolution(diff(heaviside(t)*exp(-t), t), y)", "y(2) = 1"),
+            "derivative of a jump",
+        ),
         (
             custom(
                 {"x": [0, 1]},
@@ -112,5 +115,47 @@ def test_caputos_derivative_by_its_definition():
     ],
 )
 def test_what_would_be_misread_is_refused(equation, words):
+    with pytest.raises(fracreg.StudyError, match=words):
+        solved(equation)
+
+
+def test_the_inner_rule_of_a_double_integral_holds_for_all_of_the_outer():
+    lines = custom({"t": [0, 1]}, "y = integral(integral(exp(-(v/w)^2)/w, v, -1, 1), w, 0.05, 2)", [])
+    truth = mpmath.quad(lambda w: mpmath.sqrt(mpmath.pi) * mpmath.erf(1 / w), [0.05, 0.3, 2])
+    assert solved(lines)["y"](1) == pytest.approx(float(truth), rel=1e-10)
+
+
+def test_a_spectrum_in_a_kernel_is_integrated_over_the_lags():
+    def at_end(start):
+        equation = "y' = -convolution(integral(exp(-k*t), k, 1, 1000), y)/10"
+        return solved(custom({"t": [start, start + 2]}, equation, f"y({start}) = 1"))["y"](start + 2)
+
+    truth = mpmath.invertlaplace(lambda s: 1 / (s + (mpmath.log(s + 1000) - mpmath.log(s + 1)) / 10), 2)
+    assert [at_end(0), at_end(2000)] == pytest.approx([float(truth)] * 2, abs=1e-6)
+
+
+def test_an_eigenvalue_inside_a_distributed_order():
+    def lowest(memory):
+        wanted = {"name": "lam", "count": 2}
+        modes = custom({"x": [0, 1]}, f"y'' + lam*y + {memory} = 0", ["y(0) = 0", "y(1) = 0"], eigenvalues=wanted)
+        return solved(modes).eigenvalues
+
+    inside = lowest("integral(0.2*lam*fractional_integral(y, a), a, 0, 1)")
+    np.testing.assert_allclose(inside, lowest("0.2*lam*integral(fractional_integral(y, a), a, 0, 1)"), rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("equation", "words"),
+    [
+        (custom({"t": [0, 12]}, "y' + y = diff(floor(t/12), t)", [], periodic=["t"]), "exactly on an end"),
+        (
+            custom({"t": [0, 1]}, ["y' + y = diff(D*heaviside(t), t)", "D' = 0"], ["y(0) = 0", "y(1) = 1"], ["y", "D"]),
+            "exactly on an end",
+        ),
+        (custom({"t": [5, 9]}, "y' = convolution(exp(-t) + diff(heaviside(t - 1), t), y)", "y(5) = 1"), "as a delay"),
+        (custom({"t": [0, 1]}, "y = integral(integral(b, b, a, 1), a, 0, 1)", []), "another dummy"),
+    ],
+)
+def test_an_impulse_or_a_limit_that_would_be_lost_is_refused(equation, words):
     with pytest.raises(fracreg.StudyError, match=words):
         solved(equation)
