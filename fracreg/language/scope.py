@@ -97,6 +97,8 @@ class Scope(Pointwise):
         """Those of the integrals whose bodies are being read."""
         self.ruled: dict[Expr, Callable[[Sequence[Axis]], Expr]] = {}
         """Each integral over a dummy, whose rule holds only on the domain, with what makes it for other ranges."""
+        self.eigenvalue = ""
+        """Its name, if the equations have one."""
         self.position = position
         self.time = "t"
         """The name of time. Another is known only once the conditions have been read."""

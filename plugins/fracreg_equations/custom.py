@@ -105,6 +105,7 @@ class Custom(Equation):
 
     def _read(self, scope: Scope) -> Problem:
         scope.history = dict(self.history or {})
+        scope.eigenvalue = self.eigenvalues.name if self.eigenvalues else ""
         if strange := scope.history.keys() - scope.declared.keys():
             raise StudyError(f"equation.history.{min(strange)} is none of the unknowns ({', '.join(scope.declared)}).")
         conditions = [each for text in self.conditions for each in read_condition(scope, text)]

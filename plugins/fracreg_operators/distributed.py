@@ -48,8 +48,6 @@ def _as_one(term: Term, factor: Expr, dummy: str, nodes: Array, weights: Array) 
     operator = term.operators[axes[0]]
     if type(operator) is not Fractional:
         return None
-    if factor.parameters or operator.order.parameters:  # An eigenvalue or a fitted value must stay a name.
-        return None
     orders, weights = evaluate(operator.order, {dummy: nodes}), weights * evaluate(factor, {dummy: nodes})
     if not np.isfinite(weights).all():
         raise StudyError("the weight in an integral is not a finite real number throughout its range.")
@@ -63,10 +61,13 @@ def _as_one(term: Term, factor: Expr, dummy: str, nodes: Array, weights: Array) 
     return size * term.along(axes[0], _Distributed(level, kernel, at=operator.at)).expr
 
 
-def _integral(piece: Piece, outer: Sequence[Axis], axes: Sequence[Axis]) -> Expr:
+def _integral(piece: Piece, outer: Sequence[Axis], symbolic: set[str], axes: Sequence[Axis]) -> Expr:
+    """One operator holds only numbers, so a term with any of the `symbolic` parameters stays a sum."""
     nodes, weights = rule_for(piece, axes, outer)
     total, rest = ZERO, piece.body
     for term, factor in partials(piece.body).items():
+        if symbolic & factor.parameters.union(*(each.order.parameters for each in term.operators)):
+            continue
         if (merged := _as_one(term, factor, piece.dummy.name, nodes, weights)) is not None:
             total, rest = total + merged, substitute(rest, {term.expr: ZERO})
     varies = rest.has_terms or rest.names - {piece.dummy.name}
@@ -93,7 +94,8 @@ class DummyIntegral(DummyOperator):
         total = ZERO
         for piece in pieces_of(scope, body, dummy):
             outer, bodies = tuple(scope.dummies), [each for (each,) in components(piece.body)]
-            makers = [partial(_integral, piece._replace(body=each), outer) for each in bodies]
+            symbolic = {scope.eigenvalue, *(each.name for each in outer)}
+            makers = [partial(_integral, piece._replace(body=each), outer, symbolic) for each in bodies]
             parts = [make(scope.axes) for make in makers]
             scope.ruled |= {part: make for part, make in zip(parts, makers, strict=True) if part.names}
             total += vector(parts) if piece.body.kind == "vector" else parts[0]
