@@ -132,6 +132,6 @@ def pieces_of(scope: Scope, body: Callable[[Expr], Expr], dummy: Axis) -> Iterat
         if formula is not again or mixed or formula.is_opaque:
             raise StudyError(
                 f"{word} may stand only in formulas and in the constant orders of caputo, riemann_liouville and "
-                "fractional_integral: not in a delay, a Python function, or a comparison with a coordinate."
+                "fractional_integral: not in a kernel, a Python function, or a comparison with a coordinate."
             )
         yield Piece(formula, own)

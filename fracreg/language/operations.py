@@ -83,6 +83,8 @@ def initial_power(scope: Scope, axis: int, level: int, order: Expr) -> Expr:
 
 def _jumps(scope: Scope, operand: Expr, axis: int) -> bool:
     """Whether an operand that is about to be differentiated jumps. A doubtful jump at the start is noted."""
+    if scope.holds_dummy(operand) and steps_along(walk(expand(operand)), scope.coordinates[axis]):
+        return True  # It is read at only two values of the dummy, and may jump at others.
     jumps = jumps_of(operand, scope.axes, axis)
     if jumps.at_start:
         scope.doubtful_starts.add(axis)

@@ -303,13 +303,17 @@ class Scope(Pointwise):
                 f"{word} runs over {dummy}, but another parameter's formula holds {dummy} as a constant. Write that "
                 f"formula out inside {word}, or run over a new name."
             )
-        if any(each.name in end.parameters for each in self.dummies for end in ends):
+        if any(map(self.holds_dummy, ends)):
             raise StudyError(f"the limits of {word} may not depend on another dummy. Change its variable.")
         if not (ends[0].is_number and ends[1].is_number and ends[0].value < ends[1].value):
             raise StudyError(
                 f"the limits of {word} must be finite constants, the lower first. For the past, use convolution."
             )
         return definition().over(self, body, Axis(dummy, ends[0].value, ends[1].value))  # type: ignore[no-any-return]
+
+    def holds_dummy(self, expression: Expr) -> bool:
+        """Whether an expression mentions the name of an integral that is being read."""
+        return any(each.name in expression.parameters for each in self.dummies)
 
     def takes_dummy(self, word: str) -> bool:
         """Whether a name may be called with a dummy."""
@@ -365,6 +369,8 @@ class Scope(Pointwise):
         form = f"({', '.join(self.coordinates)})"
         if len(point) != len(self.axes):
             raise StudyError(f"a point has the form {form}. To multiply, write *.")
+        if any(map(self.holds_dummy, point)):
+            raise StudyError("a dummy name may not stand in a point or a lag. For a spread of lags, use convolution.")
         for index, (axis, position) in enumerate(zip(self.axes, point, strict=True)):
             if not (position.is_number or position is symbol(axis.name)):
                 operand = by_component(partial(delayed, self, index), position, operand)

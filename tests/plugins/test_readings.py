@@ -159,3 +159,12 @@ def test_an_eigenvalue_inside_a_distributed_order():
 def test_an_impulse_or_a_limit_that_would_be_lost_is_refused(equation, words):
     with pytest.raises(fracreg.StudyError, match=words):
         solved(equation)
+
+
+@pytest.mark.parametrize(
+    "body",
+    ["y(max(s, 0.8))", "diff(max(s - 0.8, 0)*heaviside(t - 1), t)", "caputo(max(s - 0.8, 0)*heaviside(t - 1), 0.5)"],
+)
+def test_what_two_values_of_a_dummy_do_not_show_is_refused(body):
+    with pytest.raises(fracreg.StudyError, match=r"dummy|impulse|may stand only"):
+        solved(custom({"t": [0, 2]}, f"y' = integral({body}, s, 0, 1)", "y(0) = 0"))
