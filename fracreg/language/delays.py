@@ -51,6 +51,8 @@ def history_of(scope: Scope, term: Term, axis: int, earliest: float) -> Expr | N
     if formula.size not in (0, scope.declared[name]) or any(node.kind == "known" for node in walk(formula)):
         raise StudyError(f"{key} must be a formula with no fractional operator, and with the components of {name}.")
     formula = formula.args[int(component[:-1])] if formula.kind == "vector" else formula
+    if earliest < scope.axes[axis].start:
+        formula = scope.ruled.over(formula, past.axes)
     if not formula.size and not np.isfinite((found := survey(formula, past.axes, coarse=True)).values).all():
         raise StudyError(f"{key} is not a finite real number{found.place(np.isfinite(found.values).argmin())}.")
     for index, operator in enumerate(term.operators):

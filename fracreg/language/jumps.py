@@ -172,19 +172,26 @@ def jumps_at_seam(expression: Expr, axes: Sequence[Axis], axis: Axis) -> bool:
     return any(_differs_at_ends(part, axes, axis) for part in parts)
 
 
-def steps_at_an_end(expression: Expr, axes: Sequence[Axis], index: int, in_factors: bool) -> bool:
-    """Whether an expression's summand with no unknowns, or any factor too, jumps exactly at an end of an axis."""
+def steps_at_an_end(expression: Expr, axes: Sequence[Axis], index: int) -> set[str]:
+    """The unknowns whose factors jump exactly at an end of an axis, with "" for the summand that holds none.
+
+    A flux, which holds a derivative, has none: it is continuous whatever jumps inside it.
+    """
     axis, ends = axes[index], np.array(axes[index].finite_ends)
     if not (len(ends) and steps_along(walk(expression), axis.name)):
-        return False
+        return set()
     whole, reach = expand(expression), FURTHER * gap_at(axis, ends)
-    for part in _formulas_in(whole if in_factors else without_terms(whole)):
+    if any(term.operators[index].order.value > 0 for term in terms_of([whole])):
+        return set()
+
+    def jumps_there(part: Expr) -> bool:
         steps = [step for step in steps_along(walk(part), axis.name) if not step.content.is_slope]
         with np.errstate(all="ignore"):
             places = ends[flips_between(steps, axis.name, ends - reach, ends + reach)]
-            if len(places) and _differs(part, axes, index, places, 1, 1).any():
-                return True
-    return False
+            return bool(len(places) and _differs(part, axes, index, places, 1, 1).any())
+
+    factors = [("", without_terms(whole)), *((term.unknown, each) for term, each in partials(whole).items())]
+    return {unknown for unknown, factor in factors if any(map(jumps_there, _formulas_in(factor)))}
 
 
 def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:

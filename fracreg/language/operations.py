@@ -97,8 +97,7 @@ def _jumps_as_kernel(scope: Scope, operand: Expr, axis: int) -> bool:
     name, start, stop = scope.axes[axis]
     if operand.has_terms or operand.names != {name} or not (start and scope.axes[axis].bounded):
         return False
-    steps = [step for step in steps_along(walk(operand), name) if step.content.knots is None]
-    if not steps or operand.is_opaque:
+    if not steps_along(walk(operand), name) or operand.is_opaque:
         return False
     jumps = jumps_of(operand, [Axis(name, 0, stop - start)], 0)
     return bool(jumps) or jumps.at_start

@@ -53,9 +53,11 @@ def held_at(scope: Scope, operand: Expr, axis: int, position: float) -> Expr:
         operand = substitute(operand, outward | {normal(name): number(1 if position == stop else -1)})
     operand = expand(operand) if scope.observing else expand_exactly(operand, "a value at one point", axis)
     line, hidden = scope.axes[axis], _under_operators(scope, operand) if scope.observing else []
-    if position in (start, stop):
+    if position == stop and name == scope.time and scope.observing and operand.has_terms:
+        position = clear_of_steps([*walk(operand), *hidden], line, position)  # A rate has only the side before.
+    elif position in (start, stop):
         if name in operand.names:
-            operand = on_an_end(operand, line, position, is_time=name == scope.time)
+            operand = on_an_end(operand, line, position, may_step=name == scope.time and position == start)
         if name != scope.time:
             position = clear_of_steps(hidden, line, position)
     elif operand.has_terms and (clear := clear_of_steps([*walk(operand), *hidden], line, position)) != position:

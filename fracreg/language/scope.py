@@ -23,6 +23,7 @@ from fracreg.language.operators import IDENTITY, MAX_ORDER, Derivative, Integral
 from fracreg.language.parameters import in_order
 from fracreg.language.parser import NAME, parse
 from fracreg.language.points import held_at
+from fracreg.language.ruled import Ruled
 from fracreg.language.space import WORDS, call_in_space, holds_normal
 from fracreg.language.survey import survey
 from fracreg.language.tree import (
@@ -91,12 +92,11 @@ class Scope(Pointwise):
         self.helpers: dict[str, Helper] = {}
         self.doubtful_starts: set[int] = set()
         """The axes along which a formula such as t >= 0 is differentiated, which may mean a step or a constant."""
-        self.impulses_at_ends: set[int] = set()
-        """Those along which a source is differentiated that jumps exactly at an end."""
+        self.impulses_at_ends: set[tuple[int, str]] = set()
+        """For each differentiated formula that jumps at an end: the axis, and any unknown that it multiplies."""
         self.dummies: list[Axis] = []
         """Those of the integrals whose bodies are being read."""
-        self.ruled: dict[Expr, Callable[[Sequence[Axis]], Expr]] = {}
-        """Each integral over a dummy, whose rule holds only on the domain, with what makes it for other ranges."""
+        self.ruled = Ruled()
         self.eigenvalue = ""
         """Its name, if the equations have one."""
         self.position = position
@@ -254,9 +254,8 @@ class Scope(Pointwise):
         """A derivative or a memory operator on any expression, as a formula would apply it."""
         if operator.highest_level(self.axes) > 0:
             require_varying(self, operand, axis)
-            is_time = self.coordinates[axis] == self.time
-            if isinstance(operator, Derivative) and steps_at_an_end(operand, self.axes, axis, in_factors=is_time):
-                self.impulses_at_ends.add(axis)
+            if isinstance(operator, Derivative):
+                self.impulses_at_ends |= {(axis, each) for each in steps_at_an_end(operand, self.axes, axis)}
         return by_component(lambda part: memory_of(self, operator, part, axis, start), operand)
 
     def integral(self, operand: Expr, *axes: int) -> Expr:

@@ -74,16 +74,17 @@ def from_one_side(formula: Expr, axis: Axis, place: float, side: int) -> Expr:
     return substitute(formula, {node: number(value) for node, value in values.items() if math.isfinite(value)})
 
 
-def on_an_end(expression: Expr, axis: Axis, end: float, is_time: bool) -> Expr:
+def on_an_end(expression: Expr, axis: Axis, end: float, may_step: bool) -> Expr:
     """An expression, ready to be taken at an end of an axis.
 
-    A slope is the one inside, and so in space is a factor of an unknown. Any other formula has its own value there.
+    A slope is the one inside. So is a factor of an unknown, unless it `may_step` there, as at the start of time. Any
+    other formula has its own value there.
     """
     side = 1 if end == axis.start else -1
     new: dict[Expr, Expr] = {}
     for node in walk(expression):
         args = [new[arg] for arg in node.args]
-        if node.has_terms and node.content in (MULTIPLY, DIVIDE) and not is_time:
+        if node.has_terms and node.content in (MULTIPLY, DIVIDE) and not may_step:
             args = [arg if arg.has_terms else from_one_side(arg, axis, end, side) for arg in args]
         new[node] = node if tuple(args) == node.args else node.with_args(args)
         if node.function and node.function.is_slope and node.function.jumps:

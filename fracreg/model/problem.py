@@ -226,7 +226,10 @@ class Problem:
 
     def _check_impulses_at_ends(self) -> None:
         """Only a march carries an impulse at its start. Between two ends, nothing says if it lies inside."""
-        for axis in self.scope.impulses_at_ends - {self.time}:
+        for axis, unknown in self.scope.impulses_at_ends:
+            is_drift = unknown and (len(self.axes) > 1 or needed_levels(self.terms, self.axes)[unknown, axis] > 1)
+            if axis == self.time or is_drift:
+                continue
             raise StudyError(
                 f"equation: an impulse lies exactly on an end of {self.names[axis]}, which only an initial-value "
                 "problem on a finite range can carry. Move it inside, or give its effect in equation.conditions."

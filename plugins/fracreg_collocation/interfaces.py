@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fracreg.api import Array, Axis, Expr
+from fracreg.api import Array, Axis, Expr, Memory
 from fracreg.language.calculus import partials
 from fracreg.language.sides import CLEAR, clear_of_steps, flips_between, gap_at, steps_along, takes_new_value
 from fracreg.language.switches import breakpoints
@@ -24,16 +24,21 @@ def _in_time(solution: "CollocationSolution", formula: Expr, places: Array, reac
     problem = solution.problem
     assert problem.time is not None
     axis, own = problem.axes[problem.time], steps_along(walk(formula), problem.names[problem.time])
+    operators = [(term.unknown, term.operators[problem.time]) for term in terms_of([formula])]
+    has_memory = any(each.order.value > 0 for _, each in operators if isinstance(each, Memory))
     orders = [
-        (term.unknown, order)
-        for term in terms_of([formula])
-        if term.unknown in problem.unknowns and (order := term.operators[problem.time].local_order) is not None
+        order
+        for unknown, each in operators
+        if unknown in problem.unknowns and (order := each.local_order) is not None and can_jump(problem, unknown, order)
     ]
-    if not (jumping := [order for unknown, order in orders if can_jump(problem, unknown, order)]):
+    if not (orders or has_memory):
         return np.zeros(len(places), dtype=bool)
-    is_closed = at_closed_starts(solution, places)
-    reads_after = is_closed is not None and (problem.space is None or not any(jumping))
-    agree = takes_new_value(own, axis, places) & (is_closed if reads_after else False)
+    # A memory is always read from before. So is a rate in a PDE, and at the end.
+    is_closed = None if has_memory else at_closed_starts(solution, places)
+    reads_after = np.zeros(len(places), dtype=bool) if is_closed is None else is_closed
+    if any(orders):
+        reads_after &= (places < axis.stop) & (problem.space is None)
+    agree = takes_new_value(own, axis, places) & reads_after
     return np.asarray(flips_between(own, axis.name, places - reach, places + reach) & ~agree)
 
 
@@ -59,6 +64,8 @@ def on_one_side(solution: "CollocationSolution", formula: Expr, index: int, poin
         cuts = breakpoints(nodes, [], axis)
     else:
         cuts = problem.analysis.breakpoints[index]
+    if index == problem.time and steps_along(walk(formula), axis.name):
+        cuts = np.append(cuts, axis.stop)
     if not len(cuts):
         return points
     gaps = gap_at(axis, np.maximum(np.abs(cuts), 0 if index == problem.time else abs(solution.origin)))

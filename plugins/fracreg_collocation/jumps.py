@@ -20,6 +20,9 @@ from fracreg.model.terms import Terms
 if TYPE_CHECKING:
     from fracreg_collocation.solution import CollocationSolution
 
+_ROUNDED_LAG = 2
+"""Floats. An integral reads its operand further than this from a jump, and so on the side that it means."""
+
 
 def at_closed_starts(solution: "CollocationSolution", times: Array) -> Array | None:
     """Which times are jumps that belong to what follows. None if none is."""
@@ -33,6 +36,17 @@ def at_closed_starts(solution: "CollocationSolution", times: Array) -> Array | N
     if chosen.any():
         chosen[chosen] = _are_closed(problem, problem.time, times[chosen])
     return chosen if chosen.any() else None
+
+
+def onto_breakpoints(solution: "CollocationSolution", times: Array) -> Array:
+    """Times that a lag has left within rounding of a singular point, as 0.35 - 0.1 is of 0.25, moved onto that."""
+    cuts = solution.singular_points(0)
+    cuts = cuts[cuts > solution.problem.axes[0].start]
+    if not len(cuts):
+        return times
+    margins = _ROUNDED_LAG * np.spacing(np.abs(cuts))
+    nearest = (cuts + margins).searchsorted(times).clip(max=len(cuts) - 1)
+    return np.where(np.abs(times - cuts[nearest]) <= margins[nearest], cuts[nearest], times)
 
 
 def ends_with_jump(problem: Problem, time: int) -> bool:

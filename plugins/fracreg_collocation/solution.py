@@ -183,6 +183,7 @@ class CollocationSolution(PiecewiseSolution):
         order = term.operators[axis].local_order
         if self.problem.space is not None or order is None or not jumps.can_jump(self.problem, term.unknown, order):
             return points
+        points = jumps.onto_breakpoints(self, points)
         chosen = jumps.at_closed_starts(self, points)
         return points if chosen is None else np.where(chosen, np.nextafter(points, np.inf), points)
 

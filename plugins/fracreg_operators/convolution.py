@@ -16,7 +16,7 @@ from fracreg.language.landmarks import landmarks
 from fracreg.language.named import KernelMemory, NamedOperator
 from fracreg.language.survey import survey
 from fracreg.language.switches import breakpoints
-from fracreg.language.tree import rewrite, walk
+from fracreg.language.tree import walk
 
 _PROBES = np.array([1e-60, 1e-70])
 """The lags between which its power is measured, as shares of the range."""
@@ -118,8 +118,7 @@ class OwnKernel(NamedOperator):
             )
         lag = Axis(name, 0, stop - start)
         if start:
-            axes = [lag if each.name == name else each for each in scope.axes]
-            formula = rewrite(formula, lambda node: scope.ruled[node](axes) if node in scope.ruled else None)
+            formula = scope.ruled.over(formula, [lag if each.name == name else each for each in scope.axes])
         operator = _OwnConvolution(0, _Formula(formula, lag))
         _check(operator.own)
         if operator.longest(stop - start)(start) * _MOST_ELEMENTS < stop - start:

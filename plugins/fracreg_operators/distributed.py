@@ -97,6 +97,7 @@ class DummyIntegral(DummyOperator):
             symbolic = {scope.eigenvalue, *(each.name for each in outer)}
             makers = [partial(_integral, piece._replace(body=each), outer, symbolic) for each in bodies]
             parts = [make(scope.axes) for make in makers]
-            scope.ruled |= {part: make for part, make in zip(parts, makers, strict=True) if part.names}
+            for each in zip(parts, bodies, makers, strict=True):
+                scope.ruled.add(*each)
             total += vector(parts) if piece.body.kind == "vector" else parts[0]
         return total

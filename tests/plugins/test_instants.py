@@ -116,3 +116,22 @@ def test_the_mass_that_has_crossed_an_interface():
 def test_an_amount_whose_volume_jumps():
     tank = custom({"t": [0, 2]}, "diff(V*y, t) = heaviside(t - 1)", "y(0) = 1", parameters={"V": "where(t < 1, 1, 2)"})
     assert fracreg.solve({"equation": tank})["V*y"](1) == pytest.approx(1)
+
+
+CYCLE = {"C": "where(mod(t, 1) < 0.5, 1, 4)"}
+
+
+@pytest.mark.parametrize("rate", ["y'", "caputo(y, 0.7)"])
+def test_a_current_at_the_end_of_a_cycle(rate):
+    found = fracreg.solve({"equation": custom({"t": [0, 2]}, f"C*{rate} = 1", "y(0) = 0", parameters=CYCLE)})
+    np.testing.assert_allclose([*found[f"C*{rate}"]([1, 1.5, 2]), found[f"(C*{rate})(2)"](1)], 1, rtol=1e-5)
+
+
+def test_a_laminate_along_a_coordinate_named_t():
+    rod = custom({"t": [0, 1]}, "diff(C*y', t) = 0", ["y(0) = 0", "(C*y')(1) = 2"], parameters=CYCLE)
+    assert fracreg.solve({"equation": rod})["y"](1) == pytest.approx(1.25)
+
+
+def test_a_lag_that_rounds_short_of_a_dose():
+    found = fracreg.solve({"equation": custom({"t": [0, 0.45]}, "y' + y = diff(floor(t/0.25), t)", "y(0) = 0")})
+    assert found["y(t - 0.1)"](0.35) == pytest.approx(1)

@@ -168,3 +168,27 @@ def test_an_impulse_or_a_limit_that_would_be_lost_is_refused(equation, words):
 def test_what_two_values_of_a_dummy_do_not_show_is_refused(body):
     with pytest.raises(fracreg.StudyError, match=r"dummy|impulse|may stand only"):
         solved(custom({"t": [0, 2]}, f"y' = integral({body}, s, 0, 1)", "y(0) = 0"))
+
+
+def test_a_spectrum_in_a_history_is_integrated_over_the_past():
+    band = {"parameters": {"g": "integral(cos(w*t), w, 0, 10)"}, "history": {"y": "g"}}
+    found = solved(custom({"t": [0, 1]}, "y' = y(t - 20)", [], **band))
+    assert found["y"](1) == pytest.approx(float(10 + mpmath.si(200) - mpmath.si(190)), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("equation", "words"),
+    [
+        (
+            custom({"t": [99, 109]}, "y' = convolution(diff(integral(exp(-k*t), k, 0.1, 99), t), y)", "y(99) = 1"),
+            "holds only on the domain",
+        ),
+        (
+            custom({"s": [0, 1]}, ["y' + y = diff(D*heaviside(s), s)", "D' = 0"], ["y(0) = 0", "y(1) = 1"], ["y", "D"]),
+            "exactly on an end",
+        ),
+    ],
+)
+def test_a_rule_or_an_impulse_off_the_domain_is_refused(equation, words):
+    with pytest.raises(fracreg.StudyError, match=words):
+        solved(equation)

@@ -141,8 +141,11 @@ def lowest(problem: Problem, discrete: Discrete, shift: Shift, before: Found | N
         for done in range(_ROUNDS):
             pulse()
             ritz = subspace.ritz()
-            if not len(values := shift.value + 1 / ritz.values):
-                raise RunError("no eigenvalue was found. Check the conditions, and the term that holds the eigenvalue.")
+            if not (len(values := shift.value + 1 / ritz.values) and np.isfinite(values[:count]).all()):
+                raise RunError(
+                    "no eigenvalue was found. It must stand outside any operator, with a factor that keeps its sign. "
+                    "Check the conditions too."
+                )
             wanted = _wanted(values.real, count, shift.scale)
             has_converged = ritz.residuals[:wanted].max() <= goal and (done > 0 or len(known) < count)
             if (
