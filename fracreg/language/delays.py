@@ -118,6 +118,8 @@ def delayed(scope: Scope, axis: int, argument: Expr, operand: Expr) -> Expr:
             f"a delay acts on an unknown or an ordinary derivative, as in y({name} - 1) or y'({name} - 1)."
         )
     if not is_plain and scope.history and _is_pointwise(operand):  # Each term then has its own history.
+        reached = scope.axes[axis]._replace(start=min(extremes(argument, scope.axes)[0], start))
+        operand = scope.ruled.over(operand, [reached if each.name == name else each for each in scope.axes])
         parts = {term.expr: delayed(scope, axis, argument, term.expr) for term in terms_of([operand])}
         return substitute(operand, parts | {symbol(name): argument})
     is_term = operand.kind == "term" and not isinstance(operand.content.operators[axis], RiemannLiouville)

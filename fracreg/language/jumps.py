@@ -175,14 +175,12 @@ def jumps_at_seam(expression: Expr, axes: Sequence[Axis], axis: Axis) -> bool:
 def steps_at_an_end(expression: Expr, axes: Sequence[Axis], index: int) -> set[str]:
     """The unknowns whose factors jump exactly at an end of an axis, with "" for the summand that holds none.
 
-    A flux, which holds a derivative, has none: it is continuous whatever jumps inside it.
+    A flux has none if the factor of its derivative jumps there too, since it is then continuous.
     """
     axis, ends = axes[index], np.array(axes[index].finite_ends)
     if not (len(ends) and steps_along(walk(expression), axis.name)):
         return set()
     whole, reach = expand(expression), FURTHER * gap_at(axis, ends)
-    if any(term.operators[index].order.value > 0 for term in terms_of([whole])):
-        return set()
 
     def jumps_there(part: Expr) -> bool:
         steps = [step for step in steps_along(walk(part), axis.name) if not step.content.is_slope]
@@ -190,8 +188,11 @@ def steps_at_an_end(expression: Expr, axes: Sequence[Axis], index: int) -> set[s
             places = ends[flips_between(steps, axis.name, ends - reach, ends + reach)]
             return bool(len(places) and _differs(part, axes, index, places, 1, 1).any())
 
-    factors = [("", without_terms(whole)), *((term.unknown, each) for term, each in partials(whole).items())]
-    return {unknown for unknown, factor in factors if any(map(jumps_there, _formulas_in(factor)))}
+    jumping = [term for term, factor in partials(whole).items() if any(map(jumps_there, _formulas_in(factor)))]
+    if any(term.operators[index].order.value > 0 for term in jumping):
+        return set()
+    has_source = any(map(jumps_there, _formulas_in(without_terms(whole))))
+    return {term.unknown for term in jumping} | ({""} if has_source else set())
 
 
 def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, expand_exactly
-from fracreg.language.operators import Laplacian
+from fracreg.language.operators import IDENTITY, Laplacian
 from fracreg.language.program import evaluate
 from fracreg.language.sides import clear_of_steps, on_an_end
 from fracreg.language.space import normal
@@ -53,11 +53,12 @@ def held_at(scope: Scope, operand: Expr, axis: int, position: float) -> Expr:
         operand = substitute(operand, outward | {normal(name): number(1 if position == stop else -1)})
     operand = expand(operand) if scope.observing else expand_exactly(operand, "a value at one point", axis)
     line, hidden = scope.axes[axis], _under_operators(scope, operand) if scope.observing else []
-    if position == stop and name == scope.time and scope.observing and operand.has_terms:
-        position = clear_of_steps([*walk(operand), *hidden], line, position)  # A rate has only the side before.
+    is_last = position == stop and name == scope.time and scope.observing
+    if is_last and any(term.operators[axis] != IDENTITY or len(scope.axes) > 1 for term in terms_of([operand])):
+        position = clear_of_steps([*walk(operand), *hidden], line, position)  # Those have only the side before.
     elif position in (start, stop):
         if name in operand.names:
-            operand = on_an_end(operand, line, position, may_step=name == scope.time and position == start)
+            operand = on_an_end(operand, line, position, is_last or (name == scope.time and position == start))
         if name != scope.time:
             position = clear_of_steps(hidden, line, position)
     elif operand.has_terms and (clear := clear_of_steps([*walk(operand), *hidden], line, position)) != position:

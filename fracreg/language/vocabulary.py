@@ -57,6 +57,8 @@ class Pointwise:
         if isinstance(function, Function):
             return _call(function, arguments)
         hint = f"Write {word}*(...) to multiply." if word in self.names else suggest(word, self.callable_names())
+        if word in self.names and self.names[word].args and self.names[word].names:
+            hint = f"A formula cannot be shifted or scaled, so write it out there. Or write {word}*(...) to multiply."
         raise StudyError(f"{word} is not a function. {hint}{registry().broken()}")
 
     def takes_dummy(self, word: str) -> bool:

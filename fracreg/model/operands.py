@@ -13,6 +13,7 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate
 from fracreg.language.landmarks import features_of, landmarks
 from fracreg.language.operators import IDENTITY, Delayed
+from fracreg.language.sides import CLEAR, flips_between, gap_at, steps_along
 from fracreg.language.survey import highest_value
 from fracreg.language.switches import breakpoints, reaching
 from fracreg.language.tree import Expr, Term, rewrite, terms_of, walk
@@ -73,6 +74,14 @@ class Operand(Solution):
     def own_grid(self) -> Grid:
         """That of the solution."""
         return self.solution.own_grid()
+
+    def on_named_side(self, term: Term, axis: int, points: Array) -> Array:
+        """Where a formula in it jumps, that and its terms are all read from before."""
+        line = self.problem.axes[axis]
+        if not (self.meaning.has_terms and (steps := steps_along(walk(self.meaning), line.name))):
+            return points
+        is_jump = flips_between(steps, line.name, np.nextafter(points, -np.inf), np.nextafter(points, np.inf))
+        return np.where(is_jump & (points > line.start), points - CLEAR * gap_at(line, points), points)
 
     def fits_grid(self) -> bool:
         """Not if it has corners or features of its own in space, which that grid knows nothing of.

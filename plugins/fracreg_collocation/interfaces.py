@@ -19,11 +19,18 @@ if TYPE_CHECKING:
     from fracreg_collocation.solution import CollocationSolution
 
 
+def _calls(formula: Expr, name: str) -> list[Expr]:
+    """Those of Python functions of one coordinate, which may jump at any breakpoint."""
+    return [node for node in walk(formula) if node.is_opaque and node.names == {name} and not node.has_terms]
+
+
 def _in_time(solution: "CollocationSolution", formula: Expr, places: Array, reach: Array) -> Array:
     """At which of some times a formula takes one side and a term of it the other. Both are then read from before."""
     problem = solution.problem
     assert problem.time is not None
     axis, own = problem.axes[problem.time], steps_along(walk(formula), problem.names[problem.time])
+    if places.max() < axis.stop:  # A Python function need not hold beyond the end.
+        own += _calls(formula, axis.name)
     operators = [(term.unknown, term.operators[problem.time]) for term in terms_of([formula])]
     has_memory = any(each.order.value > 0 for _, each in operators if isinstance(each, Memory))
     orders = [
@@ -81,7 +88,7 @@ def on_one_side(solution: "CollocationSolution", formula: Expr, index: int, poin
         moved[chosen] = np.where(is_mixed, before, points[chosen])
         return moved
     own, given = steps_along(walk(formula), axis.name), steps_along(nodes, axis.name)
-    given += [node for node in walk(formula) if node.is_opaque and node.names == {axis.name} and not node.has_terms]
+    given += _calls(formula, axis.name)
     has_own = flips_between(own, axis.name, before, after)
     is_new = np.where(has_own, takes_new_value(own, axis, places), takes_new_value(given, axis, places))
     is_after = np.where(points[chosen] == places, is_new, points[chosen] > places)

@@ -135,3 +135,18 @@ def test_a_laminate_along_a_coordinate_named_t():
 def test_a_lag_that_rounds_short_of_a_dose():
     found = fracreg.solve({"equation": custom({"t": [0, 0.45]}, "y' + y = diff(floor(t/0.25), t)", "y(0) = 0")})
     assert found["y(t - 0.1)"](0.35) == pytest.approx(1)
+
+
+def test_the_amount_for_each_dose_at_the_last():
+    found = fracreg.solve({"equation": custom({"t": [0, 2]}, "y' + y = diff(floor(t), t)", "y(0) = 0")})
+    assert found["(y/floor(t))(2)"](1) == pytest.approx((1 + 1 / np.e) / 2)
+
+
+@pytest.mark.parametrize(
+    ("factor", "formula", "time"),
+    [("C(t)", "C(t)*caputo(y, 0.7)", 1), ("where(t < 1, 1, 4)", "(where(t < 1, 1, 4)*caputo(y, 0.7))(t - 1)", 2)],
+)
+def test_a_current_under_a_python_function_or_a_delay(factor, formula, time):
+    named = {"parameters": {"C": lambda t: 1 if t < 1 else 4}} if factor == "C(t)" else {}
+    found = fracreg.solve({"equation": custom({"t": [0, 3]}, f"{factor}*caputo(y, 0.7) = 1", "y(0) = 0", **named)})
+    assert found[formula](time) == pytest.approx(1, rel=1e-5)

@@ -192,3 +192,14 @@ def test_a_spectrum_in_a_history_is_integrated_over_the_past():
 def test_a_rule_or_an_impulse_off_the_domain_is_refused(equation, words):
     with pytest.raises(fracreg.StudyError, match=words):
         solved(equation)
+
+
+def test_a_kick_at_an_end_beside_a_slope_is_refused():
+    with pytest.raises(fracreg.StudyError, match="exactly on an end"):
+        solved(custom({"t": [0, 1]}, "diff(y' - floor(t), t) + y = 0", ["y(0) = y(1)", "y'(0) = y'(1)"]))
+
+
+def test_a_spectrum_under_an_observed_delay():
+    band = {"parameters": {"g": "integral(cos(w*t), w, 0, 10)"}, "history": {"y": 1}}
+    found = solved(custom({"t": [0, 2]}, "y' = 0*g", [], **band))
+    assert found["(g*y)(t - 20)"](1) == pytest.approx(math.sin(190) / 19)

@@ -110,7 +110,8 @@ class ModePasses(Passes):
         assert self.found is not None
         if self.found.unreal:
             raise RunError(
-                f"the eigenvalue {self.found.unreal:.6g} is complex, and only real ones are given. Ask for fewer."
+                f"the eigenvalue {self.found.unreal:.6g} is complex, and only real ones are given. Ask for fewer. "
+                "Under a strong drift rounding can make it so: substitute y = exp(b*x/2)*w to remove the drift b."
             )
         self.shift = min(self.shift, self.found.shift, key=lambda each: each.direction * each.value)
         self.own_error = self.found.error
