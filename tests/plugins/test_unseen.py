@@ -168,3 +168,18 @@ def test_a_mesh_holds_the_wave_that_grows_from_a_faint_seed():
     walls = [f"diff(u, x, {order})({end}, t) = 0" for order in (1, 3) for end in (0, "40*pi")]
     seeded = custom({"x": [0, "40*pi"], "t": [0, 80]}, equation, ["u(x, 0) = 1 + 1e-7*cos(x)", *walls], "u")
     assert solved(seeded, tolerance=1e-3)["u"](0, 80) == pytest.approx(1 + 1e-7 * math.exp(16), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("equations", "unknowns", "lowest"),
+    [
+        (["-y'' - w = lam*y", "-w'' + w = 500*y"], ["y", "w"], -249),
+        (["-y'' + w = lam*y", "w = -400/cosh(sqrt(200)*(x - 1.5))^2*y"], ["y", "w"], -200),
+        (["-y'' - 200*integral(y, x) = lam*y"], ["y"], -612.151),  # The root of its secular equation.
+    ],
+)
+def test_a_mode_that_a_coupling_pulls_far_down(equations, unknowns, lowest):
+    held = unknowns if "w''" in equations[-1] else ["y"]
+    walls = [f"{name}({wall}) = 0" for name in held for wall in ("0", "pi")]
+    modes = custom({"x": [0, math.pi]}, equations, walls, unknowns, eigenvalues={"name": "lam", "count": 1})
+    assert solved(modes, tolerance=1e-6).eigenvalues[0] == pytest.approx(lowest, rel=2e-6)

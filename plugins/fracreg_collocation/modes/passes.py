@@ -26,6 +26,11 @@ _ROUNDS = 60
 _ROUGH = 1e-4
 """The tolerance of the first search, which only shows what mesh the modes need."""
 _NODES_PER_MODE = 4
+_MOST_DENSE, _DENSE_ACCURACY = 600, 1e-9
+"""Up to so many nodes, all the eigenvalues take a fraction of a second."""
+_CONSTRAINT = 1e-5
+"""A constraint has an infinite eigenvalue. Rounding leaves its inverse below this share of the largest."""
+_PAST = 1.2
 _MATCHED_POINTS = (400, 40, 14)
 """Along each axis, at which one solution's modes are matched with another's."""
 
@@ -60,6 +65,25 @@ def _below_spectrum(problem: Problem) -> Shift:
     lowest = [each.lowest for own in by_axis for each in own]
     lowest += [direction * shift.value] if direction == shift.direction else []
     return shift._replace(value=direction * (min(lowest) - gain), direction=direction)
+
+
+def _may_hide_modes(problem: Problem, discrete: Discrete) -> bool:
+    """Whether an integral or a second unknown may lower a mode past what the coefficients show, on a small line."""
+    has_integral = any(term.operators[0].removes_coordinate for term in problem.terms)
+    is_small = len(problem.axes) == 1 and len(discrete.weights) <= _MOST_DENSE
+    return is_small and (has_integral or len(problem.unknowns) > 1)
+
+
+def _below_all(discrete: Discrete, shift: Shift) -> Shift:
+    """A shift, lowered past any real eigenvalue of the whole discrete operator that lies below it."""
+    apply = discrete.operator(shift.value, shift.scale)
+    matrix = np.array([apply(each, _DENSE_ACCURACY) for each in np.eye(len(discrete.weights))])
+    if not np.isfinite(matrix).all():
+        return shift
+    inverses = np.linalg.eigvals(matrix)
+    is_true = (np.abs(inverses) > _CONSTRAINT * np.abs(inverses).max()) & (inverses.imag == 0)
+    depth = (-shift.direction / inverses[is_true].real).max(initial=0)
+    return shift._replace(value=shift.value - shift.direction * _PAST * depth)
 
 
 class ModePasses(Passes):
@@ -102,9 +126,10 @@ class ModePasses(Passes):
             for _ in range(_ROUNDS):
                 assert discrete is not None
                 report("pass {}, {:,} nodes", index + 1, len(discrete.weights))
-                self.found = found = lowest(
-                    self.problem, discrete, found.shift if found else self.shift, found, tolerance
-                )
+                shift = found.shift if found else self.shift
+                if _may_hide_modes(self.problem, discrete):
+                    shift = _below_all(discrete, shift)
+                self.found = found = lowest(self.problem, discrete, shift, found, tolerance)
                 if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:
                     break
         assert self.found is not None
