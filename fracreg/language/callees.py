@@ -11,7 +11,7 @@ import numpy as np
 from fracreg.errors import StudyError
 from fracreg.language.calculus import partial
 from fracreg.language.calls import Calls, VectorCall
-from fracreg.language.inputs import PythonFunction, Table
+from fracreg.language.inputs import PythonFunction, Table, falls_short
 from fracreg.language.program import evaluate
 from fracreg.language.switches import linear_zero
 from fracreg.language.tree import ZERO, Expr, apply, rewrite, symbol, terms_of, without_terms
@@ -20,8 +20,6 @@ from fracreg.language.vectors import WrongForm
 if TYPE_CHECKING:
     from fracreg.language.scope import Scope
 
-_ROUNDED_END = 1e-9
-"""The share of its range by which a table may fall short of the domain, as when its last time was printed short."""
 _PROBE = 1e-3
 """The share of the range after its start at which a function is tried, to learn the size of its result."""
 
@@ -120,8 +118,7 @@ class Callees:
 
 def _require_cover(word: str, table: Table, low: float, high: float) -> None:
     first, last = table.points[[0, -1]]
-    slack = _ROUNDED_END * (last - first)
-    if low < first - slack or high > last + slack:
+    if falls_short(table.points, low, high):
         raise StudyError(
             f"the table {word} covers [{first:.10g}, {last:.10g}], but is needed on [{low:.10g}, {high:.10g}]. "
             "Extend the table, or shorten equation.domain."

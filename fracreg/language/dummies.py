@@ -13,6 +13,7 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import expand_exactly
 from fracreg.language.domain import Axis
 from fracreg.language.fitted import FreeValue
+from fracreg.language.inputs import falls_short
 from fracreg.language.known import panels_for
 from fracreg.language.operators import Fractional
 from fracreg.language.scope import Scope
@@ -21,7 +22,6 @@ from fracreg.language.switches import breakpoints
 from fracreg.language.tree import Expr, number, rewrite, symbol, terms_of, walk
 from fracreg.language.vocabulary import switch_of
 
-_ROUNDED_END = 1e-9
 _TRIALS = (0.382, 0.707)
 """The shares of a piece at which the formula is read. Both readings must give the same function.
 
@@ -81,7 +81,7 @@ def _require_cover(formula: Expr, dummy: Axis) -> None:
     for node in walk(formula):
         if node.function and (knots := node.function.knots) is not None and node.names == {dummy.name}:
             least, most = extremes(node.args[0], [dummy])
-            if max(knots[0] - least, most - knots[-1]) > _ROUNDED_END * (knots[-1] - knots[0]):
+            if falls_short(knots, least, most):
                 raise StudyError(
                     f"a table covers [{knots[0]:g}, {knots[-1]:g}], but an integral needs it on [{least:g}, {most:g}]."
                 )

@@ -14,6 +14,9 @@ from fracreg.language.functions import Function
 
 Interpolation = Literal["linear", "step", "cubic"]
 
+_ROUNDED_END = 1e-9
+"""The share of its range by which a table may fall short of the domain, as when its last time was printed short."""
+
 
 def real_array(given: Any) -> Array:
     """A copy of some real numbers, as floats."""
@@ -102,6 +105,13 @@ class Table:
 
     def __repr__(self) -> str:
         return f"table of {len(self.points):,} rows"
+
+
+def falls_short(points: Array, low: float, high: float) -> bool:
+    """Whether a table's points leave part of a range uncovered."""
+    first, last = points[[0, -1]]
+    slack = _ROUNDED_END * (last - first)
+    return bool(low < first - slack or high > last + slack)
 
 
 def _piecewise(polynomials: Any, knots: Array, is_slope: bool = False) -> Function:

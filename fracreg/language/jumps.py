@@ -145,7 +145,7 @@ def _has_moving_jump(expression: Expr, axes: Sequence[Axis], index: int) -> bool
     steps = [node for node in walk(expression) if node.function and node.function.jumps and not node.has_terms]
     if not any(axis.name in node.names and len(node.names) > 1 for node in steps):
         return False
-    for part in _formulas_in(expression):
+    for part in formulas_in(expression):
         if axis.name not in part.names or any(node.kind == "known" for node in walk(part)):
             continue
         across = telling_points(part, axes, axis)
@@ -157,7 +157,7 @@ def _has_moving_jump(expression: Expr, axes: Sequence[Axis], index: int) -> bool
     return False
 
 
-def _formulas_in(expression: Expr) -> set[Expr]:
+def formulas_in(expression: Expr) -> set[Expr]:
     """Its largest parts that hold no unknowns."""
     if not expression.has_terms:
         return {expression}
@@ -168,7 +168,7 @@ def jumps_at_seam(expression: Expr, axes: Sequence[Axis], axis: Axis) -> bool:
     """Whether a formula, or else any factor of the unknowns in an expression, would jump if its axis wrapped."""
     whole = expand(expression)
     factors = partials(whole).values() if whole.has_terms else [whole]
-    parts = [part for factor in factors for part in _formulas_in(factor) if axis.name in part.names]
+    parts = [part for factor in factors for part in formulas_in(factor) if axis.name in part.names]
     return any(_differs_at_ends(part, axes, axis) for part in parts)
 
 
@@ -188,10 +188,10 @@ def steps_at_an_end(expression: Expr, axes: Sequence[Axis], index: int) -> set[s
             places = ends[flips_between(steps, axis.name, ends - reach, ends + reach)]
             return bool(len(places) and _differs(part, axes, index, places, 1, 1).any())
 
-    jumping = [term for term, factor in partials(whole).items() if any(map(jumps_there, _formulas_in(factor)))]
+    jumping = [term for term, factor in partials(whole).items() if any(map(jumps_there, formulas_in(factor)))]
     if any(term.operators[index].order.value > 0 for term in jumping):
         return set()
-    has_source = any(map(jumps_there, _formulas_in(without_terms(whole))))
+    has_source = any(map(jumps_there, formulas_in(without_terms(whole))))
     return {term.unknown for term in jumping} | ({""} if has_source else set())
 
 
@@ -210,7 +210,7 @@ def jumps_of(expression: Expr, axes: Sequence[Axis], index: int) -> Jumps:
     has_poles = bool(_poles(along, axis) or _turns_under_roots(along, axis))
     if not (has_poles or any(node.content.jumps for node in along)):
         return Jumps(np.empty(0), False, False)
-    parts = _formulas_in(expression)
+    parts = formulas_in(expression)
     places, start = breakpoints(nodes, [], axis), np.array([axis.start])
     with np.errstate(all="ignore"):
         _refuse_unmarked_jumps(parts if has_poles else (), axes, index, places)

@@ -22,7 +22,7 @@ from fracreg.language.operators import (
     Operator,
     RiemannLiouville,
 )
-from fracreg.language.sides import from_the_right, steps_along
+from fracreg.language.sides import steps_along
 from fracreg.language.survey import extremes
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import (
@@ -60,7 +60,7 @@ class Helper(NamedTuple):
 
 def value_at_start(scope: Scope, formula: Expr, axis: int) -> Expr:
     """A formula's value at the very start of an axis, from which it may then jump."""
-    return scope.fix(from_the_right(formula, scope.axes[axis]), axis, scope.axes[axis].start)
+    return scope.fix(formula, axis, scope.axes[axis].start)
 
 
 def require_varying(scope: Scope, operand: Expr, axis: int) -> None:

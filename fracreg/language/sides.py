@@ -12,7 +12,7 @@ from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, apply, number, substitute, symbol, walk
 
 FURTHER = 1000
-"""So many gaps from a switch, the rounding of a formula no longer decides the side."""
+"""So many gaps from a switch, a formula is clear of its own rounding."""
 CLEAR = 4
 """So many take a point past the rounding of a switch, and of an element's edge."""
 STEEP = 1e-9

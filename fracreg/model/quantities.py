@@ -29,10 +29,9 @@ def _integrates_across(term: Term, axis: int | None) -> bool:
 
 def _has_front(formula: Expr) -> bool:
     """Whether it has a jump whose place along one axis may depend on another."""
-    nodes = walk(expand(formula))
-    return jumps_with_unknowns(expand(formula)) or any(
-        node.function and node.function.jumps and len(node.names) > 1 for node in nodes
-    )
+    written_out = expand(formula)
+    steps = [node for node in walk(written_out) if node.function and node.function.jumps]
+    return jumps_with_unknowns(written_out) or any(len(node.names) > 1 for node in steps)
 
 
 class Quantity:

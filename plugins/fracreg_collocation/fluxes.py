@@ -19,6 +19,7 @@ from fracreg.language.named import KernelMemory
 from fracreg.language.operations import initial_power, value_at_start
 from fracreg.language.survey import highest_value
 from fracreg.language.tree import ONE, ZERO, rewrite, substitute, symbol, terms_of, walk
+from fracreg.model.impulses import antiderivative
 from fracreg.numerics.orders import ceiling
 
 
@@ -70,15 +71,12 @@ class _Integration:
         return marked, {each: node for node, each in symbols.items() if each.content in marked.names}
 
     def _antiderivative(self, node: Expr) -> Expr | None:
-        if node.kind == "flux":
-            return node.args[0]
+        """In time, a memory operator may have one too."""
+        if (plain := antiderivative(node, self.axis)) is not None:
+            return plain
         term: Term = node.content
         operator = term.operators[self.axis]
-        if operator.at is not None:
-            return None
-        if isinstance(operator, Derivative) and operator.times:
-            return term.along(self.axis, Derivative(operator.times - 1)).expr
-        if self.axis != self.problem.time:
+        if operator.at is not None or self.axis != self.problem.time:
             return None
         if isinstance(operator, KernelMemory) and operator.level == 1 and operator.is_stationary:
             from_rest = self.problem.initial.get((term.unknown, 0)) is ZERO
@@ -131,13 +129,13 @@ class _Integration:
         scale, flux, correction = factors[wanted[0]], ZERO, ZERO
         for each, factor in factors.items():
             share = factor / scale if factor is not scale else ONE
-            antiderivative = self._antiderivative(parts[each])
+            below = self._antiderivative(parts[each])
             nonlinear = factor.names & {other.content for other in wanted} or share.names - coordinates
-            if antiderivative is None or nonlinear or jumps_of(share, self.problem.axes, self.axis):
+            if below is None or nonlinear or jumps_of(share, self.problem.axes, self.axis):
                 self._refuse_impulses(parts)
                 return None
-            flux += share * antiderivative
-            correction += self.scope.diff(share, self.axis) * antiderivative
+            flux += share * below
+            correction += self.scope.diff(share, self.axis) * below
         if self.axis == self.problem.time and scale.names - coordinates:
             self._refuse_impulses(parts)
 

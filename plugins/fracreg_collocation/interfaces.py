@@ -13,7 +13,7 @@ from fracreg.language.calculus import partials
 from fracreg.language.sides import CLEAR, clear_of_steps, flips_between, gap_at, steps_along, takes_new_value
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import terms_of, walk
-from fracreg_collocation.jumps import at_closed_starts, can_jump
+from fracreg_collocation.jumps import at_closed_starts, can_jump, on_cuts
 
 if TYPE_CHECKING:
     from fracreg_collocation.solution import CollocationSolution
@@ -71,14 +71,14 @@ def on_one_side(solution: "CollocationSolution", formula: Expr, index: int, poin
         cuts = breakpoints(nodes, [], axis)
     else:
         cuts = problem.analysis.breakpoints[index]
-    if index == problem.time and steps_along(walk(formula), axis.name):
+    own = steps_along(walk(formula), axis.name)
+    if index == problem.time and own:
         cuts = np.append(cuts, axis.stop)
     if not len(cuts):
         return points
     gaps = gap_at(axis, np.maximum(np.abs(cuts), 0 if index == problem.time else abs(solution.origin)))
-    nearest = (cuts + gaps).searchsorted(points).clip(max=len(cuts) - 1)
-    chosen = np.flatnonzero(np.abs(points - cuts[nearest]) <= gaps[nearest])
-    if not len(chosen):
+    nearest, is_on = on_cuts(points, cuts, gaps)
+    if not len(chosen := np.flatnonzero(is_on)):
         return points
 
     places, reach = cuts[nearest[chosen]], CLEAR * gaps[nearest[chosen]]
@@ -87,8 +87,7 @@ def on_one_side(solution: "CollocationSolution", formula: Expr, index: int, poin
         is_mixed = _in_time(solution, formula, places, reach) & (points[chosen] == places)
         moved[chosen] = np.where(is_mixed, before, points[chosen])
         return moved
-    own, given = steps_along(walk(formula), axis.name), steps_along(nodes, axis.name)
-    given += _calls(formula, axis.name)
+    given = [*steps_along(nodes, axis.name), *_calls(formula, axis.name)]
     has_own = flips_between(own, axis.name, before, after)
     is_new = np.where(has_own, takes_new_value(own, axis, places), takes_new_value(given, axis, places))
     is_after = np.where(points[chosen] == places, is_new, points[chosen] > places)

@@ -38,6 +38,12 @@ def at_closed_starts(solution: "CollocationSolution", times: Array) -> Array | N
     return chosen if chosen.any() else None
 
 
+def on_cuts(points: Array, cuts: Array, margins: Array) -> tuple[Array, Array]:
+    """For each point, the index of the first cut that it has not passed, and whether it is within that one's margin."""
+    nearest = (cuts + margins).searchsorted(points).clip(max=len(cuts) - 1)
+    return nearest, np.abs(points - cuts[nearest]) <= margins[nearest]
+
+
 def onto_breakpoints(solution: "CollocationSolution", times: Array) -> Array:
     """Times that a lag has left within rounding of a singular point, as 0.35 - 0.1 is of 0.25, moved onto that."""
     cuts = solution.singular_points(0)
@@ -45,8 +51,8 @@ def onto_breakpoints(solution: "CollocationSolution", times: Array) -> Array:
     if not len(cuts):
         return times
     margins = _ROUNDED_LAG * np.spacing(np.abs(cuts))
-    nearest = (cuts + margins).searchsorted(times).clip(max=len(cuts) - 1)
-    return np.where(np.abs(times - cuts[nearest]) <= margins[nearest], cuts[nearest], times)
+    nearest, is_on = on_cuts(times, cuts, margins)
+    return np.where(is_on, cuts[nearest], times)
 
 
 def ends_with_jump(problem: Problem, time: int) -> bool:

@@ -122,6 +122,8 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
 
 
 def _has_lasting_source(problem: Problem) -> bool:
+    if all(axis.bounded for axis in problem.axes):
+        return False
     sources = [without_terms(each) for each in problem.residuals]
     return any(lasting_end(each, problem.axes) for each in sources if not each.has_terms)
 

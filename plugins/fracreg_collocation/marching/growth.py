@@ -144,6 +144,7 @@ _POWER_STEPS, _NORM_MARGIN = 6, 1.2
 _UNCHANGED = 0.01
 """A matrix that has changed by less than this share of its norm keeps its eigenvalues."""
 _ROUNDING = 1e-10
+"""Of a matrix's largest entry. A real part below this feeds nothing in."""
 _MOST_TURNS = 2000
 """Gershgorin's discs may overstate growth greatly. This limit on speed times time lets them force some 100 steps."""
 

@@ -29,8 +29,7 @@ ADVICE = "A term is almost as singular as 1/t, and is no single power. Integrate
 
 def slow_effects(powers: Sequence[float], segment: Segment, rules: Sequence[Rules]) -> dict[int, float]:
     """The power with which the effect grows, for each block where it is low, from the blocks' leading powers."""
-    orders = [max(segment.orders[each] for each in own.operators) for own in rules]
-    effects = [power - order + 1 for power, order in zip(powers, orders, strict=True)]
+    effects = [power - own.order(segment) + 1 for power, own in zip(powers, rules, strict=True)]
     return {block: effect for block, effect in enumerate(effects) if 0 < effect < _SLOW_EFFECT}
 
 

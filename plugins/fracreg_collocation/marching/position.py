@@ -24,7 +24,7 @@ class Leg:
         self.longest_opening = longest_opening
         self.regular = [own.shape(segment) for own in rules]
         """Each block's shape, away from singular points."""
-        self.orders = [max(segment.orders[operator] for operator in own.operators) for own in rules]
+        self.orders = [own.order(segment) for own in rules]
         self.rising = [
             block
             for block, own in enumerate(rules)

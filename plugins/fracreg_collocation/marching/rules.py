@@ -161,6 +161,10 @@ class Rules:
         """The highest derivative that the block's operators need in a segment."""
         return max(segment.levels[operator] for operator in self.operators)
 
+    def order(self, segment: Segment) -> float:
+        """The highest among the block's operators in a segment."""
+        return max(segment.orders[operator] for operator in self.operators)
+
     def shape(self, segment: Segment, exponent: float | None = None, stretch: float = 1.0) -> Shape:
         """The block's shape in a segment: by default the regular one."""
         lead = self.lead(segment)

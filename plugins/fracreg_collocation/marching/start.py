@@ -48,7 +48,6 @@ _MOST_ORDERS = 6
 _SHIFTS = (0, 1, 2)
 """The exponent may be lowered by so many stretches, which brings powers just above it within reach."""
 
-
 _BESIDE = 1e-13
 """A formula that is far larger this share of a time later is 0 at that time, but for rounding."""
 
@@ -231,7 +230,7 @@ class Opening:
         gaps |= self._kernel_powers
         leading = []
         for own, found in zip(rules, measured, strict=True):
-            lead, order = own.lead(segment), max(segment.orders[each] for each in own.operators)
+            lead, order = own.lead(segment), own.order(segment)
             if own.varies and order < lead - 1 + _CONTINUOUS:
                 # The order is only just rising through an integer, so near the start nothing fixes the lead derivative.
                 return [each.shape(segment) for each in rules]

@@ -31,6 +31,7 @@ _MOST_DENSE, _DENSE_ACCURACY = 600, 1e-9
 _CONSTRAINT = 1e-5
 """A constraint has an infinite eigenvalue. Rounding leaves its inverse below this share of the largest."""
 _PAST = 1.2
+"""Times the depth of the lowest eigenvalue, so that the shift does not land on it."""
 _MATCHED_POINTS = (400, 40, 14)
 """Along each axis, at which one solution's modes are matched with another's."""
 

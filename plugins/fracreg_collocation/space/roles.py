@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.api import Derivative, Expr, Laplacian, Problem, Term, evaluate
+from fracreg.language.jumps import formulas_in
 from fracreg.language.survey import highest_value
-from fracreg.language.tree import ZERO, rewrite, terms_of, walk
+from fracreg.language.tree import ZERO, rewrite, terms_of
 
 _TIME_MERIT = 1000
 """An order in time counts for more than any in space."""
@@ -55,7 +56,7 @@ def _has_singular_end(problem: Problem) -> bool:
     space = problem.domain.line
     where = {axis.name: axis.scan(5)[1:-1, None] for axis in problem.axes}
     where[problem.names[space]] = np.append(problem.axes[space].finite_ends, problem.analysis.breakpoints[space])
-    parts = {arg for node in walk(*problem.residuals) if node.has_terms for arg in node.args if not arg.has_terms}
+    parts = {part for residual in problem.residuals for part in formulas_in(residual)}
     parts |= {factor for factors in problem.partials for factor in factors.values() if not factor.has_terms}
     return not all(np.isfinite(evaluate(part, where)).all() for part in parts if problem.names[space] in part.names)
 
