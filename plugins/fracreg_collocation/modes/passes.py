@@ -12,7 +12,8 @@ from fracreg.components.contracts import report
 from fracreg_collocation.comparison import difference
 from fracreg_collocation.modes.on_grid import OnGrid
 from fracreg_collocation.modes.on_line import OnLine
-from fracreg_collocation.modes.search import Discrete, Found, lowest, together
+from fracreg_collocation.modes.parity import ROUNDING, with_parity
+from fracreg_collocation.modes.search import Discrete, Found, below_hidden_modes, lowest, together
 from fracreg_collocation.modes.shift import Shift, first_shift
 from fracreg_collocation.modes.solution import Modes
 from fracreg_collocation.passes import Focus, Passes, focus_on
@@ -26,12 +27,6 @@ _ROUNDS = 60
 _ROUGH = 1e-4
 """The tolerance of the first search, which only shows what mesh the modes need."""
 _NODES_PER_MODE = 4
-_MOST_DENSE, _DENSE_ACCURACY = 600, 1e-9
-"""Up to so many nodes, all the eigenvalues take a fraction of a second."""
-_CONSTRAINT = 1e-5
-"""A constraint has an infinite eigenvalue. Rounding leaves its inverse below this share of the largest."""
-_PAST = 1.2
-"""Times the depth of the lowest eigenvalue, so that the shift does not land on it."""
 _MATCHED_POINTS = (400, 40, 14)
 """Along each axis, at which one solution's modes are matched with another's."""
 
@@ -68,34 +63,24 @@ def _below_spectrum(problem: Problem) -> Shift:
     return shift._replace(value=direction * (min(lowest) - gain), direction=direction)
 
 
-def _may_hide_modes(problem: Problem, discrete: Discrete) -> bool:
-    """Whether an integral or a second unknown may lower a mode past what the coefficients show, on a small line."""
-    has_integral = any(term.operators[0].removes_coordinate for term in problem.terms)
-    is_small = len(problem.axes) == 1 and len(discrete.weights) <= _MOST_DENSE
-    return is_small and (has_integral or len(problem.unknowns) > 1)
-
-
-def _below_all(discrete: Discrete, shift: Shift) -> Shift:
-    """A shift, lowered past any real eigenvalue of the whole discrete operator that lies below it."""
-    apply = discrete.operator(shift.value, shift.scale)
-    matrix = np.array([apply(each, _DENSE_ACCURACY) for each in np.eye(len(discrete.weights))])
-    if not np.isfinite(matrix).all():
-        return shift
-    inverses = np.linalg.eigvals(matrix)
-    is_true = (np.abs(inverses) > _CONSTRAINT * np.abs(inverses).max()) & (inverses.imag == 0)
-    depth = (-shift.direction / inverses[is_true].real).max(initial=0)
-    return shift._replace(value=shift.value - shift.direction * _PAST * depth)
+def _may_hide_modes(problem: Problem) -> bool:
+    """Whether an integral or a second unknown may lower a mode past what the coefficients show."""
+    has_integral = any(each.removes_coordinate for term in problem.terms for each in term.operators)
+    return has_integral or len(problem.unknowns) > 1
 
 
 class ModePasses(Passes):
     """Each pass gives the first mode, and leaves all of them in `found`."""
 
-    shares = (0.5, 0.2, 0.03, 3e-3)
+    shares = (0.5, 0.2, 0.03, 3e-3, 3e-5, 3e-7, 3e-9)
+    """The last three are for modes that nearly tie, and for a lone eigenvalue near 0."""
 
     def __init__(self, problem: Problem, tolerance: float, focus: Focus) -> None:
         super().__init__(problem, tolerance, focus, _no_zoom)
         self.meshes = Plans(self, problem, None) if problem.needs_grid else Meshes(problem, tolerance, focus, None)
         self.found: Found | None = None
+        self.tie = max(tolerance, ROUNDING) if _may_repeat(problem) else ROUNDING
+        """Eigenvalues within this share of each other count as one."""
         with np.errstate(all="ignore"):
             self.shift = _below_spectrum(problem)
 
@@ -127,10 +112,10 @@ class ModePasses(Passes):
             for _ in range(_ROUNDS):
                 assert discrete is not None
                 report("pass {}, {:,} nodes", index + 1, len(discrete.weights))
-                shift = found.shift if found else self.shift
-                if _may_hide_modes(self.problem, discrete):
-                    shift = _below_all(discrete, shift)
-                self.found = found = lowest(self.problem, discrete, shift, found, tolerance)
+                found = lowest(self.problem, discrete, found.shift if found else self.shift, found, tolerance)
+                if _may_hide_modes(self.problem) and (deeper := below_hidden_modes(found)):
+                    found = lowest(self.problem, discrete, deeper, None, tolerance)
+                self.found = found
                 if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:
                     break
         assert self.found is not None
@@ -141,12 +126,26 @@ class ModePasses(Passes):
             )
         self.shift = min(self.shift, self.found.shift, key=lambda each: each.direction * each.value)
         self.own_error = self.found.error
+        if len(self.problem.axes) == 1:
+            self.found = with_parity(self.found, self.tie)
         self.modes = [self.found.discrete.solution(each) for each in self.found.vectors]
         return self.modes[0]
 
 
 def _no_zoom(*_: object) -> CollocationSolution:
     raise RunError("the modes were not solved there.")
+
+
+def _may_repeat(problem: Problem) -> bool:
+    """Whether two modes could have one eigenvalue. Those of a lone equation of second order between walls cannot."""
+    is_plain = len(problem.axes) == 1 and not (problem.scope.periodic or _may_hide_modes(problem))
+    return not is_plain or problem.analysis.level(problem.unknowns[0], 0) > 2
+
+
+def _sizes(values: Array, scale: float) -> Array:
+    """What the errors of some eigenvalues are relative to. If all are 0 but for rounding, that is the scale."""
+    largest = np.abs(values).max()
+    return np.maximum(np.abs(values), min(scale, largest) if largest > ROUNDING * scale else scale)
 
 
 def _estimate(
@@ -157,9 +156,11 @@ def _estimate(
     values, scale, count = passes.found.values, passes.found.shift.scale, passes.problem.eigenvalues.number
     if min(len(values), len(coarse.values)) < count:
         return math.inf, math.inf
-    sizes = np.maximum(np.abs(values[:count]), min(scale, np.abs(values).max() if len(values) > 1 else scale))
+    sizes = _sizes(values[:count], scale)
     absolute, relative = 0.0, float((np.abs(values[:count] - coarse.values[:count]) / sizes).max())
-    for mode, close in zip(coarse_modes[:count], together(values, scale), strict=False):
+    # Modes that tie may be mixed in any way. All others must agree one by one.
+    ties = together(values, scale, passes.tie)
+    for mode, close in zip(coarse_modes[:count], ties, strict=False):
         nearest = _matching([each for each, is_close in zip(passes.modes, close, strict=True) if is_close], mode)
         found = difference(mode, nearest, passes.tolerance, observed=observed)
         absolute, relative = max(absolute, found.absolute), max(relative, found.relative)
@@ -217,4 +218,9 @@ def solve_modes(problem: Problem, tolerance: float, observed: Sequence[str]) -> 
     for mode in modes:
         mode.tolerance = tolerance
     solution.advice = f"{passes.caveat} Raise tolerance, or ask for fewer eigenvalues.".strip()
+    if np.abs(passes.found.values[: len(modes)]).max() * tolerance < ROUNDING * passes.found.shift.scale:
+        solution.advice = (
+            "An eigenvalue so near 0 loses digits to rounding. Raise tolerance, or ask for one more, whose size then "
+            "counts too."
+        )
     return solution

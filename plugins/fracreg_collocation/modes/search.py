@@ -18,7 +18,7 @@ from fracreg_collocation.solution import CollocationSolution
 
 _SPARE = 3
 """Vectors beyond those that are wanted, so that the last of those converges as fast as the others."""
-CLOSE = 1e-2
+_CLOSE = 1e-2
 """Eigenvalues within this share of each other belong together. Their modes are found as a set."""
 _GOAL_SHARE = 0.01
 """Of the tolerance, for a residual. A mode's error is that over the gap to the next eigenvalue."""
@@ -31,6 +31,10 @@ _NEARER = 0.99
 """A probe that finds an eigenvalue within this share of the distance to the known ones has found a new one."""
 _PROBING_STEPS, _PROBING_ACCURACY = 48, 0.01
 """A mode that the shift would pass is nearer by a factor 4/3 at least, so these steps magnify it a million times."""
+_DEPTHS = 5.0 ** np.arange(1, 11)
+"""Times the spectrum's scale, below the lowest eigenvalue found. Any deeper one is near enough to one of them."""
+_PAST = 1.2
+"""Times the depth of a hidden eigenvalue, so that the shift does not land on it."""
 
 
 class Discrete(ABC):
@@ -75,9 +79,9 @@ class Found(NamedTuple):
     """One of the eigenvalues that is complex. A mesh that is too coarse may make a real one so."""
 
 
-def together(values: Array, scale: float) -> Array:
-    """For each pair of eigenvalues, whether they are close."""
-    return np.asarray(np.abs(values[:, None] - values) <= CLOSE * np.maximum(np.abs(values[:, None]), scale))
+def together(values: Array, scale: float, share: float = _CLOSE) -> Array:
+    """For each pair of eigenvalues, whether they are within a share of each other."""
+    return np.asarray(np.abs(values[:, None] - values) <= share * np.maximum(np.abs(values[:, None]), scale))
 
 
 def _wanted(values: Array, count: int, scale: float) -> int:
@@ -109,7 +113,22 @@ def _probe(discrete: Discrete, apply: Callable[[Array, float], Array], vector: A
     return vector / gain, 1 / gain
 
 
-def _orthonormal(discrete: Discrete, values: Array, vectors: Array, scale: float) -> Array:
+def below_hidden_modes(found: Found) -> Shift | None:
+    """A shift below any eigenvalue that lies far under those that were found, or None if there is none.
+
+    Seen from the first shift, such a one is lost among the high eigenvalues. From a shift near it, it is the nearest.
+    """
+    discrete, shift, bottom = found.discrete, found.shift, found.values[0]
+    vector = np.random.default_rng(0).standard_normal(len(discrete.weights))
+    for depth in _DEPTHS[::-1] * shift.scale:
+        apply = discrete.operator(bottom - shift.direction * depth, depth)
+        _, distance = _probe(discrete, apply, vector)
+        if distance < _APPROACH * depth:
+            return shift._replace(value=bottom - shift.direction * _PAST * (depth + distance))
+    return None
+
+
+def orthonormal(discrete: Discrete, values: Array, vectors: Array, scale: float) -> Array:
     """With a square that integrates to 1, a first large value that is positive, and repeated modes made orthogonal."""
     samples, weights = discrete.samples(vectors)
     for index, (vector, own) in enumerate(zip(vectors, samples, strict=True)):
@@ -168,6 +187,6 @@ def lowest(problem: Problem, discrete: Discrete, shift: Shift, before: Found | N
 
     furthest = complex(values[np.abs(values[:wanted].imag).argmax()])
     is_unreal = has_converged and abs(furthest.imag) > _COMPLEX * max(np.abs(values[:wanted]).max(), shift.scale)
-    vectors = _orthonormal(discrete, values[:wanted].real, ritz.vectors[:wanted], shift.scale)
+    vectors = orthonormal(discrete, values[:wanted].real, ritz.vectors[:wanted], shift.scale)
     error, unreal = ritz.residuals[:wanted].max(), furthest if is_unreal else None
     return Found(discrete, values[:wanted].real, vectors, ritz.vectors[wanted:], shift, error, unreal)

@@ -1,0 +1,52 @@
+"""Eigenproblems whose modes hide, tie or are nearly 0."""
+
+import math
+
+import numpy as np
+import pytest
+
+import fracreg
+from support import custom
+
+LINE = {"x": [-math.inf, math.inf]}
+
+
+def modes(domain, equations, walls, count, unknowns="y", tolerance=1e-6, **more):
+    equation = custom(domain, equations, walls, unknowns, eigenvalues={"name": "lam", "count": count}, **more)
+    return fracreg.solve({"equation": equation, "tolerance": tolerance})
+
+
+@pytest.mark.parametrize(("depth", "centre"), [(5, 0), (6, 0), (9, 0), (6, 3)])
+def test_the_modes_of_a_double_well_are_even_and_odd(depth, centre):
+    found = modes(LINE, f"-y'' + ((x - {centre})^2 - {depth})^2*y = lam*y", [], 2)
+    left, right = found["y"](centre + math.sqrt(depth) * np.array([-1, 1])).T
+    assert right == pytest.approx([1, -1] * left, rel=1e-6)
+
+
+def test_a_slight_tilt_puts_each_mode_in_one_well():
+    """It is far below the tolerance, and far above the splitting of 1e-14."""
+    found = modes(LINE, "-y'' + ((x^2 - 9)^2 + 1e-7*x)*y = lam*y", [], 2, tolerance=1e-4)
+    assert found["integral(y^2*(x > 0))"](0) == pytest.approx([0, 1], abs=1e-4)
+
+
+def test_mathieus_functions_are_even_or_odd():
+    found = modes({"x": [0, "2*pi"]}, "-y'' + cos(x)*y = lam*y", [], 9, periodic=["x"])
+    assert np.abs(found["y"](1)) == pytest.approx(np.abs(found["y"](-1)), abs=1e-6)
+
+
+def test_a_lone_small_eigenvalue_has_its_own_digits():
+    """Kramers's rate of escape. The truth is the first root of 1F1(-lam/2, 1/2, 25)."""
+    escape = {"x": [-1, 1]}, "-0.02*y'' + x*y' = lam*y", ["y(-1) = 0", "y(1) = 0"], 1
+    assert modes(*escape, tolerance=1e-4).eigenvalues == pytest.approx([7.6717e-11], rel=1e-4, abs=0)
+    with pytest.raises(fracreg.RunError, match="so near 0"):
+        modes(*escape, tolerance=1e-9)
+
+
+def test_a_lone_eigenvalue_of_zero():
+    assert modes(LINE, "-y'' + (x^2 - 1)*y = lam*y", [], 1).eigenvalues == pytest.approx([0], abs=1e-10)
+
+
+def test_a_mode_that_a_coupling_pulls_far_down_on_a_grid():
+    square, walls = {"x": [0, "pi"], "z": [0, "pi"]}, ["boundary(y) = 0", "boundary(w) = 0"]
+    found = modes(square, ["-laplacian(y) - w = lam*y", "-laplacian(w) + w = 2000*y"], walls, 1, ["y", "w"])
+    assert found.eigenvalues == pytest.approx([2 - 2000 / 3], rel=1e-6)
