@@ -30,14 +30,20 @@ from fracreg.model.conditions import Condition
 if TYPE_CHECKING:
     from fracreg.model.problem import Problem
 
-SAME_TIME = 1e-13
-"""Of the times on an axis. Images this close are one, reached by sums that round differently."""
+_SAME_TIME, _MOST_SPANS, _LEAST_FLOATS = 1e-13, 1000, 4
+"""Of the times on an axis, which count as no more than so many times its range. But at least so many floats."""
 _SAME_VALUE, _ROUNDED_ZERO = 1e-12, 1e-15
 """Within these, a history agrees with the initial value."""
 _SMOOTH = 7
 """After a point at which a solution rises as this power, elements need not start anew."""
 _MOST_IMAGES, _MOST_SEARCHED = 500, 50
 """Besides two for each breakpoint of the formulas: for constant lags, and for others, whose images are searched for."""
+
+
+def same_time(start: float, stop: float) -> float:
+    """On a range of time, the distance within which images are one, reached by sums that round differently."""
+    largest = max(abs(start), abs(stop))
+    return max(_SAME_TIME * min(largest, _MOST_SPANS * (stop - start)), _LEAST_FLOATS * math.ulp(largest))
 
 
 def conditions_from_history(
@@ -123,7 +129,7 @@ def with_images(problem: Problem, time: int, breakpoints: Array) -> Array:
     arguments = [each for each in dict.fromkeys(operator.argument for operator in terms.values()) if not _jumps(each)]
     are_lines = all(linear_zero(each, axis.name) for each in arguments)
     most = 3 * len(breakpoints) + (_MOST_IMAGES if are_lines else _MOST_SEARCHED) if gain > 0 else MAX_BREAKPOINTS
-    margin = SAME_TIME * max(abs(axis.start), abs(axis.stop))
+    margin = same_time(axis.start, axis.stop)
     known = newest = np.append(axis.start, breakpoints)
     for _ in range(math.ceil(_SMOOTH / gain) if gain > 0 else MAX_BREAKPOINTS):
         images = np.concatenate([[], *(reaching(each, newest, axis) for each in arguments)])

@@ -37,6 +37,8 @@ _PROBES, _FURTHEST, _NEAREST, _NEAREST_IN_FLOATS = 20, 2.0**-7, 1e-60, 2**12
 _TELLING = 12
 """The nearest of those, at which it must have settled or else grow steadily."""
 _SETTLED, _STEADY = 1e-9, 0.01
+_FAINT = 1e-5
+"""The share of the furthest value that a power may have there, and yet be an error."""
 _BESIDE_EDGE = 1e-4
 """Of an element. The line then errs by its square, and rounding in the pieces grows by no more than the inverse."""
 _AMBIGUOUS = 1e-3
@@ -284,15 +286,19 @@ def _is_local(operator: Operator) -> bool:
 def _limit(values: Array) -> Array:
     """Of a sequence along the first axis whose distance from its limit falls geometrically, by Aitken's rule.
 
-    It is infinite if the sequence grows steadily, and NaN if it does neither.
+    It is infinite if the sequence grows steadily, and NaN if it does neither. Growth that is faint at first may be the
+    solution's error, and then only the values before it can give a limit.
     """
     steps = np.diff(values, axis=0)
     shrinking = np.abs(steps[1:]) < np.abs(steps[:-1])
-    limits = (values[2:] - np.where(shrinking, steps[1:] ** 2 / np.diff(steps, axis=0), 0))[-_TELLING:]
-    changes = np.abs(np.diff(limits, axis=0))
-    best = np.take_along_axis(limits[1:], changes.argmin(axis=0)[None], axis=0)[0]
-    settled = changes.min(axis=0) <= _SETTLED * np.maximum(np.abs(best), np.abs(values[0]))
+    limits = values[2:] - np.where(shrinking, steps[1:] ** 2 / np.diff(steps, axis=0), 0)
     ratios = (steps[1:] / steps[:-1])[-_TELLING:]
     grows = (ratios.min(axis=0) > 1 - _STEADY) & (np.ptp(ratios, axis=0) < _STEADY * ratios.min(axis=0))
     grows &= np.abs(values[-1]) > 2 * np.abs(values[-_TELLING])
-    return np.where(grows, np.copysign(np.inf, values[-1]), np.where(settled, best, np.nan))
+    is_error = grows & (np.abs(values[-1]) < _FAINT * np.abs(values[0]) * ratios[-1] ** len(steps))
+
+    changes = np.abs(np.diff(limits, axis=0))
+    changes[: 1 - _TELLING] = np.where(is_error, changes[: 1 - _TELLING], np.inf)
+    best = np.take_along_axis(limits[1:], changes.argmin(axis=0)[None], axis=0)[0]
+    settled = changes.min(axis=0) <= _SETTLED * np.maximum(np.abs(best), np.abs(values[0]))
+    return np.where(grows & ~is_error, np.copysign(np.inf, values[-1]), np.where(settled, best, np.nan))

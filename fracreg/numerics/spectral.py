@@ -17,6 +17,8 @@ from fracreg.numerics import legendre
 
 _GRADED = 1e4
 """With no element this much shorter than the solution's scale, the ordinary SVD is right to 1e-11, and far quicker."""
+_LONG_TAILS = 1e10
+"""With elements that differ by more, it loses the least wavenumbers, which a low power makes large enough to matter."""
 
 
 def nodal_derivative(nodes: Array) -> Array:
@@ -66,6 +68,11 @@ class Modes(NamedTuple):
     back: Array
 
 
+def is_graded(lengths: Array, width: float) -> bool:
+    """Whether elements of some lengths need Jacobi's SVD, for a solution whose scale is `width`."""
+    return bool(lengths.min() <= max(width / _GRADED, lengths.max() / _LONG_TAILS))
+
+
 def singular_modes(scaled: Array, graded: bool) -> tuple[Array, Array]:
     """The singular values of G M^-½, and its right singular vectors as columns."""
     from scipy.linalg import svd
@@ -86,6 +93,6 @@ def line_modes(lengths: bytes, degree: int, width: float, level_start: bool) -> 
     """
     line, first = LobattoLine(np.frombuffer(lengths), degree), 0 if level_start else 1
     roots = np.sqrt(line.masses)
-    wavenumbers, vectors = singular_modes((line.gradient() / roots)[:, first:-1], _GRADED * line.lengths.min() <= width)
+    wavenumbers, vectors = singular_modes((line.gradient() / roots)[:, first:-1], is_graded(line.lengths, width))
     vectors = np.pad(vectors, ((first, 1), (0, 0)))
     return Modes(wavenumbers, vectors.T * roots, vectors / roots[:, None])

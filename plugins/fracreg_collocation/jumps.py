@@ -14,7 +14,7 @@ import numpy as np
 from fracreg.api import Array, Expr, Problem, Solution, Term, evaluate
 from fracreg.language.sides import takes_new_value
 from fracreg.language.tree import walk
-from fracreg.model.delays import SAME_TIME, delayed_terms
+from fracreg.model.delays import delayed_terms, same_time
 from fracreg.model.terms import Terms
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def _closed_images(problem: Problem, time: int, nodes: Sequence[Expr]) -> Array:
     axis = problem.axes[time]
     cuts = np.append(problem.analysis.breakpoints[time], axis.stop)
     is_new = np.append(takes_new_value(nodes, axis, cuts[:-1]), False)
-    margin = SAME_TIME * max(abs(axis.start), abs(axis.stop))
+    margin = same_time(axis.start, axis.stop)
     arguments = {each.argument for each in delayed_terms(problem.terms, time).values() if not each.argument.is_opaque}
     sources = np.array([evaluate(each, {axis.name: cuts}) for each in arguments]).reshape(-1, len(cuts))
     nearest = cuts.searchsorted(sources - margin).clip(max=len(cuts) - 1)

@@ -45,6 +45,8 @@ _THOROUGH_NEWTON = 1e-4
 This share of the usual costs one more iteration."""
 _DRIFT = 1e-14
 """Of the range. The roundings of a march amount to a shift in time of about this much."""
+_SNAPPED_FLOATS = 8
+"""By so many, a delayed time may be moved onto a breakpoint."""
 _WIDER_MARGINS = 16.0
 """A pole such as that of 1/sqrt(1 - t^2) then loses four times as much between the last floats before it."""
 
@@ -234,6 +236,8 @@ class Marched(Passes):
             self.needs_guards = march.log.guarded
             self.growth = max(self.growth, march.log.growth)
             self.flips += march.log.flips
+        if (rounding := _rounding_of_lags(self.problem, state)) > max(self.tolerance, self.own_error):
+            self.own_error, self.caveat = rounding, "So far from 0, floats round the lags: count time from the start."
         for block, missed in opening.missed.items():
             if (share := float(np.max(missed / (march.log.sizes[block] + math.ulp(0.0))))) > self.tolerance:
                 self.own_error, self.caveat = max(share, self.own_error), near_poles.ADVICE
@@ -274,6 +278,14 @@ def _rounding_by_orders(problem: Problem, time: int) -> float:
     """For an order of 1 + ε, the part of y'' that fixes y' is ε times the rest, and so loses as many digits."""
     orders = [term.operators[time].order.value for term in problem.terms]
     return max((math.ulp(1) / (order % 1) for order in orders if order > 1 and order % 1 > ROUNDING), default=0.0)
+
+
+def _rounding_of_lags(problem: Problem, state: State) -> float:
+    """A delayed time may be off by some floats of the start, in every pass alike, and a typical element feels that."""
+    if not problem.analysis.has_delays:
+        return 0.0
+    edges = edges_of(state)[0]
+    return _SNAPPED_FLOATS * math.ulp(edges[0]) / float(np.diff(edges).max())
 
 
 def system_of(problem: Problem, tolerance: float) -> System:

@@ -17,12 +17,21 @@ from fracreg.language.named import KernelMemory, NamedOperator
 from fracreg.language.survey import survey
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import walk
+from fracreg.numerics.kernels import FORGOTTEN
+from fracreg.numerics.quadrature import endpoint_rule
 
 _PROBES = np.array([1e-60, 1e-70])
 """The lags between which its power is measured, as shares of the range."""
 _DIGITS = 11
 _INTEGRABLE = 0.98
 """The highest power of 1/lag that it may have. A quadrature in floats can tell nothing higher from 1/lag."""
+_STEEP = 0.8
+"""Above this power, lags below the reach of the usual rule hold more than a rounding of the integral."""
+_LEAST_LAGS, _LARGER_LAGS = np.array([1e-280, 1e-290]), np.array([1e-240, 1e-250])
+_INNER = 1e-6
+"""The share of a length that counts as near lag 0."""
+_DOUBT = 1e-10
+"""The most by which the integral may depend on where the kernel is taken to become a power."""
 _NEGLIGIBLE = 1e-30
 """Of its largest share of the integral. It is far below rounding, since the past may be far larger than the present."""
 _MOST_ELEMENTS = 20_000
@@ -39,15 +48,38 @@ class _Formula(Kernel):
 
     @cached_property
     def singularity(self) -> float:
-        far, near = np.abs(evaluate(self.formula, {self.lag.name: _PROBES * self.lag.stop})).tolist()
-        return round(math.log(near / far, _PROBES[0] / _PROBES[1]), _DIGITS) if near and far else 0.0
+        return round(self._power_between(_PROBES * self.lag.stop), _DIGITS)
+
+    def _power_between(self, lags: Array) -> float:
+        far, near = np.abs(evaluate(self.formula, {self.lag.name: lags})).tolist()
+        return math.log(near / far, lags[0] / lags[1]) if near and far else 0.0
+
+    def integral(self, lengths: Array) -> Array:
+        if self.singularity < _STEEP:
+            return super().integral(lengths)
+        return self.integral_through(_LEAST_LAGS, lengths)
+
+    def integral_through(self, least: Array, lengths: Array) -> Array:
+        """The integral, with the kernel taken as a power only below the second of two `least` lags, which give it.
+
+        A weight splits it. The part near lag 0 takes the end of the rule that is given by logarithms.
+        """
+        rule, lengths = endpoint_rule(), lengths[..., None]
+        outer = lengths * self.values(lengths * rule.gaps) * -np.expm1(-rule.gaps / _INNER)
+        logarithms = np.log(FORGOTTEN * _INNER * lengths) + rule.logarithms
+        lags = np.maximum(np.exp(logarithms), least[1])
+        inner = lags * self.values(lags) * np.exp((1 - self._power_between(least)) * (logarithms - np.log(lags)))
+        return np.asarray(
+            outer @ rule.weights + inner * np.exp(-FORGOTTEN * np.exp(rule.logarithms)) @ rule.log_weights
+        )
 
     @cached_property
     def support(self) -> tuple[float, float]:
         found = survey(self.formula, [self.lag], narrow=True)
         lags = found.points.get(self.lag.name, self.lag.scan(2)).ravel()
         masses = np.abs(self.values(lags)) * lags
-        first, last = np.flatnonzero(masses >= _NEGLIGIBLE * masses.max())[[0, -1]]
+        # A kernel that grows may be slight at short lags, but there it may meet a solution that has grown as much.
+        first, last = int((masses > 0).argmax()), np.flatnonzero(masses >= _NEGLIGIBLE * masses.max())[-1]
         return float(lags[max(first - 1, 0)]), float(np.append(lags, math.inf)[last + 1])
 
     @property
@@ -88,6 +120,13 @@ def _check(kernel: _Formula) -> None:
     if not np.isfinite(found.values).all():
         place = found.place(np.isfinite(found.values).argmin())
         raise StudyError(f"the kernel of convolution is not real, or not integrable{place}.")
+    if kernel.singularity >= _STEEP:
+        best, rough = (kernel.integral_through(each, np.array(kernel.lag.stop)) for each in (_LEAST_LAGS, _LARGER_LAGS))
+        if not abs(best - rough) <= _DOUBT * abs(best):
+            raise StudyError(
+                f"the kernel of convolution is so near 1/{name} that lags below the range of floats matter, and there "
+                "it is no single power. If it is a sum, convolve with each part."
+            )
     if len(corners := breakpoints(walk(kernel.formula), [], kernel.lag)):
         raise StudyError(
             f"the kernel of convolution must be smooth, but jumps or has a corner at lag {corners[0]:g}. For a window, "

@@ -183,3 +183,53 @@ def test_a_mode_that_a_coupling_pulls_far_down(equations, unknowns, lowest):
     walls = [f"{name}({wall}) = 0" for name in held for wall in ("0", "pi")]
     modes = custom({"x": [0, math.pi]}, equations, walls, unknowns, eigenvalues={"name": "lam", "count": 1})
     assert solved(modes, tolerance=1e-6).eigenvalues[0] == pytest.approx(lowest, rel=2e-6)
+
+
+def test_a_faint_forcing_resonates_with_a_short_wave():
+    """The amplitude of that wave grows as the forcing times the time."""
+    walls = ["u(x, 0) = sin(pi*x)", "diff(u, t)(x, 0) = 0", "u(0, t) = 0", "u(1, t) = 4e-6*sin(41*pi*t)"]
+    rod = solved(custom({"x": [0, 1], "t": [0, 10]}, "diff(u, t, 2) = diff(u, x, 2)", walls, "u"), tolerance=1e-5)
+    assert rod["u"](0.5, 10) == pytest.approx(1 - 4e-5, abs=1e-5)
+
+
+def test_a_very_heavy_tail_keeps_its_mass():
+    flight = custom(LINE | {"t": [0, 1]}, "diff(u, t) = -fractional_laplacian(u, 0.3)", "u(x, 0) = exp(-x^2)", "u")
+    found = solved(flight, tolerance=1e-5, observe={"mass": "integral(u, x)"})
+    assert found["mass"](0, 1) == pytest.approx(math.sqrt(math.pi), rel=1e-5)
+
+
+def test_a_varying_lag_far_from_zero():
+    """The truth is by the method of steps in SciPy."""
+    late = custom({"t": [1.7e9, 1.7e9 + 3]}, "y' = -y(t - 1 - 0.5*sin(t - 1.7e9))", [], history={"y": 1})
+    assert solved(late, tolerance=1e-4)["y"](1.7e9 + 3) == pytest.approx(-0.66447, abs=1e-4)
+
+
+def test_lags_that_floats_round_far_from_zero():
+    late = custom({"t": [1.7e9, 1.7e9 + 3]}, "y' = -y(t - 0.3)", [], history={"y": 1})
+    with pytest.raises(fracreg.RunError, match="count time from the start"):
+        solved(late, tolerance=1e-9)
+
+
+def test_a_growing_kernel_keeps_its_recent_past():
+    found = solved(custom({"t": [0, 100]}, "y = 1 + convolution(sinh(t), y)", []), tolerance=1e-6)
+    assert found["y"](100) == pytest.approx((1 + math.cosh(100 * math.sqrt(2))) / 2, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "integral"), [("t^-0.95*log(t)", -1 / 0.05**2), ("t^-0.97 + t^-0.95", 1 / 0.03 + 1 / 0.05)]
+)
+def test_a_kernel_near_one_over_t_that_is_no_single_power(kernel, integral):
+    found = solved(custom({"t": [0, 2]}, "y' = 0", "y(0) = 1"), observe={"sum": f"convolution({kernel}, y)"})
+    assert found["sum"](1) == pytest.approx(integral, rel=1e-10)
+
+
+def test_a_kernel_that_floats_cannot_follow_is_refused():
+    with pytest.raises(fracreg.StudyError, match="no single power"):
+        solved(custom({"t": [0, 2]}, "y' = convolution(t^-0.97*log(t), y)", "y(0) = 1"))
+
+
+def test_an_error_in_a_smooth_unknown_is_no_infinite_start():
+    pair = custom({"t": [0, 1]}, ["y' = -y", "caputo(z, 0.5) = -z"], ["y(0) = 1", "z(0) = 1"], ["y", "z"])
+    found = solved(pair)
+    assert not np.isinf(found["y''"](0))
+    assert found["z'"](0) == -math.inf

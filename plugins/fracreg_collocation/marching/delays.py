@@ -16,13 +16,13 @@ from fracreg.api import Array, evaluate
 from fracreg.language.calculus import differentiate
 from fracreg.language.operators import Delayed
 from fracreg.language.switches import linear_zero
-from fracreg.model.delays import SAME_TIME
+from fracreg.model.delays import same_time
 from fracreg_collocation.marching.history import Trail
 from fracreg_collocation.marching.piece import Piece
 from fracreg_collocation.marching.segments import Segment
 
-_LINEAR = 1e-8
-"""Within this share of a segment's start, an argument is a straight line to rounding."""
+_ROUNDING = 8
+"""Floats. An argument within so many of its tangent is taken as that, which keeps the digits of a short move."""
 
 
 class Images(NamedTuple):
@@ -43,6 +43,7 @@ class Lag:
         self.argument, self.name, self.level = operator.argument, name, operator.inner.local_order or 0
         self.line = linear_zero(self.argument, name)
         self.cuts = np.array([*(each.start for each in segments), segments[-1].stop])
+        self.margin = 2 * same_time(self.cuts[0], self.cuts[-1])
         self._ends = lru_cache(maxsize=1)(self._find_ends)
 
     def at(self, times: Array | float) -> Array:
@@ -58,7 +59,7 @@ class Lag:
         after = int(self.cuts.searchsorted(time))
         near = self.cuts[max(after - 1, 0) : after + 1]
         nearest = float(near[np.abs(near - time).argmin()])
-        return nearest if abs(nearest - time) <= 2 * SAME_TIME * np.abs(self.cuts[[0, -1]]).max() else time
+        return nearest if abs(nearest - time) <= self.margin else time
 
     def _find_ends(self, first: float, last: float) -> tuple[float, float, float]:
         """For a segment: the images of its ends, and the argument's slope at the first."""
@@ -72,9 +73,10 @@ class Lag:
         moves = slope * elapsed
         if not self.line:
             direct = self.at(segment.inside(segment.start + elapsed)) - anchor
-            moves = np.where(elapsed < _LINEAR * abs(segment.start), moves, direct)
+            rounding = _ROUNDING * np.spacing(max(abs(anchor), abs(segment.start)))
+            moves = np.where(np.abs(direct - moves) < rounding * max(abs(slope), 1), moves, direct)
         # At the segment's end the image may be a breakpoint too, and rounding must not carry it past.
-        is_last = np.abs(anchor + moves - last) <= 2 * SAME_TIME * abs(segment.stop)
+        is_last = np.abs(anchor + moves - last) <= self.margin
         return Images(anchor, np.where(is_last & (moves > last - anchor) & (last > anchor), last - anchor, moves))
 
 

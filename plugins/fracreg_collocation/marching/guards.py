@@ -10,11 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fracreg.api import Expr, Problem, RunError, evaluate
+from fracreg.api import Problem, RunError, evaluate
 from fracreg.language.sampling import SCAN
 from fracreg.language.switches import linear_zero
-from fracreg.language.tree import number, substitute, symbol, terms_of
+from fracreg.language.tree import terms_of
 from fracreg.numerics import legendre
+from fracreg_collocation import forcing
 from fracreg_collocation.marching.between import cut_at, interpolation, strays
 from fracreg_collocation.marching.branches import Branches
 from fracreg_collocation.marching.control import Accuracy
@@ -39,16 +40,6 @@ MOST_FORCED_STEPS = 2000
 """A term with no steady frequency, such as sin(1/t), cannot resonate for long, and may force only so many."""
 
 
-def _phases(problem: Problem, time: int) -> list[tuple[Expr, float]]:
-    """The argument and the period of each periodic function of time, if the equations are such as can resonate."""
-    if sum(problem.analysis.order(name, time) for name in problem.unknowns) < 2:
-        return []
-    periodic = [node for node in problem.analysis.nodes if node.function and node.content.period and not node.has_terms]
-    somewhere = {symbol(axis.name): number(axis.scan(3)[1]) for axis in problem.axes if axis != problem.axes[time]}
-    phases = [(substitute(each.args[0], somewhere), each.content.period) for each in periodic]
-    return list(dict.fromkeys((phase, period) for phase, period in phases if phase.names == {problem.names[time]}))
-
-
 def _may_ring(problem: Problem, time: int) -> bool:
     """Whether ringing could be magnified. That takes two modes that ring, or one and a nonlinear term."""
     states = sum(problem.analysis.level(name, time) * (problem.term(name).size or 1) for name in problem.unknowns)
@@ -68,7 +59,7 @@ class Guards:
         self._without_layer = 0.0, 0.0
         """The length and the stretch of the last first element in which the kernels left none."""
         self.branches = Branches(problem)
-        self.phases = _phases(problem, problem.time)
+        self.phases = forcing.phases(problem, problem.time)
         self._is_linear, self._may_ring = problem.analysis.is_linear, _may_ring(problem, problem.time)
 
     def against_features(self, attempt: Attempt) -> float | System | None:

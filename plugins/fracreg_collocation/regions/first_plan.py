@@ -180,12 +180,12 @@ def _for_layers(problem: Problem, plan: Plan, stop: float | None, faintest: floa
     return plan if all(map(is_, lines, plan.grid.lines)) else plan.with_lines(lines)
 
 
-def holding_waves(problem: Problem, plan: Plan) -> Plan:
-    """A box that is fine enough for the waves that grow fastest, whose seed may be too faint to ask for that."""
+def holding_waves(problem: Problem, plan: Plan, may_grow: bool) -> Plan:
+    """A box that is fine enough for waves that grow or resonate, whose seed may be too faint to ask for that."""
     lines = list(plan.grid.lines)
     for index, (line, span) in enumerate(zip(lines, plan.spans, strict=True)):
         if isinstance(line, Elements) and isinstance(plan.grid, Box):
-            new = edges_for_waves(problem, index, line.edges + line.origin, int(line.degrees.max()))
+            new = edges_for_waves(problem, index, line.edges + line.origin, int(line.degrees.max()), may_grow)
             lines[index] = spans.with_edges(line, span, new - line.origin) if len(new) else line
     return plan if all(map(is_, lines, plan.grid.lines)) else plan.with_lines(lines)
 

@@ -57,7 +57,7 @@ class Plans:
             return self.last
         if self.last is not None:
             plan = self.last.for_next_pass(number, _DEEPER * self.last.tolerance)
-            plan = holding_waves(self.problem, plan) if passes.magnifies else plan
+            plan = holding_waves(self.problem, plan, passes.magnifies)
             if plan.cost > self.budget.most:
                 passes.exhausted, passes.caveat = True, self.budget.caveat
                 raise RunError(self.budget.caveat)

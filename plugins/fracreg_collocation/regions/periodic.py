@@ -10,7 +10,7 @@ from fracreg.language.landmarks import by_axis
 from fracreg.numerics.grids.line import Fourier
 from fracreg_collocation.regions.data import Data
 from fracreg_collocation.regions.plan import fourier_up_to
-from fracreg_collocation.regions.wavenumbers import preferred_waves
+from fracreg_collocation.regions.wavenumbers import needed_waves
 
 _FIRST_WAVES = 4
 _ROUNDING = 1e-15
@@ -71,6 +71,6 @@ def fourier_line(data: Data, axis: Axis) -> Fourier | None:
     left_out = np.cumsum(np.where(amplitudes > rounding, amplitudes, 0)[::-1])[::-1]
     if left_out[_PERIODIC_SAMPLES // 4] > _PERIODIC_SHARE:
         return None
-    preferred = [each.waves for each in preferred_waves(data.problem, data.names.index(axis.name))]
+    needed = needed_waves(data.problem, data.names.index(axis.name))
     highest = max(int((left_out > 1).sum()), _last_lone_wave(amplitudes, rounding)) + 2
-    return fourier_up_to(line, max(highest, *preferred, _FIRST_WAVES))
+    return fourier_up_to(line, max(highest, needed, _FIRST_WAVES))

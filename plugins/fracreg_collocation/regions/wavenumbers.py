@@ -1,7 +1,7 @@
 """The waves that an axis must hold, although no error shows them missing.
 
-Waves do not mix where coefficients are constant. So a grid that lacks the wave which grows fastest, or which has the
-lowest eigenvalue, solves all its own waves exactly, and so does the next pass.
+Waves do not mix where coefficients are constant. So a grid that lacks the wave which grows fastest, which has the
+lowest eigenvalue, or which a faint forcing drives in resonance, solves all its own waves exactly, as does the next.
 Method: the coefficients are frozen at a few points, and each operator is replaced by what it does to a wave.
 """
 
@@ -14,10 +14,12 @@ from scipy.linalg import eigvals
 
 from fracreg.api import Array, Expr, Problem, Term, evaluate
 from fracreg.language.calculus import partial
-from fracreg.language.operators import IDENTITY
+from fracreg.language.operators import IDENTITY, Delayed
 from fracreg.language.survey import highest_value
 from fracreg.language.tree import ZERO, number, rewrite
 from fracreg.model.on_grids import action_of
+from fracreg_collocation import forcing
+from fracreg_collocation.marching.growth import SHARP
 
 _WAVES = np.append(0, np.unique(np.geomspace(1, 4096, 60).astype(int)))
 _SHARES = np.array([0.11, 0.37, 0.58, 0.83])
@@ -70,23 +72,40 @@ def _rays(problem: Problem, direction: int) -> list[Array]:
     return [alone, *rays]
 
 
-def _pencil(problem: Problem, waves: Array) -> Array:
-    """A and B in (A + rate B) u = 0, by point and wavenumber. B has the eigenvalue, or the highest order in time."""
-    size, time = len(problem.unknowns), problem.time
-    pencil = np.zeros((2, len(_SHARES), len(_WAVES), size, size), dtype=complex)
+def _coefficients(problem: Problem, term: Term, factor: Expr, frequency: float) -> list[Array]:
+    """A term's parts in A and in B, at the points."""
+    frozen = _frozen(problem, factor)
+    if problem.eigenvalues:
+        return [frozen, _frozen(problem, partial(factor, problem.eigenvalues.leaf))]
+    assert problem.time is not None
+    operator = term.operators[problem.time]
+    order = highest_value(operator.order, problem.axes)
+    is_highest = order > 0 and math.ceil(order) >= problem.analysis.level(term.unknown, problem.time)
+    if not frequency:
+        return [frozen * (operator == IDENTITY), frozen * is_highest]
+    swinging = frozen * (1j * frequency) ** order * (order >= 0 and not isinstance(operator, Delayed))
+    return [swinging * (not is_highest), swinging * is_highest]
+
+
+def _pencils(problem: Problem, direction: int, frequency: float = 0.0) -> list[Array]:
+    """A and B in (A + rate B) u = 0, by wavenumber, for each distinct ray and point.
+
+    B has the eigenvalue, or the highest order in time. With a `frequency`, each operator in time is replaced by what it
+    does to an oscillation, so a wave with a rate of 1 is in resonance.
+    """
+    size, rays = len(problem.unknowns), _rays(problem, direction)
+    pencils = np.zeros((len(rays), len(_SHARES), 2, len(_WAVES), size, size), dtype=complex)
     for row, factors in enumerate(problem.partials):
         for term, factor in factors.items():
-            if problem.eigenvalues:
-                parts = [factor, partial(factor, problem.eigenvalues.leaf)]
-            else:
-                assert time is not None
-                order = highest_value(term.operators[time].order, problem.axes)
-                is_highest = order > 0 and math.ceil(order) >= problem.analysis.level(term.unknown, time)
-                parts = [factor if term.operators[time] == IDENTITY else ZERO, factor if is_highest else ZERO]
-            symbol = _symbol(problem, term, waves)
-            for matrix, part in zip(pencil, parts, strict=True):
-                matrix[..., row, problem.unknowns.index(term.unknown)] += np.outer(_frozen(problem, part), symbol)
-    return pencil
+            coefficients = _coefficients(problem, term, factor, frequency)
+            symbols = [_symbol(problem, term, ray) for ray in rays]
+            pencils[..., row, problem.unknowns.index(term.unknown)] += np.einsum("mp,rw->rpmw", coefficients, symbols)
+    return list({each.tobytes(): each for on_ray in pencils for each in on_ray}.values())
+
+
+def _rates(stiffness: Array, mass: Array) -> Array:
+    """With a row for each wavenumber."""
+    return np.array([eigvals(-a, b) for a, b in zip(stiffness, mass, strict=True)])
 
 
 class Preferred(NamedTuple):
@@ -104,7 +123,7 @@ class Preferred(NamedTuple):
 
 def _preferred(problem: Problem, stiffness: Array, mass: Array) -> Preferred | None:
     """At one point and along one ray. Any peak of the rates counts, since a second one holds the next eigenvalues."""
-    rates = np.array([eigvals(-a, b) for a, b in zip(stiffness, mass, strict=True)]).real
+    rates = _rates(stiffness, mass).real
     rates[~np.isfinite(rates)] = np.nan
     if (known := np.isfinite(rates).any(axis=1)).sum() < _LEAST_KNOWN:
         return None
@@ -118,11 +137,36 @@ def _preferred(problem: Problem, stiffness: Array, mass: Array) -> Preferred | N
     return Preferred(_MARGIN * peaks[-1], direction, -rates.max(), _MARGIN * gain)
 
 
-def edges_for_waves(problem: Problem, direction: int, edges: Array, degree: int) -> Array:
-    """New edges for those elements of an axis that are too long to hold the waves that grow fastest."""
+def _resonant_waves(problem: Problem, direction: int) -> float:
+    """How many an axis must hold for the shortest that a periodic term drives, and that is barely damped."""
+    if problem.time is None or not problem.domain.space.axes[direction].bounded:
+        return 0.0
+    _, start, stop = problem.axes[problem.time]
+    found = [0]
+    for frequency in forcing.frequencies(problem, problem.time):
+        for stiffness, mass in _pencils(problem, direction, frequency):
+            rates = _rates(stiffness, mass)
+            is_slower = np.abs(rates) <= 1
+            crosses = np.diff(is_slower.sum(axis=1)) != 0
+            rings = (np.abs(rates.real) > SHARP / 2 * np.abs(rates.imag)).any(axis=1)[1:]
+            # A wave resonates only once it has crossed the axis, which takes a period for each wavelength.
+            returns = _WAVES[:-1] < frequency * (stop - start) / (2 * math.pi)
+            found += _WAVES[1:][crosses & rings & returns].tolist()
+    return _MARGIN * max(found)
+
+
+def needed_waves(problem: Problem, direction: int, may_grow: bool = True) -> float:
+    """How many an axis must hold. Unless a mode `may_grow`, only resonance counts."""
+    preferred = [each.waves for each in preferred_waves(problem, direction)] if may_grow else []
+    return max([_resonant_waves(problem, direction), *preferred])
+
+
+def edges_for_waves(problem: Problem, direction: int, edges: Array, degree: int, may_grow: bool) -> Array:
+    """New edges for those elements of an axis that are too long to hold the waves that it needs."""
+    with np.errstate(all="ignore"):
+        if not (waves := needed_waves(problem, direction, may_grow)):
+            return np.empty(0)
     low, high = problem.analysis.extents()[direction]
-    if not (waves := max((each.waves for each in preferred_waves(problem, direction)), default=0.0)):
-        return np.empty(0)
     longest, within = (high - low) / waves * degree / _NODES_PER_WAVE, np.unique(edges.clip(low, high))
     parts = [
         np.linspace(left, right, math.ceil((right - left) / longest) + 1)[1:-1] for left, right in pairwise(within)
@@ -135,6 +179,5 @@ def preferred_waves(problem: Problem, direction: int) -> list[Preferred]:
     orders = {action_of(term, problem.domain.space).order for term in problem.terms} - {0}
     if (problem.time is None and not problem.eigenvalues) or (len(problem.unknowns) == 1 and len(orders) < 2):
         return []
-    pencils = [_pencil(problem, ray) for ray in _rays(problem, direction)]
-    distinct = {each.tobytes(): each for pencil in pencils for each in pencil.swapaxes(0, 1)}
-    return [found for stiffness, mass in distinct.values() if (found := _preferred(problem, stiffness, mass))]
+    pencils = _pencils(problem, direction)
+    return [found for stiffness, mass in pencils if (found := _preferred(problem, stiffness, mass))]

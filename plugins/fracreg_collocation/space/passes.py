@@ -176,11 +176,9 @@ class EvolvingPasses(Marched):
             refuse_walls_with_own_start(problem)
 
     def _holding_waves(self, layout: Layout) -> Layout:
-        """If a pass saw growth: fine enough for the fastest wave, whose seed may be too faint to ask for that."""
-        if not self.magnifies:
-            return layout
-        with np.errstate(all="ignore"):
-            return layout.with_edges(edges_for_waves(self.problem, 0, layout.edges, layout.count)) or layout
+        """Fine enough for waves that grow or resonate, whose seed may be too faint to ask for that."""
+        edges = edges_for_waves(self.problem, 0, layout.edges, layout.count, self.magnifies)
+        return layout.with_edges(edges) or layout
 
     def solve(self, index: int) -> CollocationSolution:
         """The mesh in space is refined during the march. If it would grow too large, the march works to less."""
