@@ -23,9 +23,9 @@ from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of, walk, wit
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.conditions import Condition
 from fracreg.model.delays import delayed_terms, with_images
-from fracreg.model.extent import extents_of
+from fracreg.model.extent import extent_of
 from fracreg.model.walls import WallCondition, is_total, wall_conditions
-from fracreg.model.wells import wells_of
+from fracreg.model.wells import mode_width, wells_of
 
 if TYPE_CHECKING:
     from fracreg.model.problem import Problem
@@ -280,10 +280,15 @@ class Analysis:
     def extents(self, share: float = 0.1) -> list[tuple[float, float]]:
         """Each axis of space, or if it is infinite, the part where some profile is above a share of its peak."""
         if share not in self._extents:
-            self._extents[share] = extents_of(
-                self.profiles, self.problem.axes, self.problem.domain.space.indices, share, self.wells
-            )
+            self._extents[share] = [self._extent(axis, share) for axis in self.problem.domain.space.indices]
         return self._extents[share]
+
+    def _extent(self, axis: int, share: float) -> tuple[float, float]:
+        problem = self.problem
+        width = (
+            mode_width(problem, axis, self.wells) if problem.eigenvalues and not problem.axes[axis].bounded else None
+        )
+        return extent_of(self.profiles, problem.axes, axis, share, self.wells[:, axis], width)
 
     def extent(self, share: float = 0.1) -> tuple[float, float]:
         """The same for the only one."""

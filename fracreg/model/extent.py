@@ -62,22 +62,19 @@ def _profile_range(profile: Expr, axes: Sequence[Axis], line: int, share: float)
     return float(bracket[0]), float(bracket[1])
 
 
-def _extent_of(
-    profiles: Sequence[Expr], axes: Sequence[Axis], line: int, share: float, wells: Array
+def extent_of(
+    profiles: Sequence[Expr], axes: Sequence[Axis], line: int, share: float, wells: Array, width: float | None
 ) -> tuple[float, float]:
-    """A bounded axis itself. Otherwise its finite end, any wells, and where a profile is above a share of its peak."""
+    """A bounded axis itself. Otherwise its finite end, any wells, and where a profile is above a share of its peak.
+
+    `wells` are the places along it at which an eigenproblem's modes may gather, and `width` is about theirs.
+    """
     axis = axes[line]
     if axis.bounded:
         return axis.start, axis.stop
     ranges = [_profile_range(each, axes, line, share) for each in profiles if axis.name in each.names]
     ends = [end for found in ranges if found for end in found]
-    middles = wells if np.abs(wells - axis.origin).max(initial=0) > _UNIT else np.array([axis.origin])
-    ends = ends or [max(middles.min() - _UNIT, axis.start), min(middles.max() + _UNIT, axis.stop)]
+    width = width or _UNIT
+    middles = wells if np.abs(wells - axis.origin).max(initial=0) > width else np.array([axis.origin])
+    ends = ends or [max(middles.min() - width, axis.start), min(middles.max() + width, axis.stop)]
     return min(ends + axis.finite_ends), max(ends + axis.finite_ends)
-
-
-def extents_of(
-    profiles: Sequence[Expr], axes: Sequence[Axis], space: Sequence[int], share: float, wells: Array
-) -> list[tuple[float, float]]:
-    """That of each axis of space. `wells` has a row for each place at which an eigenproblem's modes may gather."""
-    return [_extent_of(profiles, axes, line, share, wells[:, line]) for line in space]

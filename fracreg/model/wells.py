@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _POINTS = (2001, 401, 81)
 _MOST_WELLS = 4
 """Besides one for each mode."""
+_WIDTHS = 2.0 ** np.arange(-80, 80)
+"""From below a nucleus to beyond a galaxy, in metres."""
 
 
 def _order(term: Term) -> float:
@@ -27,8 +29,16 @@ def _order(term: Term) -> float:
     return fractional[0] if fractional else sum(each.local_order or 0 for each in term.operators)
 
 
-def _potential(problem: Problem, row: int, where: dict[str, Array]) -> Array | None:
-    """Over the weight of the eigenvalue, and with the sign for which the modes gather where it is least."""
+class _Energies(NamedTuple):
+    """The parts of an equation over the weight of its eigenvalue, with the sign for which modes gather in a well."""
+
+    potential: Array
+    stiffness: Array
+    order: float
+
+
+def _energies(problem: Problem, row: int, where: dict[str, Array]) -> _Energies | None:
+    """None if the potential is constant."""
     assert problem.eigenvalues is not None
     leaf, factors = problem.eigenvalues.leaf, problem.partials[row]
     highest = max(factors, key=_order)
@@ -40,7 +50,22 @@ def _potential(problem: Problem, row: int, where: dict[str, Array]) -> Array | N
     weight = np.abs(evaluate(partial(plain, leaf), where))
     with np.errstate(all="ignore"):
         potential = np.sign(stiffness) * evaluate(substitute(plain, {leaf: ZERO}), where) / weight
-    return np.asarray(np.nan_to_num(potential, nan=np.finfo(float).max))
+        return _Energies(np.nan_to_num(potential, nan=np.finfo(float).max), np.abs(stiffness) / weight, _order(highest))
+
+
+def mode_width(problem: Problem, axis: int, wells: Array) -> float | None:
+    """About the lowest mode's along an axis: the least over which the potential varies as much as bending costs."""
+    centre = wells[0] if len(wells) else [each.origin for each in problem.axes]
+    side = 1 if math.isinf(problem.axes[axis].stop) else -1
+    where = {name: np.full(len(_WIDTHS), place) for name, place in zip(problem.names, centre, strict=True)}
+    where[problem.names[axis]] += side * _WIDTHS
+    for row in range(len(problem.partials)):
+        if energies := _energies(problem, row, where):
+            with np.errstate(all="ignore"):
+                binds = np.abs(np.diff(energies.potential)) > (energies.stiffness / _WIDTHS**energies.order)[1:]
+            if binds.any() and not binds[0]:
+                return float(_WIDTHS[binds.argmax()])
+    return None
 
 
 def wells_of(problem: Problem) -> Array:
@@ -55,8 +80,9 @@ def wells_of(problem: Problem) -> Array:
         np.moveaxis(is_far, index, 0)[[end for end in (0, -1) if math.isinf(axis[1:][end])]] = True
     wells: list[list[float]] = []
     for row in range(len(problem.partials)):
-        if (potential := _potential(problem, row, grid(problem.names, scans))) is None:
+        if (energies := _energies(problem, row, grid(problem.names, scans))) is None:
             continue
+        potential = energies.potential
         labels, found = ndimage.label(potential == ndimage.minimum_filter(potential, 3))
         inner = np.setdiff1d(np.arange(1, found + 1), labels[is_far])
         bottoms = sorted(ndimage.minimum_position(potential, labels, inner) if len(inner) else [], key=potential.item)

@@ -50,3 +50,13 @@ def test_a_mode_that_a_coupling_pulls_far_down_on_a_grid():
     square, walls = {"x": [0, "pi"], "z": [0, "pi"]}, ["boundary(y) = 0", "boundary(w) = 0"]
     found = modes(square, ["-laplacian(y) - w = lam*y", "-laplacian(w) + w = 2000*y"], walls, 1, ["y", "w"])
     assert found.eigenvalues == pytest.approx([2 - 2000 / 3], rel=1e-6)
+
+
+@pytest.mark.parametrize("length", [1e-10, 1e-3, 1e4])
+@pytest.mark.parametrize("energy", [1e-19, 1e6])
+def test_units_do_not_matter(length, energy):
+    units = {"parameters": {"a": length, "E": energy}}
+    oscillator = modes(LINE, "E*(-a^2*y'' + (x/a)^2*y) = lam*y", [], 2, **units)
+    assert oscillator.eigenvalues / energy == pytest.approx([1, 3], rel=1e-6)
+    hydrogen = modes({"x": [0, math.inf]}, "E*(-a^2*y'' - 2*a/x*y) = lam*y", "y(0) = 0", 2, **units)
+    assert hydrogen.eigenvalues / energy == pytest.approx([-1, -1 / 4], rel=1e-6)

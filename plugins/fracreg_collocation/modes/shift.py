@@ -113,8 +113,9 @@ def first_shift(problem: Problem) -> Shift:
             )
             sizes = np.abs(total(weights, longest))
             is_felt = ~(sizes < _FAINT_WEIGHT * min(np.nanmax(sizes), 1.0))
+            bending = {term: each for term, each in own.items() if not _symbol(problem, term, 0.0)}
             scale, depth = (
-                abs(np.nanmedian(((total(own, each) - total(own, 0.0)) / total(weights, each))[is_felt])) or 1.0
+                abs(np.nanmedian((total(bending, each) / total(weights, each))[is_felt])) or 1.0
                 for each in (longest, steepest)
             )
             # Another unknown may have either sign, so its factor counts as the lower of the two.
