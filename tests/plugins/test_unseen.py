@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy.linalg import expm
 from scipy.special import erfcx, gamma
 
 import fracreg
@@ -233,3 +234,15 @@ def test_an_error_in_a_smooth_unknown_is_no_infinite_start():
     found = solved(pair)
     assert not np.isinf(found["y''"](0))
     assert found["z'"](0) == -math.inf
+
+
+def test_a_faint_wave_grows_under_a_kernel_that_delays_diffusion():
+    """The kernel is that of two relaxations in a row, so each wave obeys three linear equations."""
+    equation = "diff(u, t) = 0.05*diff(u, x, 2) + convolution(200^2*t*exp(-200*t), diff(u, x, 2))"
+    conditions = ["u(x, 0) = sin(pi*x) + 1e-9*sin(14*pi*x)", "u(0, t) = 0", "u(1, t) = 0"]
+    found = solved(custom({"x": [0, 1], "t": [0, 0.3]}, equation, conditions, "u"), tolerance=1e-4)
+    truth = 0
+    for k, seed in ((math.pi, 1), (14 * math.pi, 1e-9)):
+        rates = np.array([[-0.05 * k**2, 0, -(k**2)], [200, -200, 0], [0, 200, -200]])
+        truth += seed * expm(0.3 * rates)[0, 0] * math.sin(k / 28)
+    assert found["u"](1 / 28, 0.3) == pytest.approx(truth, abs=1e-4)

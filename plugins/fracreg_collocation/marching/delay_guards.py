@@ -15,7 +15,7 @@ from fracreg.language.operators import Delayed
 from fracreg.language.survey import highest_value
 from fracreg_collocation.marching.between import cut_at, interpolation, strays
 from fracreg_collocation.marching.delays import past_values, pieces_near
-from fracreg_collocation.marching.guards import MOST_FORCED_STEPS, Guards
+from fracreg_collocation.marching.guards import Guards
 from fracreg_collocation.marching.history import Trail
 from fracreg_collocation.marching.position import Attempt
 from fracreg_collocation.marching.rules import Rules
@@ -53,8 +53,7 @@ class DelayGuards:
         return min(float((times - each.at(times)).max()) for each in self.lags)
 
     def _following_modes(self, start: float, length: float) -> float:
-        longest = self.guards.most_turn * self._lag(start, length) / math.pi
-        return max(longest, self.guards.sizes.span / MOST_FORCED_STEPS)
+        return self.guards.following_lag(self._lag(start, length))
 
     def longest(self, start: float, length: float) -> float:
         """The limit on an element that is about to be tried."""

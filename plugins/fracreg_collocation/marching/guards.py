@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fracreg.api import Problem, RunError, evaluate
+from fracreg.language.named import KernelMemory
 from fracreg.language.sampling import SCAN
 from fracreg.language.switches import linear_zero
 from fracreg.language.tree import terms_of
@@ -36,8 +37,21 @@ _FADED = math.log(math.ulp(1))
 """A mode that has fallen by this logarithm is below the rounding of what it was."""
 _MOST_RINGING_STEPS = 100_000
 """About a minute's work in each pass."""
-MOST_FORCED_STEPS = 2000
+_PEAK_LAGS, _PEAK = np.geomspace(1e-12, 1, 100), 1.01
+"""A kernel peaks if, at one of these shares of the range, it is so many times what it was at the first."""
+_MOST_FORCED_STEPS = 2000
 """A term with no steady frequency, such as sin(1/t), cannot resonate for long, and may force only so many."""
+
+
+def _lag_of_diffusion(problem: Problem, time: int) -> float:
+    """The least lag at which a kernel on a derivative in space peaks, if any does so after lag 0."""
+    lags, peaks = _PEAK_LAGS * (problem.axes[time].stop - problem.axes[time].start), [math.inf]
+    for term in problem.terms:
+        operator, in_space = term.operators[time], [each for axis, each in enumerate(term.operators) if axis != time]
+        if isinstance(operator, KernelMemory) and any(each.order.value > 0 for each in in_space):
+            sizes = np.abs(operator.own_kernel.values(lags))
+            peaks += [lags[sizes.argmax()]] if sizes.max() > _PEAK * sizes[0] else []
+    return float(min(peaks))
 
 
 def _may_ring(problem: Problem, time: int) -> bool:
@@ -60,6 +74,7 @@ class Guards:
         """The length and the stretch of the last first element in which the kernels left none."""
         self.branches = Branches(problem)
         self.phases = forcing.phases(problem, problem.time)
+        self._diffusion_lag = _lag_of_diffusion(problem, problem.time)
         self._is_linear, self._may_ring = problem.analysis.is_linear, _may_ring(problem, problem.time)
 
     def against_features(self, attempt: Attempt) -> float | System | None:
@@ -109,7 +124,7 @@ class Guards:
             turned = 2 * math.pi / period * np.ptp(evaluate(phase, {self.time: attempt.step.element.times}))
             longest = attempt.length * self.most_turn / turned if turned > self.most_turn else math.inf
             if longest < attempt.length and (
-                linear_zero(phase, self.time) or longest * MOST_FORCED_STEPS > self.sizes.span
+                linear_zero(phase, self.time) or longest * _MOST_FORCED_STEPS > self.sizes.span
             ):
                 return self.sizes.on_ladder(longest)
         return None
@@ -129,8 +144,14 @@ class Guards:
         self._without_layer = element.length, element.stretch
         return None
 
+    def following_lag(self, lag: float) -> float:
+        """A length that follows the modes that a lag can make grow, whose period is a few lags."""
+        return max(self.most_turn * lag / math.pi, self.sizes.span / _MOST_FORCED_STEPS)
+
     def against_growth(self, leg: Leg, attempt: Attempt) -> float | None:
         """If a growing mode is too fast for the step: a length that follows it."""
+        if (longest := self.following_lag(self._diffusion_lag)) < attempt.length:
+            return self.sizes.on_ladder(longest)
         horizon = self.stop - attempt.step.element.start
         growth = attempt.step.equations.growth(leg.segment.orders, horizon)
         if growth.speed * attempt.length > self.most_turn:

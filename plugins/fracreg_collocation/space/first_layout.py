@@ -14,6 +14,7 @@ from fracreg.api import Array, Expr, Memory, Problem, evaluate
 from fracreg.language.features import Audit, is_sharp
 from fracreg.language.functions import REAL_POWER
 from fracreg.language.switches import linear_zero
+from fracreg.language.tree import walk
 from fracreg.numerics import legendre
 from fracreg.numerics.grading import graded, with_ends
 from fracreg_collocation.space.density import Support
@@ -133,6 +134,8 @@ def _following_formulas(problem: Problem, layout: Layout, tolerance: float) -> L
     sharp = [node for node in analysis.nodes if is_sharp(node) and name in node.names and not node.has_terms]
     sharp = [node for node in sharp if not _is_power_at_wall(node, name, analysis.walls)]
     starts = [value for value in problem.initial.values() if name in value.names]
+    # A wave in them, however faint, could grow.
+    waves = [node for node in walk(*starts) if node.function and node.content.period and name in node.names]
     times = {}
     if problem.time is not None:
         moments = np.append(analysis.landmarks[problem.time], problem.axes[problem.time].start)
@@ -141,7 +144,7 @@ def _following_formulas(problem: Problem, layout: Layout, tolerance: float) -> L
 
     for _ in range(_ROUNDS):
         found = [_excess_of_start(layout, each, tolerance) for each in starts]
-        found += [_excess_of_coefficient(layout, each, times, tolerance) for each in sharp]
+        found += [_excess_of_coefficient(layout, each, times, tolerance) for each in (*sharp, *waves)]
         finer = None
         if found:
             excess, singular = zip(*found, strict=True)
