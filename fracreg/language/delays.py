@@ -126,7 +126,8 @@ def delayed(scope: Scope, axis: int, argument: Expr, operand: Expr) -> Expr:
     term: Term = (operand if is_term else scope.helper(Helper(operand, axis))).content
     moved = term.along(axis, Delayed(term.operators[axis], argument)).expr
     earliest = extremes(argument, scope.axes)[0]
-    if not is_plain or earliest >= start - _ROUNDING * max(abs(start), abs(stop)):
+    # Without a history, what reaches before the start may be a rounding of the latest times.
+    if not is_plain or earliest >= start - _ROUNDING * max(abs(start), 0 if scope.history else abs(stop)):
         return moved
     if (history := history_of(scope, term, axis, earliest)) is not None:
         is_past = apply(COMPARISONS["<"], argument - start, 0)

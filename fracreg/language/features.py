@@ -39,6 +39,9 @@ _NEGLIGIBLE = 1e-15
 """A feature this small beside a function's largest value is below rounding."""
 _NOISE = 1e-9
 """The share by which a value may stray from its samples before anything is made of it."""
+_GRAZE, _ROUNDED_SWITCH = 1e-4, 1e-13
+"""A switch that crosses 0 by less than this share of the tolerance, or this of its size, only touches it. Solutions are
+seldom more accurate than that."""
 
 
 class Side(NamedTuple):
@@ -98,8 +101,8 @@ def _is_quotient(node: Expr) -> bool:
 class Audit:
     """The functions among some nodes that could hide a feature, and the largest value that each has shown.
 
-    A switch counts if it holds unknowns, or if `known_switches`; the others are breakpoints. One that is within
-    `tolerance` of flipping is not taken to flip. A method that does not stop at each flip asks for `windows` too.
+    A switch counts if it holds unknowns, or if `known_switches`; the others are breakpoints. One that flips by far
+    less than `tolerance` is not taken to. A method that does not stop at each flip asks for `windows` too.
     Without `pairs`, two fronts between the same nodes are not sought. `repairs` is that of `Program`.
     """
 
@@ -122,7 +125,7 @@ class Audit:
         self.quotients = [self.tested.index(node) for node in quotients]
         self.reciprocals = slice(len(self.tested), None)
         self.tested += [ONE / node.args[1] for node in quotients]
-        self.tolerance = tolerance
+        self.slack = max(_GRAZE * tolerance, _ROUNDED_SWITCH)
         self.bending = list(filter(can_bend, nodes))
         self.may_pair = pairs and len(self.tested) - len(self.switches) + len(self.bending) > 1
         self.bending = self.bending if self.may_pair else []
@@ -181,7 +184,7 @@ class _Search:
         margin = self.most - self.least + _NEGLIGIBLE * audit.largest + _NOISE * sizes + np.finfo(float).tiny
         low, high = self.least - margin, self.most + margin
         if count := len(audit.switches):
-            slack = audit.tolerance * audit.largest[:count]
+            slack = audit.slack * audit.largest[:count]
             low[:count] = np.where(self.least[:count] >= 0, -slack, -np.inf)
             high[:count] = np.where(self.most[:count] <= 0, slack, np.inf)
         return low, high

@@ -13,6 +13,10 @@ import numpy as np
 from fracreg.api import Abbreviation, Function, StudyError
 
 _MOST_POLYGAMMA = 29
+_MOST_PLAIN_PARAMETER = 6
+"""On random arguments, SciPy's hyp2f1 errs by up to 1e-12 with parameters this large, 2e-9 at 9, and 2e-4 at 15."""
+_ZERO_BITS = 1100
+"""A sum that cancels by so many bits is 0 as a float."""
 _BESIDE_POLES = [pole + side for pole in range(0, -4, -1) for side in (-1e-15, 1e-15)]
 _GAMMA_TURNS = [*_BESIDE_POLES, -0.504083, 1.461632]
 """Further left, the poles are as close together as any mesh that follows the function."""
@@ -25,6 +29,21 @@ def _scipy(name: str) -> Callable[..., Any]:
         return getattr(scipy.special, name)(*arguments)
 
     return call
+
+
+def _hyp2f1(a: Any, b: Any, c: Any, z: Any) -> Any:
+    """With larger parameters SciPy's series cancel, and mpmath takes over."""
+    import mpmath
+    from scipy.special import hyp2f1
+
+    a, b, c, z = np.broadcast_arrays(a, b, c, z)
+    values = np.array(hyp2f1(a, b, c, z))
+    is_large = np.abs([a, b, c]).max(axis=0) > _MOST_PLAIN_PARAMETER
+    for index in np.flatnonzero(is_large & np.isfinite(z) & (z < 1) & ((c > 0) | (c % 1 > 0))).tolist():
+        values.flat[index] = mpmath.hyp2f1(
+            *(float(each.flat[index]) for each in (a, b, c, z)), zeroprec=_ZERO_BITS
+        ).real
+    return values[()]
 
 
 def _check_polygamma(order: float | None, _: float | None) -> None:
@@ -135,7 +154,7 @@ FUNCTIONS: list[Function | Abbreviation] = [
     Function("hyp1f1", _scipy("hyp1f1"), [None, None, "a/b*hyp1f1(a + 1, b + 1, c)"], precise="hyp1f1"),
     Function(
         "hyp2f1",
-        _scipy("hyp2f1"),
+        _hyp2f1,
         [None, None, None, "a*b/c*hyp2f1(a + 1, b + 1, c + 1, d)"],
         turns=[0, 1],
         precise="hyp2f1",

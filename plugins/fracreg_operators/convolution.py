@@ -14,6 +14,7 @@ from fracreg.api import Array, Axis, Expr, Kernel, Scope, StudyError, evaluate
 from fracreg.language.functions import REAL_POWER
 from fracreg.language.landmarks import landmarks
 from fracreg.language.named import KernelMemory, NamedOperator
+from fracreg.language.sampling import pieces_along
 from fracreg.language.survey import survey
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import walk
@@ -88,7 +89,12 @@ class _Formula(Kernel):
         return 1.0, *(abs(each) for each in roots if math.isfinite(each) and abs(each) != abs(self.singularity))
 
     def landmarks(self, span: float) -> Array:
-        return landmarks([self.formula], [self.lag])[0]
+        return self._landmarks
+
+    @cached_property
+    def _landmarks(self) -> Array:
+        calls = [node for node in walk(self.formula) if node.function and node.function.opaque]
+        return np.union1d(landmarks([self.formula], [self.lag])[0], pieces_along(calls, [self.lag], self.lag).edges)
 
 
 @dataclass(frozen=True)

@@ -60,8 +60,8 @@ def test_a_fractional_laplacian_may_feed_what_diffusion_damps():
 def test_passes_do_not_agree_on_a_seed_that_newtons_method_spoilt():
     equation = "diff(u, t) = (-1.2 + 0.008*t)*(u - 1) - 2*diff(u, x, 2) - diff(u, x, 4)"
     given = ["u(x, 0) = 1 + 1e-9*cos(x)", INSULATED, "diff(u, x, 3)(0, t) = 0", "diff(u, x, 3)(40*pi, t) = 0"]
-    with pytest.raises(fracreg.RunError, match="Nearby solutions separate"):
-        solved(custom({"x": [0, "40*pi"], "t": [0, 100]}, equation, given, "u"), tolerance=1e-3)
+    found = solved(custom({"x": [0, "40*pi"], "t": [0, 100]}, equation, given, "u"), tolerance=1e-3)
+    assert found["u"](0, 100) == pytest.approx(1 + 1e-9 * math.exp(20), rel=1e-3)
 
 
 def test_faint_ringing_is_followed_for_any_observed_formula():
@@ -156,3 +156,23 @@ def test_growth_under_hadamards_derivative_is_as_fast_at_any_time(start, stop, r
     root = rate * math.sqrt(math.log(stop / start))
     found = fracreg.solve({"equation": growing, "tolerance": 1e-4})["y"](stop)
     assert found == pytest.approx(1 + 1e-7 * math.exp(root**2) * math.erfc(-root), rel=1e-4)
+
+
+def test_a_threshold_that_is_crossed_by_less_than_the_tolerance():
+    equations, starts = ["y'' = -y", "caputo(z, 0.5) = (y > 0.99995)"], ["y(0) = 0", "y'(0) = 1", "z(0) = 0"]
+    found = solved(custom({"t": [0, 3]}, equations, starts, ["y", "z"]), tolerance=1e-4)
+    assert found["z"](1.575) == pytest.approx(2 * math.sqrt((1.575 - math.asin(0.99995)) / math.pi), rel=1e-4)
+
+
+def test_a_small_order_undamps_a_faint_swing():
+    """The truth is by Laplace inversion."""
+    swing = custom({"t": [0, 48]}, "y'' + 1e4*(y - 1) = 2000*caputo(y, 0.015)", ["y(0) = 1 + 1e-8", "y'(0) = 0"])
+    assert solved(swing, tolerance=1e-5)["y"](48) == pytest.approx(0.993776, abs=1e-5)
+
+
+def test_a_kernel_undamps_a_faint_wave():
+    """The truth is that of the three linear equations which the wave obeys."""
+    equation = "diff(u, t, 2) = 100*diff(u, x, 2) + 30*convolution(exp(-30*t), diff(u, t))"
+    given = ["u(x, 0) = x + 1e-7*sin(pi*x)", "diff(u, t)(x, 0) = 0", "u(0, t) = 0", "u(1, t) = 1"]
+    found = solved(custom({"x": [0, 1], "t": [0, 50]}, equation, given, "u"), tolerance=1e-4)
+    assert found["u"](0.5, 50) == pytest.approx(0.515044, abs=1e-4)

@@ -60,3 +60,10 @@ def test_units_do_not_matter(length, energy):
     assert oscillator.eigenvalues / energy == pytest.approx([1, 3], rel=1e-6)
     hydrogen = modes({"x": [0, math.inf]}, "E*(-a^2*y'' - 2*a/x*y) = lam*y", "y(0) = 0", 2, **units)
     assert hydrogen.eigenvalues / energy == pytest.approx([-1, -1 / 4], rel=1e-6)
+
+
+def test_close_modes_need_not_be_orthogonal():
+    """With a slow exchange, one mode has u = 3v and the other u = -v."""
+    equations = ["-u'' + 1e-6*u - 3e-6*v = lam*u", "-v'' - 1e-6*u + 3e-6*v = lam*v"]
+    found = modes({"x": [0, 1]}, equations, ["boundary(u) = 0", "boundary(v) = 0"], 2, ["u", "v"], tolerance=1e-7)
+    assert found["u"](0.5) / found["v"](0.5) == pytest.approx([3, -1], rel=1e-6)

@@ -2,6 +2,7 @@
 
 import math
 
+import mpmath
 import numpy as np
 import pytest
 from scipy.linalg import expm
@@ -246,3 +247,23 @@ def test_a_faint_wave_grows_under_a_kernel_that_delays_diffusion():
         rates = np.array([[-0.05 * k**2, 0, -(k**2)], [200, -200, 0], [0, 200, -200]])
         truth += seed * expm(0.3 * rates)[0, 0] * math.sin(k / 28)
     assert found["u"](1 / 28, 0.3) == pytest.approx(truth, abs=1e-4)
+
+
+def test_a_peak_in_a_python_kernel():
+    kernel = {"k": lambda t: math.exp(-t) + math.exp(-(((t - 71.3) / 0.1) ** 2))}
+    found = solved(custom({"t": [0, 100]}, "y' = 0", "y(0) = 1", parameters=kernel))
+    assert found["convolution(k(t), y)"](80) == pytest.approx(1 + 0.1 * math.sqrt(math.pi), rel=1e-8)
+
+
+def test_two_unknowns_are_each_unbounded_in_their_own_way():
+    equations = ["riemann_liouville(y, 0.3) = 0", "riemann_liouville(z, 0.9) = -z"]
+    starts = ["fractional_integral(y, 0.7)(0) = 1", "fractional_integral(z, 0.1)(0) = 1"]
+    found = solved(custom({"t": [0, 3]}, equations, starts, ["y", "z"]))
+    assert found["y"](1e-40) == pytest.approx(1e28 / gamma(0.3), rel=1e-8)
+    assert found["z"](1e-40) == pytest.approx(1e4 / gamma(0.9), rel=1e-8)
+
+
+def test_a_legendre_function_of_high_degree():
+    """The truth is from mpmath's legenp."""
+    found = solved(custom({"t": [0, 0.9]}, "y = hyp2f1(-40.5, 41.5, 1, t)", []), tolerance=1e-6)
+    assert found["y"](0.83) == pytest.approx(float(mpmath.legenp(40.5, 0, -0.66)), abs=1e-6)

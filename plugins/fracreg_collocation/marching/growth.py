@@ -20,6 +20,7 @@ from numpy.typing import ArrayLike
 
 from fracreg.api import Array
 from fracreg.numerics.newton import finite
+from fracreg.numerics.orders import ROUNDING
 from fracreg_collocation.marching.system import Growth
 
 _MOST_DEGREES = 12
@@ -27,6 +28,8 @@ _MOST_STATES = 150
 """The size of the companion matrix, beyond which the orders are rounded more coarsely."""
 _ORDER_ERROR = 0.02
 """By which an order may be rounded. A mode's speed changes by a few percent, which the limit on steps absorbs."""
+_NEAR_AXIS = 5
+"""Such a rounding cannot make a mode grow unless its frequency is so many times its damping."""
 
 
 @cache
@@ -53,6 +56,7 @@ class Symbol:
             degrees = np.round(shifted / self.base).astype(int)
             if np.abs(shifted - self.base * degrees).max() <= _ORDER_ERROR:
                 break
+        self._residues = shifted - self.base * degrees
         tops = np.zeros(self.size, dtype=int)
         np.maximum.at(tops, columns, degrees)
         firsts = np.cumsum(tops) - tops
@@ -67,12 +71,25 @@ class Symbol:
         """The λ that grow, or else 0, for each row of the entries' coefficients. With `fading`, all the others too."""
         if self.is_void or (not fading and self._is_passive_if_alike and _are_alike(slopes)):
             return np.zeros((len(slopes), 1))
-        if self.size == self.states == 1 and not fading and not np.iscomplexobj(slopes):
+        if self.size == self.states == 1 and self.base <= 1 and not fading and not np.iscomplexobj(slopes):
             table = self._table(slopes)
             roots = finite(-table[:, 0, 1:] / table[:, 0, :1])
             return np.asarray(np.maximum(roots, 0) ** (1 / self.base))
         roots = self._roots(slopes)
-        return _on_principal_sheet(roots, self.base) if fading else _growing(roots, self.base)
+        if fading:
+            return _on_principal_sheet(roots, self.base)
+        return np.hstack([_growing(roots, self.base), self._tipped(slopes, roots)])
+
+    def _tipped(self, slopes: Array, roots: Array) -> Array:
+        """Modes that ring, and grow only by what the rounding took from the orders. That turns a term by a phase."""
+        if np.abs(self._residues).max() <= ROUNDING:
+            return roots[:, :0]
+        frequencies = _ringing(_on_principal_sheet(roots, self.base)).imag.max(axis=1)
+        tipped, rings = np.zeros_like(roots), frequencies > 0
+        if rings.any():
+            turned = slopes[rings] * (1j * frequencies[rings, None]) ** self._residues
+            tipped[rings] = _ringing(_growing(self._roots(turned), self.base))
+        return tipped
 
     def magnitudes(self, slopes: Array) -> Array:
         """Those of all the λ, on any sheet."""
@@ -110,6 +127,11 @@ def _are_alike(slopes: Array) -> bool:
 def _on_principal_sheet(roots: Array, order: float) -> Array:
     """The λ with λ^order among some complex roots, for those that have one, and 0 for the others."""
     return np.where(np.abs(np.angle(roots)) <= order * np.pi, roots ** (1 / order), 0)
+
+
+def _ringing(modes: Array) -> Array:
+    """Those of some λ that lie near the upper half of the imaginary axis, and 0 for the others."""
+    return np.where(modes.imag > _NEAR_AXIS * np.abs(modes.real), modes, 0)
 
 
 def _growing(roots: Array, order: float) -> Array:

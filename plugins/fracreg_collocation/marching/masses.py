@@ -8,6 +8,7 @@ Source: Barnes and Hut, Nature 324, 1986.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +90,8 @@ class PointMasses(NamedTuple):
         distances = np.concatenate([each.distance + each.offsets for each in self.groups])
         sources = np.concatenate([each.sources for each in self.groups])
         masses, (nearest, furthest) = np.concatenate([each.masses for each in self.groups]), kernel.support
+        if math.isinf(self.longest(sources[0])):  # The masses are few, and a factor may magnify the faintest of them.
+            furthest = math.inf
         felt = (distances + offsets[-1] >= nearest) & (distances <= furthest)
         return np.asarray(kernel.from_sources(offsets[:, None] + distances[felt], sources[felt]) @ masses[felt])
 

@@ -42,8 +42,11 @@ def blocks_of(problem: Problem, widths: Mapping[str, int] | None = None) -> list
         highest[term.unknown] = max(highest[term.unknown], highest_value(operator.order, problem.axes))
 
     groups: dict[object, list[str]] = {}
+    # A block has one leading power, and after a jump each algebraic unknown may be unbounded in its own way.
+    may_jump = len(problem.unknowns) > len(problem.outputs) or problem.analysis.differentiates_jumps(problem.time)
     for name, own in operators.items():
-        groups.setdefault(name if widths else (frozenset(own), highest[name] < 0), []).append(name)
+        is_apart = widths or (may_jump and len(own) == 1)
+        groups.setdefault(name if is_apart else (frozenset(own), highest[name] < 0), []).append(name)
     blocks = []
     for names in groups.values():
         width = widths[names[0]] if widths else len(names)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fracreg.api import Array
-from fracreg_collocation.modes.search import Found, orthonormal
+from fracreg_collocation.modes.search import Found, orthonormal, together
 from fracreg_collocation.solution import CollocationSolution
 
 ROUNDING = 1e-11
@@ -57,5 +57,5 @@ def with_parity(found: Found, tie: float) -> Found:
             continue
         shares = columns.T[ranks.argsort()]
         values[group] = middle + np.diag(shares @ symmetric @ np.linalg.inv(shares))
-        vectors[group] = orthonormal(found.discrete, values[group], shares @ vectors[group], shift.scale)
+        vectors[group] = orthonormal(found.discrete, shares @ vectors[group], together(values[group], shift.scale, tie))
     return found._replace(values=values, vectors=vectors)

@@ -112,9 +112,9 @@ class ModePasses(Passes):
             for _ in range(_ROUNDS):
                 assert discrete is not None
                 report("pass {}, {:,} nodes", index + 1, len(discrete.weights))
-                found = lowest(self.problem, discrete, found.shift if found else self.shift, found, tolerance)
+                found = lowest(self.problem, discrete, found.shift if found else self.shift, found, tolerance, self.tie)
                 if _may_hide_modes(self.problem) and (deeper := below_hidden_modes(found)):
-                    found = lowest(self.problem, discrete, deeper, None, tolerance)
+                    found = lowest(self.problem, discrete, deeper, None, tolerance, self.tie)
                 self.found = found
                 if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:
                     break

@@ -128,13 +128,11 @@ def below_hidden_modes(found: Found) -> Shift | None:
     return None
 
 
-def orthonormal(discrete: Discrete, values: Array, vectors: Array, scale: float) -> Array:
-    """With a square that integrates to 1, a first large value that is positive, and repeated modes made orthogonal."""
+def orthonormal(discrete: Discrete, vectors: Array, ties: Array) -> Array:
+    """With a square that integrates to 1, a first large value that is positive, and modes that tie made orthogonal."""
     samples, weights = discrete.samples(vectors)
     for index, (vector, own) in enumerate(zip(vectors, samples, strict=True)):
-        for other in np.flatnonzero(
-            np.abs(values[:index] - values[index]) <= _COMPLEX * max(abs(values[index]), scale)
-        ):
+        for other in np.flatnonzero(ties[index, :index]):
             overlap = weights @ (own * samples[other])
             vector -= overlap * vectors[other]
             own -= overlap * samples[other]
@@ -144,8 +142,10 @@ def orthonormal(discrete: Discrete, values: Array, vectors: Array, scale: float)
     return vectors
 
 
-def lowest(problem: Problem, discrete: Discrete, shift: Shift, before: Found | None, tolerance: float) -> Found:
-    """Starting from what was found on another mesh, if anything was."""
+def lowest(
+    problem: Problem, discrete: Discrete, shift: Shift, before: Found | None, tolerance: float, tie: float
+) -> Found:
+    """Starting from what was found on another mesh, if anything was. Eigenvalues within the share `tie` are one."""
     assert problem.eigenvalues is not None
     count, goal = problem.eigenvalues.number, max(_GOAL_SHARE * tolerance, _LEAST_GOAL)
     known = [] if before is None else [*before.vectors, *before.spare[: _SPARE - 1]]
@@ -187,6 +187,6 @@ def lowest(problem: Problem, discrete: Discrete, shift: Shift, before: Found | N
 
     furthest = complex(values[np.abs(values[:wanted].imag).argmax()])
     is_unreal = has_converged and abs(furthest.imag) > _COMPLEX * max(np.abs(values[:wanted]).max(), shift.scale)
-    vectors = orthonormal(discrete, values[:wanted].real, ritz.vectors[:wanted], shift.scale)
+    vectors = orthonormal(discrete, ritz.vectors[:wanted], together(values[:wanted].real, shift.scale, tie))
     error, unreal = ritz.residuals[:wanted].max(), furthest if is_unreal else None
     return Found(discrete, values[:wanted].real, vectors, ritz.vectors[wanted:], shift, error, unreal)
