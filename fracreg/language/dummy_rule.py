@@ -20,6 +20,7 @@ from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import ONE, Expr, Term, apply, number, substitute, terms_of, walk
+from fracreg.numerics import legendre
 from fracreg.numerics.mesh import Mesh
 
 _NODES, _TOLERANCE = 20, 1e-13
@@ -29,6 +30,8 @@ _TIME_SCALES = np.exp([-30.0, 0.0])
 """Shares of the range. The rule holds for changes on every scale between them."""
 _POINTS = {1: 64, 2: 8, 3: 3}
 """By the number of coordinates. Along each, a trial spreads so many evenly, and so many by decades from each end."""
+_NEAR_EDGES = 10.0 ** -np.arange(4, 15, 2)
+"""The distances from a panel's edges, in half-lengths, at which its polynomial is checked."""
 _MOST_TRIALS = 12
 _IN_A_STRETCH = np.array([1e-6, 0.5, 1 - 1e-6])
 
@@ -121,6 +124,16 @@ def _integrands(functions: Sequence[Expr], dummy: str, where: dict[str, Any]) ->
     return integrands
 
 
+def _hidden_at_edges(edges: Array, integrands: Integrands) -> Array:
+    """By panel and function: about what lies between an edge and the nearest node, as a peak's flank may."""
+    panels, distances = Mesh(edges, _NODES), np.tile(_NEAR_EDGES, 2)
+    places = np.append(_NEAR_EDGES - 1, 1 - _NEAR_EDGES)
+    at_nodes, actual = (integrands(each) for each in (panels.nodes, panels.place(places)))
+    interpolated = legendre.cardinal(places, _NODES) @ at_nodes.reshape(len(panels), _NODES, -1)
+    missed = np.nan_to_num(actual.reshape(interpolated.shape) - interpolated, nan=0, posinf=0, neginf=0)
+    return np.asarray((np.outer(panels.half, distances)[..., None] * np.abs(missed)).max(axis=1))
+
+
 def _refined(edges: Array, integrands: Integrands) -> Array | None:
     """None if that takes too many panels."""
 
@@ -134,7 +147,8 @@ def _refined(edges: Array, integrands: Integrands) -> Array | None:
         halves, _ = sums(Mesh(np.sort(np.append(edges, middle)), _NODES))
         # A trial that is not finite lies where the formula is singular in a coordinate, and says nothing.
         allowed = _TOLERANCE * sizes.sum(axis=0) + np.finfo(float).tiny
-        if not (is_rough := (np.abs(whole - halves[::2] - halves[1::2]) > allowed).any(axis=1)).any():
+        errors = np.maximum(np.abs(whole - halves[::2] - halves[1::2]), _hidden_at_edges(edges, integrands))
+        if not (is_rough := (errors > allowed).any(axis=1)).any():
             return edges
         if ((middle == low) | (middle == high))[is_rough].any():
             break

@@ -38,16 +38,19 @@ def _nodes(edges: Array) -> Array:
     return Mesh(edges, NODES).place(_references())
 
 
-def _is_pointwise(node: Expr) -> bool:
-    return all(each.kind not in ("array", "coupling") for each in walk(node))
+def _pointwise_parts(formula: Expr) -> list[Expr]:
+    """A formula, and whatever in it is an argument of something that mixes components."""
+    return [formula, *(arg for node in walk(formula) if node.kind == "coupling" for arg in node.args if arg.has_terms)]
 
 
 def _with_peaks(formula: Expr, name: str, sample: Sample, edges: Array) -> Array:
-    # On one line another coordinate is a constant, which the audit takes as it does a term.
-    others = {symbol(each): Term(f"coordinate {each}", (IDENTITY,)).expr for each in formula.names - {name}}
-    meanings = {stand_in: each for each, stand_in in others.items()}
-    audit = Audit([node for node in walk(substitute(formula, others)) if node.has_terms and _is_pointwise(node)])
-    if not audit.terms or len({term.size for term in audit.terms} - {0}) > 1:
+    # On one line, the audit takes another coordinate, an array or a mixture of components as it does a term.
+    given = [symbol(each) for each in sorted(formula.names - {name})]
+    given += [node for node in walk(formula) if node.kind in ("array", "coupling")]
+    stand_ins = {each: Term(f"given {index}", (IDENTITY,)).expr for index, each in enumerate(given)}
+    meanings = {stand_in: each for each, stand_in in stand_ins.items()}
+    audit = Audit([node for node in walk(substitute(formula, stand_ins)) if node.has_terms])
+    if not audit.terms:
         return edges
     for _ in range(_PASSES):
         nodes = _nodes(edges)
@@ -87,7 +90,8 @@ def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singu
         edges, singular = np.unique(np.concatenate([edges, *scanned])), np.union1d(singular, scanned.singular)
     if (terms := terms_of([formula])) and Audit(nodes):
         edges, _ = approximate(lambda points: np.hstack([sample(each.expr, points) for each in terms]), edges, singular)
-        edges = _with_peaks(formula, name, sample, edges)
+        for part in _pointwise_parts(formula):
+            edges = _with_peaks(part, name, sample, edges)
     for switch in switches:  # The inner ones come first, and their zeros are corners of the outer.
         zeros = _zeros(switch, sample, edges)
         edges, singular = np.union1d(edges, zeros), np.union1d(singular, zeros)

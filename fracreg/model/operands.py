@@ -157,12 +157,17 @@ class Operand(Solution):
         return np.moveaxis(values, axis - len(points), 0).reshape(len(along), -1)
 
     def _own_breakpoints(self, axis: int) -> Array:
-        return breakpoints(walk(*self._parts(axis)), [], self.problem.axes[axis])
+        return breakpoints(walk(*self._parts(axis), *self._arguments()), [], self.problem.axes[axis])
+
+    def _arguments(self) -> list[Expr]:
+        """The orders and the lags of its terms."""
+        operators = [operator for term in terms_of([self.meaning]) for operator in term.operators]
+        return [each for operator in operators for each in operator.arguments if each.names]
 
     def quadrature(self, axis: int) -> Mesh:
         """The solution's, with edges at its own corners and features."""
         mesh = self.solution.quadrature(axis)
-        narrow = landmarks([self.meaning], self.problem.axes)[axis]
+        narrow = landmarks([self.meaning, *self._arguments()], self.problem.axes)[axis]
         carried = self._carried(axis, lambda source: source.quadrature(axis).edges)
         return Mesh(np.unique(np.concatenate([mesh.edges, self._own_breakpoints(axis), narrow, carried])), mesh.count)
 

@@ -16,10 +16,12 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.from_end import FromEnd
+from fracreg.language.landmarks import landmarks
 from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivative, Integral, Memory, Operator
 from fracreg.language.program import evaluate
 from fracreg.language.sides import with_inner_slopes
-from fracreg.language.tree import Term
+from fracreg.language.switches import breakpoints
+from fracreg.language.tree import Term, walk
 from fracreg.model.impulses import truly_jumps
 from fracreg.model.on_grids import plain_in_space
 from fracreg.numerics.approximation import Sampler, approximate, diverges, series_on, unresolved_share
@@ -233,8 +235,15 @@ class Terms:
     def _curve(self, term: Term, axis: int, level: int, points: Sequence[Array], until: float = np.inf) -> Curve:
         """A derivative along an axis. Elements that start after `until` may be left out."""
         solution, sample, singular = self.solution, self._sampler(term, axis, level, points), np.empty(0)
-        if (mesh := solution.smooth_pieces(axis)) is None:
+        line = self.problem.axes[axis]
+        across = [each.order for index, each in enumerate(term.operators) if index != axis]
+        orders = [each for each in across if line.name in each.names]
+        if (mesh := None if orders else solution.smooth_pieces(axis)) is None:
             edges, singular = solution.cells(axis, points)
+            if orders:  # The solution's mesh knows nothing of where they change.
+                singular = np.union1d(singular, breakpoints(walk(*orders), [], line))
+                edges = np.unique(np.concatenate([edges, singular, landmarks(orders, self.problem.axes)[axis]]))
+                edges = edges[np.isfinite(edges)]
             edges, series = approximate(sample, edges, singular)
             solution.note_lost(1.0 if np.isnan(series).any() else 0.0 if level else unresolved_share(edges, series))
         else:

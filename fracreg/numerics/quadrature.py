@@ -41,7 +41,8 @@ class EndpointRule(NamedTuple):
 @cache
 def endpoint_rule() -> EndpointRule:
     """One rule for any integrable power at 0, times any power or thin layer at 1, times a polynomial."""
-    steps = np.arange(_EVEN_FROM - _LEFT_REACH, _EVEN_TO + _RIGHT_REACH, _STEP)
+    first, last = _EVEN_FROM - _LEFT_REACH, _EVEN_TO + _RIGHT_REACH
+    steps = first + _STEP * np.arange((last - first) / _STEP)  # A range of floats would round its step by 1e-14.
     left, right = np.exp(_EVEN_FROM - steps), np.exp(steps - _EVEN_TO)
     logits = steps - left + right
     gaps = np.exp(-np.logaddexp(0, logits))

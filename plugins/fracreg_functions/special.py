@@ -15,6 +15,9 @@ from fracreg.api import Abbreviation, Function, StudyError
 _MOST_POLYGAMMA = 29
 _MOST_PLAIN_PARAMETER = 6
 """On random arguments, SciPy's hyp2f1 errs by up to 1e-12 with parameters this large, 2e-9 at 9, and 2e-4 at 15."""
+_NEARLY_WHOLE = 1e-3
+_FAR_LEFT, _LEFT, _NEAR_ONE = -100, -2, 0.9
+"""Past the last two, SciPy expands about infinity or 1. Past the first, it cannot do without."""
 _ZERO_BITS = 1100
 """A sum that cancels by so many bits is 0 as a float."""
 _BESIDE_POLES = [pole + side for pole in range(0, -4, -1) for side in (-1e-15, 1e-15)]
@@ -32,14 +35,17 @@ def _scipy(name: str) -> Callable[..., Any]:
 
 
 def _hyp2f1(a: Any, b: Any, c: Any, z: Any) -> Any:
-    """With larger parameters SciPy's series cancel, and mpmath takes over."""
+    """SciPy's series cancel for large parameters, and where a logarithm nearly arises. There mpmath takes over."""
     import mpmath
     from scipy.special import hyp2f1
 
     a, b, c, z = np.broadcast_arrays(a, b, c, z)
     values = np.array(hyp2f1(a, b, c, z))
-    is_large = np.abs([a, b, c]).max(axis=0) > _MOST_PLAIN_PARAMETER
-    for index in np.flatnonzero(is_large & np.isfinite(z) & (z < 1) & ((c > 0) | (c % 1 > 0))).tolist():
+    at_infinity, at_one = (np.abs(each - np.round(each)) for each in (b - a, c - a - b))
+    cancels = np.abs([a, b, c]).max(axis=0) > _MOST_PLAIN_PARAMETER
+    cancels |= (at_infinity < _NEARLY_WHOLE) & (z < np.where(at_infinity > 0, _LEFT, _FAR_LEFT))
+    cancels |= (at_one > 0) & (at_one < _NEARLY_WHOLE) & (z > _NEAR_ONE)
+    for index in np.flatnonzero(cancels & np.isfinite(z) & (z < 1) & ((c > 0) | (c % 1 > 0))).tolist():
         values.flat[index] = mpmath.hyp2f1(
             *(float(each.flat[index]) for each in (a, b, c, z)), zeroprec=_ZERO_BITS
         ).real

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy.linalg import expm
 from scipy.special import erf, gamma
 
 import fracreg
@@ -176,3 +177,16 @@ def test_a_kernel_undamps_a_faint_wave():
     given = ["u(x, 0) = x + 1e-7*sin(pi*x)", "diff(u, t)(x, 0) = 0", "u(0, t) = 0", "u(1, t) = 1"]
     found = solved(custom({"x": [0, 1], "t": [0, 50]}, equation, given, "u"), tolerance=1e-4)
     assert found["u"](0.5, 50) == pytest.approx(0.515044, abs=1e-4)
+
+
+def test_a_kernel_feeds_an_overtone_and_damps_the_lowest_wave():
+    """The truth is that of the four linear equations which the overtone obeys."""
+    kernel = "convolution(400*exp(-400*t) - 100*exp(-100*t), diff(u, t))"
+    equation = f"diff(u, t, 2) + 9*diff(u, t) = 900*diff(u, x, 2) + 40*{kernel}"
+    given = ["u(x, 0) = 1 + 1e-6*sin(2*pi*x)", "diff(u, t)(x, 0) = 0", "u(0, t) = 1", "u(1, t) = 1"]
+    found = solved(custom({"x": [0, 1], "t": [0, 1.4]}, equation, given, "u"), tolerance=1e-3)
+    rates = np.array([[0, 1, 0, 0], [-3600 * math.pi**2, -9, 40, -40], [0, 400, -400, 0], [0, 100, 0, -100]])
+    times = np.linspace(1.36, 1.4, 5)
+    truth = np.array([1e-6 * expm(each * rates)[0, 0] for each in times])
+    assert np.abs(truth).max() > 1e-2
+    assert found["u"](0.25, times) == pytest.approx(1 + truth, abs=1e-3)

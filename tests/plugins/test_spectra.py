@@ -67,3 +67,16 @@ def test_close_modes_need_not_be_orthogonal():
     equations = ["-u'' + 1e-6*u - 3e-6*v = lam*u", "-v'' - 1e-6*u + 3e-6*v = lam*v"]
     found = modes({"x": [0, 1]}, equations, ["boundary(u) = 0", "boundary(v) = 0"], 2, ["u", "v"], tolerance=1e-7)
     assert found["u"](0.5) / found["v"](0.5) == pytest.approx([3, -1], rel=1e-6)
+
+
+def test_small_eigenvalues_do_not_tie_because_the_others_are_large():
+    equations = ["-u'' + 1e-4*u - 3e-4*v = lam*u", "-v'' - 1e-4*u + 3e-4*v = lam*v"]
+    walls = [f"{name}'({wall}) = 0" for name in "uv" for wall in (0, 1)]
+    found = modes({"x": [0, 1]}, equations, walls, 2, ["u", "v"], tolerance=1e-4)
+    assert found["u"](0.5) / found["v"](0.5) == pytest.approx([3, -1], rel=1e-4)
+
+
+def test_a_mode_that_the_end_of_a_beam_holds():
+    """The truth is a root of the exact determinant."""
+    walls = ["y(0) = 0", "y'(0) = 0", "y''(1) = 0", "y'''(1) = -1e4*y(1)"]
+    assert modes({"x": [0, 1]}, "diff(y, x, 4) = lam*y", walls, 1).eigenvalues == pytest.approx([-341995.19], rel=1e-6)

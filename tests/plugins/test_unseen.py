@@ -267,3 +267,54 @@ def test_a_legendre_function_of_high_degree():
     """The truth is from mpmath's legenp."""
     found = solved(custom({"t": [0, 0.9]}, "y = hyp2f1(-40.5, 41.5, 1, t)", []), tolerance=1e-6)
     assert found["y"](0.83) == pytest.approx(float(mpmath.legenp(40.5, 0, -0.66)), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("integrand", "area"),
+    [
+        ("exp(-((a - 0.37)/1e-4)^2)/1e-4", math.sqrt(math.pi)),
+        ("exp(-abs(a - 0.3)/1e-5)/1e-5", 2),
+        ("exp(-a/1e-7)/1e-7", 1),
+        ("exp(-1e9*a)*sqrt(1e9/a)", math.sqrt(math.pi)),
+    ],
+)
+def test_both_flanks_of_a_peak_in_a_dummy(integrand, area):
+    assert solved(custom({"t": [0, 1]}, f"y = integral({integrand}, a, 0, 1)", []))["y"](1) == pytest.approx(
+        area, rel=1e-10
+    )
+
+
+def test_a_brief_change_of_an_observed_order():
+    ramp = solved(custom({"t": [0, 3]}, "y' = 1", "y(0) = 0"))
+    gain = sum(sign * (2.39 ** (2 - a) - 2.37 ** (2 - a)) / gamma(3 - a) for sign, a in ((1, 0.9), (-1, 0.5)))
+    total = ramp["fractional_integral(caputo(y, where(2.37 < t < 2.39, 0.9, 0.5)), 1)"](3)
+    assert total == pytest.approx(3**1.5 / gamma(2.5) + gain, rel=1e-8)
+
+
+def test_an_inclusion_in_an_observed_order():
+    given = ["u(x, 0) = x^2", "u(0, t) = 2*t", "u(1, t) = 1 + 2*t"]
+    heat = solved(custom({"x": [0, 1], "t": [0, 1]}, "diff(u, t) = diff(u, x, 2)", given, "u"))
+    total = heat["integral(caputo(u, where(0.37 < x < 0.371, 0.2, 0.8), t), x)"](0, 1)
+    assert total == pytest.approx(2 * (0.001 / gamma(1.8) + 0.999 / gamma(1.2)), rel=1e-8)
+
+
+@pytest.mark.parametrize("window", ["y[0] > 0.9999", "sum(y > 0.9999)/30"])
+def test_an_observed_window_in_a_long_vector(window):
+    swings = solved(custom({"t": [0, 3]}, "y'' = -y", ["y(0) = 0", "y'(0) = 1"], "y[30]"), tolerance=1e-10)
+    assert swings[f"fractional_integral({window}, 1)"](3) == pytest.approx(2 * math.acos(0.9999), rel=1e-5)
+
+
+def test_a_kernel_whose_mass_cancels_a_local_term():
+    exchange = custom({"t": [0, 1e4]}, "y' = -1000*y + convolution(1e6*exp(-1000*t), y)", "y(0) = 1")
+    assert solved(exchange)["y"](1e4) == pytest.approx(0.5, abs=1e-8)
+
+
+def test_a_cusp_under_a_derivative_is_not_said_to_blow_up():
+    with pytest.raises(fracreg.RunError, match="Round off its cusp"):
+        solved(custom({"t": [0, 2]}, "y' = caputo(abs(t - 1)^0.3, 0.5)", "y(0) = 0"), tolerance=1e-3)
+
+
+@pytest.mark.parametrize(("a", "b", "c", "z"), [(0.3, 2.3, 1.7, -2000), (0.3, 0.7, 1.00001, 0.999)])
+def test_a_hypergeometric_function_that_nearly_holds_a_logarithm(a, b, c, z):
+    values = fracreg.evaluate(f"hyp2f1({a}, {b}, {c}, t)", t=np.linspace(z - 1, z, 5))
+    assert values[-1] == pytest.approx(float(mpmath.hyp2f1(a, b, c, z)), rel=1e-13)

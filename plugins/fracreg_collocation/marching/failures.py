@@ -34,16 +34,27 @@ def _blows_up(state: State, block: int) -> tuple[str, float] | None:
     return system.blocks[block].unknown_of(column), float(last)
 
 
+def _unbounded(state: State, block: int, place: str) -> RunError | None:
+    """The failure of a march in which a block's unknown, or an expression under an operator, grows without bound."""
+    if (found := _blows_up(state, block)) is None:
+        return None
+    name, size = found
+    if name in state.system.problem.scope.helpers:
+        return RunError(
+            f"an expression under an operator, or its derivative, is unbounded toward {place}, and the march cannot "
+            "pass that. Round off its cusp, as sqrt(abs(s) + 1e-12) does, or end the domain sooner."
+        )
+    return RunError(f"{name} blows up near {place}, reaching {size:.2g}. End the domain sooner.", "diverged")
+
+
 def stuck(state: State, newton_fails: bool, switching: bool) -> RunError:
     """The failure of a march whose steps have shrunk to nothing, or that makes no headway."""
     problem = state.system.problem
     assert problem.time is not None
     place = f"{problem.names[problem.time]} = {state.time.high:.6g}"
     for block in range(len(state.tracks)):
-        if found := _blows_up(state, block):
-            return RunError(
-                f"{found[0]} blows up near {place}, reaching {found[1]:.2g}. End the domain sooner.", "diverged"
-            )
+        if failure := _unbounded(state, block, place):
+            return failure
     if switching:
         cause = (
             "it cannot get past a switch in the unknowns, which perhaps flips back and forth without end. Smooth it, "
@@ -72,10 +83,8 @@ def overflow(state: State, block: int, may_grow: bool) -> RunError:
     problem, name = state.system.problem, state.system.blocks[block].unknowns[0]
     assert problem.time is not None
     place = f"{problem.names[problem.time]} = {state.time.high:.6g}"
-    if found := _blows_up(state, block):
-        return RunError(
-            f"{found[0]} blows up near {place}, reaching {found[1]:.2g}. End the domain sooner.", "diverged"
-        )
+    if failure := _unbounded(state, block, place):
+        return failure
     if problem.space is not None and not may_grow:
         return RunError(
             f"the values on the mesh overflow at {place}, though no mode of the equations was seen to grow, so the "

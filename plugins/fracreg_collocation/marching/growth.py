@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 from fracreg.api import Array
 from fracreg.numerics.newton import finite
 from fracreg.numerics.orders import ROUNDING
+from fracreg_collocation.marching.response import Response
 from fracreg_collocation.marching.system import Growth
 
 _MOST_DEGREES = 12
@@ -42,14 +43,21 @@ def most_turn(count: int, tolerance: float) -> float:
 class Symbol:
     """The layout of the companion matrix, for entries that each have an equation, an unknown and an order in time."""
 
-    def __init__(self, equations: ArrayLike, unknowns: ArrayLike, orders: Sequence[float]) -> None:
+    def __init__(
+        self,
+        equations: ArrayLike,
+        unknowns: ArrayLike,
+        orders: Sequence[float],
+        responses: Sequence[Response | None] = (),
+    ) -> None:
+        self._responses = {entry: each for entry, each in enumerate(responses) if each}
         rows, columns = (np.unique(each, return_inverse=True)[1] for each in (equations, unknowns))
         self.size = int(columns.max(initial=-1)) + 1
         shifted = np.array(orders) - min(0, *orders, 0)
         self.is_void = not shifted.any() or rows.max(initial=-1) + 1 != self.size
         if self.is_void:
             return
-        self._is_passive_if_alike = self.size == 1 and shifted.max() <= 2
+        self._is_passive_if_alike = self.size == 1 and shifted.max() <= 2 and not self._responses
         """For Re λ > 0, powers of λ up to the square lie in one half-plane, so with one sign they cannot cancel."""
         for degree in range(1, max(min(_MOST_DEGREES, _MOST_STATES // self.size), 1) + 1):
             self.base = shifted.max() / degree
@@ -81,15 +89,19 @@ class Symbol:
         return np.hstack([_growing(roots, self.base), self._tipped(slopes, roots)])
 
     def _tipped(self, slopes: Array, roots: Array) -> Array:
-        """Modes that ring, and grow only by what the rounding took from the orders. That turns a term by a phase."""
-        if np.abs(self._residues).max() <= ROUNDING:
+        """Modes that ring, and grow only by the phase that a term loses when its order is rounded or is a kernel's."""
+        if np.abs(self._residues).max() <= ROUNDING and not self._responses:
             return roots[:, :0]
-        frequencies = _ringing(_on_principal_sheet(roots, self.base)).imag.max(axis=1)
-        tipped, rings = np.zeros_like(roots), frequencies > 0
-        if rings.any():
+        modes = _ringing(_on_principal_sheet(roots, self.base))
+        for _ in range(2 if self._responses else 1):  # A kernel may also move the frequency.
+            frequencies = modes.imag.max(axis=1)
+            if not (rings := frequencies > 0).any():
+                break
             turned = slopes[rings] * (1j * frequencies[rings, None]) ** self._residues
-            tipped[rings] = _ringing(_growing(self._roots(turned), self.base))
-        return tipped
+            for entry, response in self._responses.items():
+                turned[:, entry] *= response(frequencies[rings])
+            modes[rings] = _on_principal_sheet(self._roots(finite(turned)), self.base)
+        return np.where((modes.real > 0) & (modes.imag > modes.real), modes, 0)
 
     def magnitudes(self, slopes: Array) -> Array:
         """Those of all the λ, on any sheet."""

@@ -75,8 +75,6 @@ class Guards:
         self.branches = Branches(problem)
         self.phases = forcing.phases(problem, problem.time)
         self._diffusion_lag = _lag_of_diffusion(problem, problem.time)
-        has_kernel = any(isinstance(each, KernelMemory) for each in problem.analysis.operators(problem.time))
-        self._may_undamp = has_kernel and problem.space is not None
         self._is_linear, self._may_ring = problem.analysis.is_linear, _may_ring(problem, problem.time)
 
     def against_features(self, attempt: Attempt) -> float | System | None:
@@ -154,21 +152,12 @@ class Guards:
         """If a growing mode is too fast for the step: a length that follows it."""
         if (longest := self.following_lag(self._diffusion_lag)) < attempt.length:
             return self.sizes.on_ladder(longest)
-        if self._may_undamp and (shorter := self._against_undamping(leg, attempt)):
-            return shorter
         horizon = self.stop - attempt.step.element.start
         growth = attempt.step.equations.growth(leg.segment.orders, horizon)
         if growth.speed * attempt.length > self.most_turn:
             return self.sizes.on_ladder(self.most_turn / growth.speed)
         self.log.growth += attempt.length * growth.rate
         return None
-
-    def _against_undamping(self, leg: Leg, attempt: Attempt) -> float | None:
-        """In space a kernel is frozen as a power, which cannot show whether it feeds a wave. So steps follow that."""
-        modes = attempt.step.equations.modes(leg.segment.orders)
-        speed = np.abs(modes[np.abs(modes.imag) > np.abs(modes.real)]).max(initial=0)
-        longest = self.following_lag(math.pi / speed) if speed else math.inf
-        return self.sizes.on_ladder(longest) if longest < attempt.length else None
 
     def against_ringing(self, leg: Leg, position: Position, attempt: Attempt) -> float | None:
         """If a mode that the last singular point set off has not faded, and is too fast: a length that follows it.

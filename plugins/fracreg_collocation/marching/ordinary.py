@@ -20,6 +20,7 @@ from fracreg.model.residuals import Residuals
 from fracreg.numerics.newton import Solve, factorise_dense, finite
 from fracreg_collocation.marching.growth import Symbol, growth_of
 from fracreg_collocation.marching.nodal import NodalEquations, NodalSystem, joined
+from fracreg_collocation.marching.response import response_of
 from fracreg_collocation.marching.system import Block, Element, Growth
 
 _LARGEST_EXACT = 24
@@ -135,8 +136,12 @@ class OrdinarySystem(NodalSystem):
         if key not in self._symbols:
             terms = [self.program.terms[index] for index in self.entry_terms.tolist()]
             kept = np.flatnonzero([term.unknown not in self._prescribed for term in terms])
-            entry_orders = [orders[terms[index].operators[0]] for index in kept.tolist()]
-            self._symbols[key] = kept, Symbol(self.entry_rows[kept], self.entry_columns[kept], entry_orders)
+            operators = [terms[index].operators[0] for index in kept.tolist()]
+            places, own = (self.entry_rows[kept], self.entry_columns[kept]), [orders[each] for each in operators]
+            responses = [
+                response_of(self.problem, each) if orders[each] == each.order.value else None for each in operators
+            ]
+            self._symbols[key] = kept, Symbol(*places, own, responses)
         return self._symbols[key]
 
 

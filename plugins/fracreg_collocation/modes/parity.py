@@ -9,11 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from fracreg.api import Array
-from fracreg_collocation.modes.search import Found, orthonormal, together
+from fracreg_collocation.modes.search import ROUNDING, Found, orthonormal
 from fracreg_collocation.solution import CollocationSolution
 
-ROUNDING = 1e-11
-"""The share of an eigenvalue that rounding may leave uncertain."""
 _PAIRED = 1e-4
 """Rounding barely mixes modes whose eigenvalues differ by a larger share."""
 _MIRRORED = 1e-3
@@ -34,10 +32,10 @@ def _reflection(modes: Sequence[CollocationSolution]) -> Array:
     return np.asarray(np.linalg.lstsq(own.reshape(len(modes), -1).T, images.reshape(len(modes), -1).T)[0].T)
 
 
-def with_parity(found: Found, tie: float) -> Found:
+def with_parity(found: Found, ties: Array) -> Found:
     """The modes on a line, made even or odd wherever they should be. Of two that tie, the even one comes first.
 
-    Eigenvalues within the share `tie` of each other count as one, so their modes need not commute any better.
+    `ties` tells which pairs count as one eigenvalue. Any mixture of those is a mode, so they need not commute.
     """
     values, vectors, shift = found.values.copy(), found.vectors.copy(), found.shift
     sizes = np.maximum(np.abs(values), shift.scale)
@@ -48,8 +46,8 @@ def with_parity(found: Found, tie: float) -> Found:
         offsets = np.diag(values[group] - middle)
         mirrored = reflection @ offsets @ reflection
         is_closed = np.abs(reflection @ reflection - np.eye(len(group))).max() < _MIRRORED
-        is_tied = np.ptp(values[group]) <= tie * sizes[group[0]]
-        if not (is_closed and (is_tied or np.abs(mirrored - offsets).max() <= rounding)):
+        own_ties = ties[np.ix_(group, group)]
+        if not (is_closed and (own_ties.all() or np.abs(mirrored - offsets).max() <= rounding)):
             continue
         symmetric = (offsets + mirrored) / 2
         ranks, columns = np.linalg.eig((shift.direction * symmetric - rounding * reflection).T)
@@ -57,5 +55,5 @@ def with_parity(found: Found, tie: float) -> Found:
             continue
         shares = columns.T[ranks.argsort()]
         values[group] = middle + np.diag(shares @ symmetric @ np.linalg.inv(shares))
-        vectors[group] = orthonormal(found.discrete, shares @ vectors[group], together(values[group], shift.scale, tie))
+        vectors[group] = orthonormal(found.discrete, shares @ vectors[group], own_ties)
     return found._replace(values=values, vectors=vectors)

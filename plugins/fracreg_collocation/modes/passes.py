@@ -12,8 +12,16 @@ from fracreg.components.contracts import report
 from fracreg_collocation.comparison import difference
 from fracreg_collocation.modes.on_grid import OnGrid
 from fracreg_collocation.modes.on_line import OnLine
-from fracreg_collocation.modes.parity import ROUNDING, with_parity
-from fracreg_collocation.modes.search import Discrete, Found, below_hidden_modes, lowest, together
+from fracreg_collocation.modes.parity import with_parity
+from fracreg_collocation.modes.search import (
+    ROUNDING,
+    Discrete,
+    Found,
+    below_hidden_modes,
+    least_size,
+    lowest,
+    ties_among,
+)
 from fracreg_collocation.modes.shift import Shift, first_shift
 from fracreg_collocation.modes.solution import Modes
 from fracreg_collocation.passes import Focus, Passes, focus_on
@@ -64,9 +72,11 @@ def _below_spectrum(problem: Problem) -> Shift:
 
 
 def _may_hide_modes(problem: Problem) -> bool:
-    """Whether an integral or a second unknown may lower a mode past what the coefficients show."""
-    has_integral = any(each.removes_coordinate for term in problem.terms for each in term.operators)
-    return has_integral or len(problem.unknowns) > 1
+    """Whether a mode may lie below what the coefficients and the walls of a second-order equation show."""
+    reads_elsewhere = any(each.removes_coordinate for term in problem.terms for each in term.operators)
+    joins_places = not problem.needs_grid and any(len(each.positions - {None}) != 1 for each in problem.conditions)
+    is_high = any(problem.analysis.level(problem.unknowns[0], axis) > 2 for axis in range(len(problem.axes)))
+    return reads_elsewhere or joins_places or is_high or len(problem.unknowns) > 1
 
 
 class ModePasses(Passes):
@@ -83,6 +93,11 @@ class ModePasses(Passes):
         """Eigenvalues within this share of each other count as one."""
         with np.errstate(all="ignore"):
             self.shift = _below_spectrum(problem)
+
+    def ties(self) -> Array:
+        """Which pairs of the last pass's eigenvalues count as one."""
+        assert self.found is not None and self.problem.eigenvalues is not None
+        return ties_among(self.found.values, self.problem.eigenvalues.number, self.found.shift.scale, self.tie)
 
     def _start(self, index: int) -> Discrete:
         assert self.problem.eigenvalues is not None
@@ -127,7 +142,7 @@ class ModePasses(Passes):
         self.shift = min(self.shift, self.found.shift, key=lambda each: each.direction * each.value)
         self.own_error = self.found.error
         if len(self.problem.axes) == 1:
-            self.found = with_parity(self.found, self.tie)
+            self.found = with_parity(self.found, self.ties())
         self.modes = [self.found.discrete.solution(each) for each in self.found.vectors]
         return self.modes[0]
 
@@ -138,14 +153,7 @@ def _no_zoom(*_: object) -> CollocationSolution:
 
 def _may_repeat(problem: Problem) -> bool:
     """Whether two modes could have one eigenvalue. Those of a lone equation of second order between walls cannot."""
-    is_plain = len(problem.axes) == 1 and not (problem.scope.periodic or _may_hide_modes(problem))
-    return not is_plain or problem.analysis.level(problem.unknowns[0], 0) > 2
-
-
-def _sizes(values: Array, scale: float) -> Array:
-    """What the errors of some eigenvalues are relative to. If all are 0 but for rounding, that is the scale."""
-    largest = np.abs(values).max()
-    return np.maximum(np.abs(values), min(scale, largest) if largest > ROUNDING * scale else scale)
+    return len(problem.axes) > 1 or bool(problem.scope.periodic) or _may_hide_modes(problem)
 
 
 def _estimate(
@@ -156,11 +164,10 @@ def _estimate(
     values, scale, count = passes.found.values, passes.found.shift.scale, passes.problem.eigenvalues.number
     if min(len(values), len(coarse.values)) < count:
         return math.inf, math.inf
-    sizes = _sizes(values[:count], scale)
+    sizes = np.maximum(np.abs(values[:count]), least_size(values[:count], scale))
     absolute, relative = 0.0, float((np.abs(values[:count] - coarse.values[:count]) / sizes).max())
     # Modes that tie may be mixed in any way. All others must agree one by one.
-    ties = together(values, scale, passes.tie)
-    for mode, close in zip(coarse_modes[:count], ties, strict=False):
+    for mode, close in zip(coarse_modes[:count], passes.ties(), strict=False):
         nearest = _matching([each for each, is_close in zip(passes.modes, close, strict=True) if is_close], mode)
         found = difference(mode, nearest, passes.tolerance, observed=observed)
         absolute, relative = max(absolute, found.absolute), max(relative, found.relative)

@@ -20,6 +20,8 @@ _SPARE = 3
 """Vectors beyond those that are wanted, so that the last of those converges as fast as the others."""
 _CLOSE = 1e-2
 """Eigenvalues within this share of each other belong together. Their modes are found as a set."""
+ROUNDING = 1e-11
+"""The share of an eigenvalue, or of the spectrum's scale, that rounding may leave uncertain."""
 _GOAL_SHARE = 0.01
 """Of the tolerance, for a residual. A mode's error is that over the gap to the next eigenvalue."""
 _LEAST_GOAL = 1e-14
@@ -82,6 +84,17 @@ class Found(NamedTuple):
 def together(values: Array, scale: float, share: float = _CLOSE) -> Array:
     """For each pair of eigenvalues, whether they are within a share of each other."""
     return np.asarray(np.abs(values[:, None] - values) <= share * np.maximum(np.abs(values[:, None]), scale))
+
+
+def least_size(values: Array, scale: float) -> float:
+    """What the error of a small one among some eigenvalues is relative to. If all are 0, that is the scale."""
+    largest = float(np.abs(values).max())
+    return min(scale, largest) if largest > ROUNDING * scale else scale
+
+
+def ties_among(values: Array, count: int, scale: float, share: float) -> Array:
+    """Which pairs count as one eigenvalue, being within a share of each other. The first `count` were asked for."""
+    return together(values, least_size(values[:count], scale), share) | together(values, scale, ROUNDING)
 
 
 def _wanted(values: Array, count: int, scale: float) -> int:
@@ -187,6 +200,6 @@ def lowest(
 
     furthest = complex(values[np.abs(values[:wanted].imag).argmax()])
     is_unreal = has_converged and abs(furthest.imag) > _COMPLEX * max(np.abs(values[:wanted]).max(), shift.scale)
-    vectors = orthonormal(discrete, ritz.vectors[:wanted], together(values[:wanted].real, shift.scale, tie))
+    vectors = orthonormal(discrete, ritz.vectors[:wanted], ties_among(values[:wanted].real, count, shift.scale, tie))
     error, unreal = ritz.residuals[:wanted].max(), furthest if is_unreal else None
     return Found(discrete, values[:wanted].real, vectors, ritz.vectors[wanted:], shift, error, unreal)

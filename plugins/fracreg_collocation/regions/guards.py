@@ -16,6 +16,7 @@ from fracreg.language.tree import substitute, symbol, terms_of, walk
 from fracreg.model.on_grids import gains_of
 from fracreg.numerics import legendre
 from fracreg.numerics.grids.grid import Action
+from fracreg_collocation.marching.response import response_of
 from fracreg_collocation.marching.system import Element, Growth
 from fracreg_collocation.regions.plan import Plan
 from fracreg_collocation.regions.rows import Linearisation, Rows
@@ -158,5 +159,8 @@ def frozen_growth(
         action = formulation.actions[term]
         is_total = bool(action.across) and not action.alpha
         on_wave = _power_of(action, len(problem.unknowns) > 1)
-        parts.append(Part(entry, np.broadcast_to(slope, shape)[places], *on_wave, volume * is_total))
-    return growth_of_waves(parts, np.emath.sqrt(squares), horizon, _has_bands(rows))
+        response = response_of(problem, term.operators[problem.time])
+        parts.append(Part(entry, np.broadcast_to(slope, shape)[places], *on_wave, volume * is_total, response))
+    return growth_of_waves(
+        parts, np.emath.sqrt(squares), max(span.width for span in plan.spans), horizon, _has_bands(rows)
+    )

@@ -7,6 +7,7 @@ Cost: a few banded factorisations and some ten residuals for each step.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -94,6 +95,8 @@ class LinesSystem(System):
         """Whether only the present must be resolved, so that the mesh can be coarsened behind a front."""
         self.pencil: Pencil | ReducedPencil | None = None
         self.factors: dict[Any, Solve | None] = {}
+        self.last_growth: tuple[object, Growth] = None, Growth(0.0, 0.0)
+        """If it is autonomous, that holds while the orders do, and the time that is left has not halved."""
         self._transfers: dict[tuple[int, LinesSystem], Any] = {}
 
     def on_mesh(self, layout: Layout | None) -> LinesSystem | None:
@@ -289,7 +292,10 @@ class LinesEquations(Equations):
 
     def growth(self, orders: Mapping[Operator, float], horizon: float) -> Growth:
         """With the coefficients frozen at the element's end, at each point in space and for each wavenumber."""
-        return frozen_growth(self.system, self.evaluation, orders, horizon)
+        system, key = self.system, (*orders.values(), math.frexp(horizon)[1])
+        if not system.autonomous or system.last_growth[0] != key:
+            system.last_growth = key, frozen_growth(system, self.evaluation, orders, horizon)
+        return system.last_growth[1]
 
     def modes(self, orders: Mapping[Operator, float]) -> Array:
         """Those of the longest wave, if inertia or a second unknown lets it ring."""

@@ -19,6 +19,7 @@ from fracreg.language.operators import Operator
 from fracreg.language.tree import terms_of
 from fracreg.numerics.newton import finite
 from fracreg_collocation.marching.growth import Symbol, fastest_growing
+from fracreg_collocation.marching.response import Response, response_of
 from fracreg_collocation.marching.system import Growth
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ _PATTERN = 0.1
 """An unknown that varies by this share of its size is far above any tolerance, and error control follows it."""
 _CLOSE_WAVES, _BEYOND_BALANCE = 96, 1.0
 """So many wavenumbers, a few percent apart, reach this far in their logarithm past those at which two terms balance."""
+_OVERTONES = np.unique(np.geomspace(1, 300, 30).round())
+"""The numbers of half waves at which a kernel is tried, whose phase may feed some and damp others."""
 _MOST_TURNS = 2000
 """Frozen coefficients overstate growth where drift or diffusion carries a mode away, so this caps speed times time."""
 
@@ -145,7 +148,8 @@ def _parts(
         operator, entry = system.rows.operators[term], (row, system.term_keys[term][0])
         level = 0.0 if derivatives or not operator.removes_coordinate else _on_constant(operator, system.layout)
         in_time = orders[system.time_operators[term]]
-        parts.append(Part((*entry, in_time), factors, *_power_of(operator, derivatives, carries), level))
+        response = response_of(system.problem, system.time_operators[term])
+        parts.append(Part((*entry, in_time), factors, *_power_of(operator, derivatives, carries), level, response))
 
     for (row, term), slope in zip(formulation.program.entries, evaluation.slopes, strict=True):
         if row < len(system.blocks) and term < len(formulation.terms):
@@ -170,7 +174,7 @@ def frozen_growth(
     """At the last node of an element, given the slopes of the equations, the conditions and the fluxes."""
     waves, fed = np.sqrt(_squared_wavenumbers(system)), _at_walls(system, evaluation.slopes)
     parts = _parts(system, evaluation, orders, bool(fed))
-    return growth_of_waves(parts, np.append(waves, fed), horizon, len(waves) > 1)
+    return growth_of_waves(parts, np.append(waves, fed), system.layout.width, horizon, len(waves) > 1)
 
 
 def _on_constant(operator: Operator, layout: Layout) -> float:
@@ -190,6 +194,8 @@ class Part(NamedTuple):
     """It multiplies a wave by the first, and by this power of the wavenumber."""
     level: float = 0.0
     """What it makes of 1, if it is an integral or a value at one point, which feeds only the longest wave."""
+    response: Response | None = None
+    """That of its kernel in time, if it has one."""
 
     def on(self, waves: Array) -> Array:
         """What it does to exp(ikx) for some wavenumbers k, which are complex for waves that decay."""
@@ -218,8 +224,8 @@ def _compete(parts: Sequence[Part]) -> bool:
     return bool(effects.min() < 0 < effects.max())
 
 
-def growth_of_waves(parts: Sequence[Part], waves: Array, horizon: float, has_bands: bool) -> Growth:
-    """For some wavenumbers, the lowest first.
+def growth_of_waves(parts: Sequence[Part], waves: Array, width: float, horizon: float, has_bands: bool) -> Growth:
+    """For some wavenumbers, the lowest first, in a region of some width.
 
     With `has_bands`, short waves may grow while long ones do not, as in a Turing pattern. Until they have grown, the
     mesh need not hold them and the solution is nearly uniform, so they are sought closely at one typical point.
@@ -228,15 +234,19 @@ def growth_of_waves(parts: Sequence[Part], waves: Array, horizon: float, has_ban
     if any(part.level for part in parts):
         fed = [(part.level or part.on(waves[0])) * part.factors for part in parts]
         columns = list(map(np.append, columns, fed))
-    if has_bands or _compete(parts):
+    responses = [part.response for part in parts]
+    may_undamp = any(responses) and (has_bands or max(part.entry[2] for part in parts) > 1)
+    if has_bands or may_undamp or _compete(parts):
         table = np.array([part.factors for part in parts])
         typical = int(np.abs(table - np.median(table, axis=1, keepdims=True)).sum(axis=0).argmin())
         close = _balances(parts, typical).clip(min=waves[0].real)
+        close = np.append(close, math.pi / width * _OVERTONES) if may_undamp else close
         columns = [
             np.append(own, part.on(close) * part.factors[typical]) for own, part in zip(columns, parts, strict=True)
         ]
     slopes = finite(np.column_stack(columns))
     slopes = slopes if slopes.imag.any() else slopes.real
-    modes = Symbol(*zip(*(part.entry for part in parts), strict=True)).modes(slopes)
+    rows, unknowns, orders = zip(*(part.entry for part in parts), strict=True)
+    modes = Symbol(rows, unknowns, orders, responses).modes(slopes)
     speed = min(fastest_growing(modes, horizon), _MOST_TURNS / horizon)
     return Growth(speed, min(float(modes.real.max()), speed))
