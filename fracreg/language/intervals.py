@@ -2,7 +2,8 @@
 
 Method: a function is monotonic between its turns, so its extremes over an interval are among its values at the ends
 and at the turns inside. Each node is bounded from the bounds of its arguments. Where one leaf appears twice the bounds
-are too wide, by an amount that shrinks with the box.
+are too wide, by an amount that shrinks with the box. A function whose turns are not known is sampled instead, and its
+bounds are widened by what a polynomial through the samples leaves in doubt.
 Cost: a few array operations for each node, for any number of boxes at once.
 Source: Moore, Kearfott and Cloud, Introduction to Interval Analysis, SIAM, 2009.
 """
@@ -15,12 +16,15 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.language.functions import Function
 from fracreg.language.tree import Expr
+from fracreg.numerics import legendre
 
 Bounds = Array
 """The lower and the upper bounds, along the first axis."""
 
 _ROUNDING = 2 * np.finfo(float).eps
 _LARGEST, _SMALLEST = np.finfo(float).max, np.finfo(float).smallest_subnormal
+_SAMPLES, _BETWEEN, _DOUBT = 9, 65, 4
+"""The polynomial through so many samples is read at so many points, and errs by this times its last coefficients."""
 
 
 def _candidates(function: Function, bounds: Bounds) -> Array:
@@ -32,6 +36,17 @@ def _candidates(function: Function, bounds: Bounds) -> Array:
     if function.period:
         turns = low + (turns - low) % function.period
     return np.concatenate([bounds, np.minimum(np.maximum(turns, low), high)])
+
+
+def _from_samples(node: Expr, varying: Expr, bounds: Bounds) -> Bounds:
+    """For a function of one argument that varies."""
+    low, high = bounds[..., None]
+    points = low + (high - low) * (1 + legendre.lobatto(_SAMPLES)[0]) / 2
+    values = node.content.values(*(points if arg is varying else np.float64(arg.value) for arg in node.args))
+    series = values @ legendre.lobatto_analysis(_SAMPLES).T
+    between = series @ legendre.vandermonde(np.linspace(-1, 1, _BETWEEN), _SAMPLES).T
+    doubt = _DOUBT * np.abs(series[..., -2:]).sum(axis=-1) + np.abs(np.diff(between, 2)).max(axis=-1) / 4
+    return np.array([between.min(axis=-1) - doubt, between.max(axis=-1) + doubt])
 
 
 def _bound_call(node: Expr, known: Mapping[Expr, Bounds]) -> Bounds:
@@ -53,7 +68,12 @@ def _bound_call(node: Expr, known: Mapping[Expr, Bounds]) -> Bounds:
     values = np.asarray(node.content.values(*arguments), dtype=float)
     values = values.reshape(-1, *values.shape[len(varying) :])
     # A candidate outside the function's domain gives NaN, which fmin and fmax pass over.
-    return np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    constants = [arg.value if arg.is_number else None for arg in node.args]
+    if node.content.wavy and len(varying) == 1 and node.content.wavy(*constants):
+        least, most = _from_samples(node, varying[0], known[varying[0]])
+        return np.array([np.fmin(low, least), np.fmax(high, most)])
+    return np.array([low, high])
 
 
 def _widened(bounds: Bounds) -> Bounds:

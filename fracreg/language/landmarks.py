@@ -63,6 +63,8 @@ def _lone_peaks(node: Expr, axis: Axis, edges: Array) -> list[Feature]:
     """For a function of one coordinate: the top of each, and a point on either side that is still above half of it."""
     points = np.append(Mesh(edges, 1).place(legendre.lobatto(_NODES)[0][:-1]), edges[-1])
     values = evaluate(node, {axis.name: points})
+    # Mirrored at the ends, so that a peak there stands out too.
+    points, values = np.pad(points, 2, "reflect"), np.pad(values, 2, "reflect")
     around = np.array([values[:-4], values[1:-3], values[3:-1], values[4:]])
     with np.errstate(invalid="ignore"):
         heights = np.abs(values[2:-2] - around.mean(axis=0))

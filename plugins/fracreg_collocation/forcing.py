@@ -5,22 +5,51 @@ import math
 import numpy as np
 
 from fracreg.api import Expr, Problem, evaluate
+from fracreg.language.features import is_sharp
+from fracreg.language.named import KernelMemory
+from fracreg.language.operators import Delayed
 from fracreg.language.sampling import SCAN
-from fracreg.language.tree import number, substitute, symbol
+from fracreg.language.tree import number, substitute, symbol, walk
 
 _DWELLING = 0.9
 """A sweep counts with the frequency that it stays below for this share of the time. That of sin(1/t) has no bound."""
 
 
-def phases(problem: Problem, time: int) -> list[tuple[Expr, float]]:
-    """The argument and the period of each periodic function of time, if the equations are such as can resonate."""
-    is_carried = problem.scope.periodic and problem.space is not None
-    if sum(problem.analysis.order(name, time) for name in problem.unknowns) < 2 and not is_carried:
+def _may_resonate(problem: Problem, time: int) -> bool:
+    """That takes two states, which an integral, a kernel or a delay also supplies, or a loop in space."""
+    if sum(problem.analysis.order(name, time) for name in problem.unknowns) >= 2:
+        return True
+    operators = problem.analysis.operators(time)
+    has_state = any(isinstance(each, KernelMemory | Delayed) or each.order.value < 0 for each in operators)
+    has_loop = any(len(each.positions) > 1 for each in problem.conditions if each.axis != time)
+    return has_state or has_loop or bool(problem.scope.periodic)
+
+
+def _is_periodic(node: Expr) -> bool:
+    return bool(node.function and node.content.period)
+
+
+def _functions_of_time(problem: Problem, time: int) -> list[Expr]:
+    """The calls that hold a periodic function of time and no unknown, at one point in space, if they may resonate."""
+    if not _may_resonate(problem, time):
         return []
-    periodic = [node for node in problem.analysis.nodes if node.function and node.content.period and not node.has_terms]
-    somewhere = {symbol(axis.name): number(axis.scan(3)[1]) for axis in problem.axes if axis != problem.axes[time]}
-    found = [(substitute(each.args[0], somewhere), each.content.period) for each in periodic]
-    return list(dict.fromkeys((phase, period) for phase, period in found if phase.names == {problem.names[time]}))
+    name, nodes = problem.names[time], problem.analysis.nodes
+    under_operators = walk(*(node.content.derivatives[0] for node in nodes if node.kind == "known"))
+    somewhere = {symbol(axis.name): number(axis.scan(3)[1]) for axis in problem.axes if axis.name != name}
+    calls = [node for node in (*nodes, *under_operators) if node.function and name in node.names and not node.has_terms]
+    calls = [node for node in calls if any(map(_is_periodic, walk(node)))]
+    return [each for each in dict.fromkeys(substitute(node, somewhere) for node in calls) if each.names == {name}]
+
+
+def phases(problem: Problem, time: int) -> list[tuple[Expr, float]]:
+    """The argument and the period of each periodic function of time."""
+    periodic = filter(_is_periodic, _functions_of_time(problem, time))
+    return list(dict.fromkeys((each.args[0], each.content.period) for each in periodic))
+
+
+def with_harmonics(problem: Problem, time: int) -> list[Expr]:
+    """The steep functions of those, such as tanh(50 sin t), whose harmonics may resonate too."""
+    return [each for each in _functions_of_time(problem, time) if is_sharp(each) and not each.content.jumps]
 
 
 def frequencies(problem: Problem, time: int) -> set[float]:

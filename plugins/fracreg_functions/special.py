@@ -52,6 +52,16 @@ def _hyp2f1(a: Any, b: Any, c: Any, z: Any) -> Any:
     return values[()]
 
 
+def _always(*_: float | None) -> bool:
+    return True
+
+
+def _changes_sign(*arguments: float | None) -> bool:
+    """A hypergeometric function is monotonic if its upper parameters lie between 0 and its lower one."""
+    *upper, lower = (each or 0.0 for each in arguments[:-1])
+    return not all(0 < each <= lower for each in upper)
+
+
 def _check_polygamma(order: float | None, _: float | None) -> None:
     if order not in range(_MOST_POLYGAMMA + 1):
         raise StudyError(f"polygamma(n, x) needs a whole number n from 0 to {_MOST_POLYGAMMA}.")
@@ -142,8 +152,10 @@ def _derivative_of(function: str | Callable[[Any], Any]) -> Callable[[Any, Any],
 FUNCTIONS: list[Function | Abbreviation] = [
     Function("gamma", _scipy("gamma"), ["gamma(a)*polygamma(0, a)"], turns=_GAMMA_TURNS, precise="gamma"),
     Abbreviation("Γ", "gamma(a)"),
-    Function("rgamma", _scipy("rgamma"), ["_rgamma(1, a)"], turns=_GAMMA_TURNS[-2:], precise="rgamma"),
-    Function("_rgamma", _rgamma_derivative, [None, "_rgamma(a + 1, b)"], precise=_derivative_of("rgamma")),
+    Function("rgamma", _scipy("rgamma"), ["_rgamma(1, a)"], turns=_GAMMA_TURNS[-2:], wavy=_always, precise="rgamma"),
+    Function(
+        "_rgamma", _rgamma_derivative, [None, "_rgamma(a + 1, b)"], wavy=_always, precise=_derivative_of("rgamma")
+    ),
     Function(
         "polygamma",
         _polygamma,
@@ -156,13 +168,18 @@ FUNCTIONS: list[Function | Abbreviation] = [
     Function("erfc", _scipy("erfc"), ["-2/sqrt(pi)*exp(-a^2)"], turns=(), precise="erfc", torch="erfc"),
     Function("erfcx", _scipy("erfcx"), ["_erfcx(1, a)"], turns=(), precise=_precise_erfcx),
     Function("_erfcx", _erfcx_derivative, [None, "_erfcx(a + 1, b)"], turns=(), precise=_derivative_of(_precise_erfcx)),
-    Function("besselj", _scipy("jv"), [None, "(besselj(a - 1, b) - besselj(a + 1, b))/2"], precise="besselj"),
-    Function("hyp1f1", _scipy("hyp1f1"), [None, None, "a/b*hyp1f1(a + 1, b + 1, c)"], precise="hyp1f1"),
+    Function(
+        "besselj", _scipy("jv"), [None, "(besselj(a - 1, b) - besselj(a + 1, b))/2"], wavy=_always, precise="besselj"
+    ),
+    Function(
+        "hyp1f1", _scipy("hyp1f1"), [None, None, "a/b*hyp1f1(a + 1, b + 1, c)"], wavy=_changes_sign, precise="hyp1f1"
+    ),
     Function(
         "hyp2f1",
         _hyp2f1,
         [None, None, None, "a*b/c*hyp2f1(a + 1, b + 1, c + 1, d)"],
         turns=[0, 1],
+        wavy=_changes_sign,
         precise="hyp2f1",
     ),
 ]

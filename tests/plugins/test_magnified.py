@@ -190,3 +190,43 @@ def test_a_kernel_feeds_an_overtone_and_damps_the_lowest_wave():
     truth = np.array([1e-6 * expm(each * rates)[0, 0] for each in times])
     assert np.abs(truth).max() > 1e-2
     assert found["u"](0.25, times) == pytest.approx(1 + truth, abs=1e-3)
+
+
+def test_a_faint_ripple_resonates_with_an_integral():
+    """It is y'' + 1e4*(y - 1) = 1e-2*cos(100*t) in disguise."""
+    circuit = custom({"t": [0, 40]}, "y' + 1e4*fractional_integral(y, 1) = 1e4*t + 1e-4*sin(100*t)", "y(0) = 1")
+    assert solved(circuit, tolerance=1e-4)["y"](39.98) == pytest.approx(1 + 5e-5 * 39.98 * math.sin(3998), abs=1e-4)
+
+
+def test_a_faint_wave_resonates_in_a_loop():
+    equation = "diff(u, t) + diff(u, x) = 2e-5*sin(10*pi*(x - t))"
+    loop = custom({"x": [0, 1], "t": [0, 30]}, equation, ["u(x, 0) = 1", "u(0, t) = u(1, t)"], "u")
+    assert solved(loop, tolerance=1e-4)["u"](0.05, 30) == pytest.approx(1.0006, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("equation", "stop", "truth"),
+    [
+        ("y'' + 1e4*(y - 1) = 1e-3*caputo(sin(100*t), 0.5)", 20, 1.000918),
+        ("y'' + 1681*(y - 1) = 1681*5e-6*tanh(50*sin(t))", 200, 0.999553),
+    ],
+)
+def test_a_faint_forcing_resonates_under_an_operator_or_by_a_harmonic(equation, stop, truth):
+    """The truths are by Duhamel's integral."""
+    swing = custom({"t": [0, stop]}, equation, ["y(0) = 1", "y'(0) = 0"])
+    assert solved(swing, tolerance=1e-4)["y"](stop) == pytest.approx(truth, abs=1e-4)
+
+
+def test_a_faint_load_resonates_under_a_spectral_laplacian():
+    equation = "spectral_laplacian(y, 1) - 128.8053*y = (pi - 128.8053)*sin(pi*x) + 1e-3*x*(1 - x)"
+    waves = np.arange(1, 2000, 2) * math.pi
+    truth = 1 + 1e-3 * (8 / waves**3 * np.sin(waves / 2) / (waves - 128.8053)).sum()
+    found = solved(custom({"x": [0, 1]}, equation, "boundary(y) = 0"), tolerance=1e-4)
+    assert found["y"](0.5) == pytest.approx(truth, abs=1e-4)
+
+
+def test_growth_magnifies_the_error_of_a_special_function():
+    """The solution is y = t, and any other leaves it as exp(t)."""
+    equation = "atangana_baleanu(y, 0.5) = y - t + 2*t*mittag_leffler(-t^0.5, 0.5, 2)"
+    with pytest.raises(fracreg.RunError, match="Nearby solutions separate"):
+        solved(custom({"t": [0, 18]}, equation, "y(0) = 0"))

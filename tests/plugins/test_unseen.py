@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 from scipy.linalg import expm
-from scipy.special import erfcx, gamma
+from scipy.special import erfcx, gamma, j0
 
 import fracreg
 from support import custom
@@ -318,3 +318,35 @@ def test_a_cusp_under_a_derivative_is_not_said_to_blow_up():
 def test_a_hypergeometric_function_that_nearly_holds_a_logarithm(a, b, c, z):
     values = fracreg.evaluate(f"hyp2f1({a}, {b}, {c}, t)", t=np.linspace(z - 1, z, 5))
     assert values[-1] == pytest.approx(float(mpmath.hyp2f1(a, b, c, z)), rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("formula", "function", "level"),
+    [
+        ("besselj(0, t)", j0, 0.1),
+        ("besselj(0, t)", j0, 0.3),
+        ("mittag_leffler(-t^2, 2)", np.cos, 0.999),
+        ("hyp1f1(-2, 1, t - 150)", lambda t: 1 - 2 * (t - 150) + (t - 150) ** 2 / 2, -0.9),
+    ],
+)
+def test_a_threshold_on_a_wavy_function(formula, function, level):
+    times = np.linspace(0, 300, 3_000_001)
+    found = solved(custom({"t": [0, 300]}, f"y' = ({formula} > {level}) - 1", "y(0) = 0"), tolerance=1e-4)
+    assert found["y"](300) == pytest.approx(-300 * np.mean(function(times) <= level), abs=5e-3)
+
+
+def test_a_peak_on_a_wavy_function():
+    """The truth is by quadrature."""
+    peak = custom({"t": [0, 30]}, "y' = 1 + 100*exp(1e5*(besselj(1, t) - 0.58186))", "y(0) = 0")
+    assert solved(peak, tolerance=1e-6)["y"](3) == pytest.approx(5.086746, abs=3e-5)
+
+
+@pytest.mark.parametrize(
+    ("equation", "start"),
+    [
+        ("y = fractional_integral(exp((t - 2)/1e-7)/1e-7, 1)", []),
+        ("y' = (t - 1 < 0.3)*exp(-abs(t - 1 - 0.3)/1e-7)/1e-7", ["y(1) = 0"]),
+    ],
+)
+def test_a_peak_just_before_an_end_or_a_jump(equation, start):
+    assert solved(custom({"t": [1, 2]}, equation, start), tolerance=1e-6)["y"](2) == pytest.approx(1, rel=1e-6)

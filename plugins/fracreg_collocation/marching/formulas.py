@@ -15,6 +15,8 @@ from fracreg_collocation.marching.system import Element
 _SAME_POINT = 1e-15
 _SHORT_OF_THE_END = 1e-15
 """The last node stays back by this share, since a formula may jump or be infinite at the element's end."""
+_FAR = 1e-6
+"""Of the time. A longer distance loses few digits to the rounding of that."""
 
 
 class Clock:
@@ -45,8 +47,12 @@ class Clock:
         """Time and the distances, at an element's nodes."""
         found = {self.name: element.times}
         for name, cut in self._cuts.items():
-            found[name] = (element.start - cut) + element.offsets
-            found[name][-1] -= _SHORT_OF_THE_END * element.length
+            exact = (element.start - cut) + element.offsets
+            exact[-1] -= _SHORT_OF_THE_END * element.length
+            # Near another breakpoint the times are kept on its proper side, and so must a distance be that it reads.
+            is_kept = element.times != element.start + element.offsets
+            is_far = np.abs(exact) > _FAR * np.abs(element.times)
+            found[name] = np.where(is_kept & is_far, element.times - cut, exact)
         return found
 
     def anchors(self, element: Element, shape: tuple[Any, ...] = (-1,)) -> Anchors | None:

@@ -30,6 +30,10 @@ _MOST_PIECES = 2
 """Of a sampled function, in one element. So many leave its nodes about as close as the samples were."""
 _AT_THE_END = 100
 """Times its last coefficients, by which the interpolant of a power may miss it at the singular point."""
+_FOLLOWED = 1e-3
+"""Of a steep periodic function's height, in its last coefficients. Once they resonate, error control takes over."""
+_EARLY_GROWTH = 2.0
+"""A nudge comes after a step, and stands for errors within it. So a first one may grow by no more than exp of this."""
 _INTO_LAYER = 0.03
 _JUMP_ALLOWED = 0.02
 """Of its natural size, in a derivative that a rising order will need to be continuous."""
@@ -74,12 +78,19 @@ class Guards:
         """The length and the stretch of the last first element in which the kernels left none."""
         self.branches = Branches(problem)
         self.phases = forcing.phases(problem, problem.time)
+        self.harmonics = forcing.with_harmonics(problem, problem.time)
+        self._heights = np.zeros(len(self.harmonics))
+        self._start = problem.axes[problem.time].start
         self._diffusion_lag = _lag_of_diffusion(problem, problem.time)
         self._is_linear, self._may_ring = problem.analysis.is_linear, _may_ring(problem, problem.time)
 
     def against_features(self, attempt: Attempt) -> float | System | None:
         """If a formula has a feature between the nodes: a length that ends there, or a finer mesh in space."""
-        if shorter := self._against_sampled(attempt) or self._against_resonance(attempt):
+        if (
+            shorter := self._against_sampled(attempt)
+            or self._against_resonance(attempt)
+            or self._against_harmonics(attempt)
+        ):
             return shorter
         equations = attempt.step.equations
         found = equations.hidden_feature()
@@ -129,6 +140,16 @@ class Guards:
                 return self.sizes.on_ladder(longest)
         return None
 
+    def _against_harmonics(self, attempt: Attempt) -> float | None:
+        """So may the harmonics of a steep one, so the nodes must roughly follow that."""
+        if not self.harmonics or attempt.length * _MOST_RINGING_STEPS < self.sizes.span:
+            return None
+        times = attempt.step.element.times
+        values = np.array([evaluate(each, {self.time: times}) for each in self.harmonics])
+        tails = np.abs(values @ legendre.radau_analysis(len(times))[-2:].T).sum(axis=1)
+        self._heights = np.fmax(self._heights, np.abs(values).max(axis=1))
+        return self.sizes.on_ladder(attempt.length / 2) if (tails > _FOLLOWED * self._heights).any() else None
+
     def against_kernel_layers(self, all_rules: Sequence[Rules], attempt: Attempt) -> float | None:
         """A kernel that fades before a first element's first node leaves a layer there that no node sees."""
         element, nodes = attempt.step.element, attempt.step.rules[0].shape.nodes
@@ -156,6 +177,9 @@ class Guards:
         growth = attempt.step.equations.growth(leg.segment.orders, horizon)
         if growth.speed * attempt.length > self.most_turn:
             return self.sizes.on_ladder(self.most_turn / growth.speed)
+        is_first = attempt.step.element.start == self._start
+        if self.accuracy.nudges and is_first and growth.rate * attempt.length > _EARLY_GROWTH:
+            return self.sizes.on_ladder(_EARLY_GROWTH / 2 / growth.rate)
         self.log.growth += attempt.length * growth.rate
         return None
 

@@ -23,7 +23,8 @@ from fracreg_collocation.marching.system import Element, Equations, System
 
 _HEAVIEST = 1e150
 """The most that a weight may be, so that its product with a value stays a float."""
-_NUDGE = 4 * np.finfo(float).eps
+_NUDGE = 32 * np.finfo(float).eps
+"""About the error of a special function or a kernel's sum, which all passes share."""
 _LEAST_NUDGE = 1e-280
 """Stands for a value that has underflowed."""
 

@@ -26,6 +26,8 @@ _SHARES = np.array([0.11, 0.37, 0.58, 0.83])
 """Of each axis, at which the coefficients are frozen. Each axis takes them in another order."""
 _MARGIN = 1.4
 """The waves around the preferred one grow almost as fast."""
+_IN_TUNE = 2.5
+"""A wave resonates only if its rate is accurate, which takes so many times the nodes that merely hold it."""
 _ROUNDING = 1e-6
 """The share of a rate by which a peak must stand out. Short waves leave the small rates few digits."""
 _LEAST_KNOWN = 3
@@ -77,7 +79,9 @@ def _coefficients(problem: Problem, term: Term, factor: Expr, frequency: float) 
     frozen = _frozen(problem, factor)
     if problem.eigenvalues:
         return [frozen, _frozen(problem, partial(factor, problem.eigenvalues.leaf))]
-    assert problem.time is not None
+    if problem.time is None:
+        bends = action_of(term, problem.domain.space).order > 0
+        return [frozen * (not bends), frozen * bends]
     operator = term.operators[problem.time]
     order = highest_value(operator.order, problem.axes)
     is_highest = order > 0 and math.ceil(order) >= problem.analysis.level(term.unknown, problem.time)
@@ -91,7 +95,8 @@ def _pencils(problem: Problem, direction: int, frequency: float = 0.0) -> list[A
     """A and B in (A + rate B) u = 0, by wavenumber, for each distinct ray and point.
 
     B has the eigenvalue, or the highest order in time. With a `frequency`, each operator in time is replaced by what it
-    does to an oscillation, so a wave with a rate of 1 is in resonance.
+    does to an oscillation, so a wave with a rate of 1 is in resonance. So it is in a steady problem, where B has the
+    derivatives.
     """
     size, rays = len(problem.unknowns), _rays(problem, direction)
     pencils = np.zeros((len(rays), len(_SHARES), 2, len(_WAVES), size, size), dtype=complex)
@@ -137,22 +142,29 @@ def _preferred(problem: Problem, stiffness: Array, mass: Array) -> Preferred | N
     return Preferred(_MARGIN * peaks[-1], direction, -rates.max(), _MARGIN * gain)
 
 
+def _resonances(problem: Problem, direction: int, frequency: float) -> Array:
+    """The numbers of waves at which a barely damped rate has just passed 1, or for a wave that runs backward, -1."""
+    found = np.zeros(len(_WAVES) - 1, dtype=bool)
+    for stiffness, mass in _pencils(problem, direction, frequency):
+        rates = _rates(stiffness, mass)
+        rings = np.abs(rates.real) > SHARP / 2 * np.abs(rates.imag)
+        is_above = (np.abs(rates) > 1) & (bool(frequency) | (rates.real > 0))
+        found |= (np.diff(is_above.sum(axis=1)) != 0) & (rings & (bool(frequency) | (rates.real > 0))).any(axis=1)[1:]
+    return np.asarray(_WAVES[1:][found])
+
+
 def _resonant_waves(problem: Problem, direction: int) -> float:
-    """How many an axis must hold for the shortest that a periodic term drives, and that is barely damped."""
-    if problem.time is None or not problem.domain.space.axes[direction].bounded:
+    """How many an axis must hold for the shortest that a source or a periodic term drives in resonance."""
+    if problem.eigenvalues or not problem.domain.space.axes[direction].bounded:
         return 0.0
-    _, start, stop = problem.axes[problem.time]
-    found = [0]
+    if problem.time is None:
+        return _IN_TUNE * float(_resonances(problem, direction, 0.0).max(initial=0))
+    (_, start, stop), found = problem.axes[problem.time], [0]
     for frequency in forcing.frequencies(problem, problem.time):
-        for stiffness, mass in _pencils(problem, direction, frequency):
-            rates = _rates(stiffness, mass)
-            is_slower = np.abs(rates) <= 1
-            crosses = np.diff(is_slower.sum(axis=1)) != 0
-            rings = (np.abs(rates.real) > SHARP / 2 * np.abs(rates.imag)).any(axis=1)[1:]
-            # A wave resonates only once it has crossed the axis, which takes a period for each wavelength.
-            returns = _WAVES[:-1] < frequency * (stop - start) / (2 * math.pi)
-            found += _WAVES[1:][crosses & rings & returns].tolist()
-    return _MARGIN * max(found)
+        # A wave resonates only once it has crossed the axis, which takes a period for each wavelength.
+        waves = _resonances(problem, direction, frequency)
+        found += waves[waves < _MARGIN * frequency * (stop - start) / (2 * math.pi)].tolist()
+    return _IN_TUNE * max(found)
 
 
 def needed_waves(problem: Problem, direction: int, may_grow: bool = True) -> float:

@@ -144,6 +144,8 @@ class SteadyPasses(Passes):
         tolerance, meshes, outputs = self.tolerance * self.shares[index], self.meshes, self.problem.outputs
         adapt = index > 0 or not meshes.known
         layout = meshes.layout(index, self.observes_derivatives)
+        if self.problem.analysis.laplacian_order():  # Under local operators, the search for a solution finds its waves.
+            layout = layout.with_edges(edges_for_waves(self.problem, 0, layout.edges, layout.count, False)) or layout
         found = self.before = solve_steady(self.formulation, layout, tolerance, self.before, meshes.most_states, adapt)
         rounding = found.rounding()
         self.own_error = max(found.imbalance(), *(rounding[name] / (found.size(name) or 1) for name in outputs))
