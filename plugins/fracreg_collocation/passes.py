@@ -11,6 +11,7 @@ import numpy as np
 
 from fracreg.api import Array, Problem, Term
 from fracreg.language import pulses
+from fracreg.language.named import KernelMemory
 from fracreg.language.operators import Operator
 from fracreg.language.tree import terms_of
 from fracreg.model.quantities import Quantity
@@ -45,6 +46,8 @@ _THOROUGH_NEWTON = 1e-4
 This share of the usual costs one more iteration."""
 _DRIFT = 1e-14
 """Of the range. The roundings of a march amount to a shift in time of about this much."""
+_ROUNDINGS, _SPECIAL_ROUNDINGS = 4, 256
+"""In a plain formula, and in a special function or a kernel's sum."""
 _SNAPPED_FLOATS = 8
 """By so many, a delayed time may be moved onto a breakpoint."""
 _WIDER_MARGINS = 16.0
@@ -211,8 +214,9 @@ class Marched(Passes):
             self._floor(index),
             phase=index * _PHASE % 1,
             expected=expected,
-            guarded=self.needs_guards or index > 1,  # The second pass skips the guards if none fired in the first.
-            nudges=self.magnifies,
+            # The second pass skips the guards if none fired in the first.
+            guarded=self.needs_guards or self.magnifies or index > 1,
+            nudge=_shared_rounding(self.problem, self.time) if self.magnifies else 0.0,
             follows_decay=self.may_regrow,
             follows_transients=self._needs_transients,
             follows_layers=self._has_faint_layers,
@@ -257,6 +261,13 @@ class Marched(Passes):
         solution.strips = [Strip(self.time, point, length, finer) for point, length in self.log.strips.items()]
         solution.flips = windows_of(self.log.flips, solution.edges[self.time], self.tolerance)
         return solution
+
+
+def _shared_rounding(problem: Problem, time: int) -> float:
+    """About the relative error that every pass makes alike in the terms of the equations."""
+    has_kernel = any(isinstance(each, KernelMemory) for each in problem.analysis.operators(time))
+    is_special = has_kernel or any(node.function and node.content.costly for node in problem.analysis.nodes)
+    return math.ulp(1) * (_SPECIAL_ROUNDINGS if is_special else _ROUNDINGS)
 
 
 def _fading(problem: Problem, time: int) -> float:

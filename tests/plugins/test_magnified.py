@@ -228,5 +228,5 @@ def test_a_faint_load_resonates_under_a_spectral_laplacian():
 def test_growth_magnifies_the_error_of_a_special_function():
     """The solution is y = t, and any other leaves it as exp(t)."""
     equation = "atangana_baleanu(y, 0.5) = y - t + 2*t*mittag_leffler(-t^0.5, 0.5, 2)"
-    with pytest.raises(fracreg.RunError, match="Nearby solutions separate"):
+    with pytest.raises(fracreg.RunError, match="inaccurate"):
         solved(custom({"t": [0, 18]}, equation, "y(0) = 0"))

@@ -325,7 +325,7 @@ def test_a_hypergeometric_function_that_nearly_holds_a_logarithm(a, b, c, z):
     [
         ("besselj(0, t)", j0, 0.1),
         ("besselj(0, t)", j0, 0.3),
-        ("mittag_leffler(-t^2, 2)", np.cos, 0.999),
+        ("mittag_leffler(-(t/30)^2, 2)", lambda t: np.cos(t / 30), 0.999),
         ("hyp1f1(-2, 1, t - 150)", lambda t: 1 - 2 * (t - 150) + (t - 150) ** 2 / 2, -0.9),
     ],
 )

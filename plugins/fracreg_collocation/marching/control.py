@@ -38,6 +38,8 @@ _FAINT = 10.0
 """Times the allowed error. Of a smaller change, Newton's method may leave a share that growth would make visible."""
 _NEWTON_FLOOR = 1e-13
 """Of an unknown's size. Rounding in a discretised derivative keeps Newton's corrections about this large."""
+_SLACKS = (1.0, 1e2, 1e4)
+"""Times what Newton's method should leave of a seed, if rounding allows no less."""
 _NOISE_MARGIN = 4.0
 """An error within so many times one sample of the rounding noise is noise, which no shorter step would cure."""
 _NOISY_GROWTH = 1.5
@@ -61,8 +63,8 @@ class Accuracy(NamedTuple):
     """Each block's sizes in an earlier pass, for unknowns that start from 0."""
     guarded: bool = True
     """Whether to look for hidden features and growing modes. An earlier pass may have shown that there are none."""
-    nudges: bool = False
-    """Whether to move the solution by a few roundings at each step, so that a comparison shows if that matters."""
+    nudge: float = 0.0
+    """The share by which to move the solution at each step, so that a comparison shows if that matters."""
     follows_decay: bool = False
     """Whether, with no `floor`, to measure errors against each unknown's present size as a whole."""
     follows_transients: bool = False
@@ -132,7 +134,9 @@ class ErrorControl:
             self._expected = [
                 _EXPECTED_SHARE * size * zero for size, zero in zip(earlier, self._from_zero, strict=True)
             ]
-        return [Scale(size, self._allowed(block, size, size, size)) for block, size in enumerate(sizes)]
+        # Nothing has changed yet, so if errors grow, anything may be a seed.
+        change = 0.0 if self.accuracy.nudge else math.inf
+        return [Scale(size, self._allowed(block, size, size, size), change) for block, size in enumerate(sizes)]
 
     def _allowed(self, block: int, local: Array, present: Array, largest: Array) -> Array:
         scale = np.maximum(largest, self._expected[block])
@@ -147,25 +151,26 @@ class ErrorControl:
         return float(min(self.span / length, 1 / _ROUNDING) ** (order - 1)) if order > 1 else 1.0
 
     def newton_weights(
-        self, system: System, scales: Sequence[Scale], orders: Sequence[float], length: float, for_seeds: bool
+        self, system: System, scales: Sequence[Scale], orders: Sequence[float], length: float, slack: float
     ) -> list[Array]:
         """For each block, what turns an error in its columns into a share of what Newton's method may leave."""
-        limits = [self._left_to_newton(scale) if for_seeds else scale.allowed for scale in scales]
+        limits = [self._left_to_newton(scale, slack) if slack < math.inf else scale.allowed for scale in scales]
         margin = NEWTON_MARGIN / self.accuracy.newton_share
         return [
             (margin * self._slope_gain(order, length) * system.influence(block)) / limit
             for block, (limit, order) in enumerate(zip(limits, orders, strict=True))
         ]
 
-    def has_seeds(self, scales: Sequence[Scale]) -> bool:
-        """Whether errors grow, and an unknown has changed too faintly for its error to be controlled."""
-        return self.accuracy.nudges and any((scale.change < _FAINT * scale.allowed).any() for scale in scales)
+    def slacks(self, scales: Sequence[Scale]) -> tuple[float, ...]:
+        """Those to try in turn. They are finite if errors grow, and a change is too faint for error control."""
+        has_seeds = self.accuracy.nudge and any((scale.change < _FAINT * scale.allowed).any() for scale in scales)
+        return (*_SLACKS, math.inf) if has_seeds else (math.inf,)
 
-    def _left_to_newton(self, scale: Scale) -> Array:
+    def _left_to_newton(self, scale: Scale, slack: float) -> Array:
         """Such a change may be a seed that grows, and so needs digits of its own."""
         is_faint = scale.change < _FAINT * scale.allowed
         own = np.maximum(self.tolerance * scale.change, _NEWTON_FLOOR * scale.largest) + _LEAST_ERROR
-        return np.where(is_faint, np.minimum(own, scale.allowed), scale.allowed)
+        return np.where(is_faint, np.minimum(slack * own, scale.allowed), scale.allowed)
 
     def measure(
         self, step: Step, scales: Sequence[Scale], orders: Sequence[float], shares: Sequence[float], retried: bool
@@ -197,7 +202,7 @@ class ErrorControl:
                 local = system.local_sizes(block, share * magnitudes[nodes - nodes // _LAST_NODES : nodes].max(axis=0))
             errors.append(error)
             new = Scale(largest, self._allowed(block, local, system.overall_size(block, local), largest))
-            if self.accuracy.nudges:
+            if self.accuracy.nudge:
                 moved = np.abs(gauged[nodes - 1] - gauged[0]) * system.influence(block)
                 new = new._replace(change=system.overall_size(block, moved))
             new_scales.append(new)

@@ -178,7 +178,7 @@ class Guards:
         if growth.speed * attempt.length > self.most_turn:
             return self.sizes.on_ladder(self.most_turn / growth.speed)
         is_first = attempt.step.element.start == self._start
-        if self.accuracy.nudges and is_first and growth.rate * attempt.length > _EARLY_GROWTH:
+        if self.accuracy.nudge and is_first and growth.rate * attempt.length > _EARLY_GROWTH:
             return self.sizes.on_ladder(_EARLY_GROWTH / 2 / growth.rate)
         self.log.growth += attempt.length * growth.rate
         return None

@@ -84,7 +84,7 @@ class March:
         has_delays = any(own.lags for own in self.rules)
         self.delay_guards = DelayGuards(system.problem, self.rules, self.guards) if has_delays else None
         self._precision = precision_for(accuracy.tolerance)
-        self._random = np.random.default_rng(accuracy.nodes) if accuracy.nudges else None
+        self._random = np.random.default_rng(hash(accuracy.phase)) if accuracy.nudge else None
         self._attempts_left, self._milestone = _PATIENCE, self.start
 
     def run(self, pace: Pace) -> State:
@@ -226,9 +226,9 @@ class March:
         state, opens = position.state, position.opens
         delicate = opens and self.opening.is_delicate(leg.segment, state.system.blocks)
         guess = self.guide.values if self.guide and state.system.iterates and not opens else None
-        # Rounding may deny a faint seed the digits that it asks for. The usual ones must then do.
-        for for_seeds in (True, False) if self.control.has_seeds(position.scales) else (False,):
-            weights = self.control.newton_weights(state.system, position.scales, leg.orders, length, for_seeds)
+        # Rounding may deny a faint seed the digits that it asks for. It then gets fewer, and at last the usual ones.
+        for slack in self.control.slacks(position.scales):
+            weights = self.control.newton_weights(state.system, position.scales, leg.orders, length, slack)
             step = take_step(state, leg.segment, self.rules, shapes, length, weights, opens, delicate, guess, may_coast)
             if step is not None:
                 break
@@ -291,7 +291,7 @@ class March:
         end = Time(leg.segment.stop) if attempt.arrives else position.state.time.plus(length)
         state = advance(step, end, final=end == Time(self.stop))
         if self._random is not None:
-            state = nudged(state, self.rules, self._random)
+            state = nudged(state, self.rules, self.accuracy.nudge, self._random)
 
         if len(positives := step.equations.positives()):
             resolved = position.elapsed + step.rules[0].offsets >= position.strip(leg)

@@ -23,8 +23,6 @@ from fracreg_collocation.marching.system import Element, Equations, System
 
 _HEAVIEST = 1e150
 """The most that a weight may be, so that its product with a value stays a float."""
-_NUDGE = 32 * np.finfo(float).eps
-"""About the error of a special function or a kernel's sum, which all passes share."""
 _LEAST_NUDGE = 1e-280
 """Stands for a value that has underflowed."""
 
@@ -177,14 +175,18 @@ def advance(step: Step, end: Time, final: bool) -> State:
     return State(end, state.system, tuple(tracks), (state.time, state.edges), state.elements + 1)
 
 
-def nudged(state: State, all_rules: Sequence[Rules], random: np.random.Generator) -> State:
-    """A state moved by a few roundings. A value that has always been what it is, is exact and stays."""
+def nudged(state: State, all_rules: Sequence[Rules], share: float, random: np.random.Generator) -> State:
+    """A state moved by a tiny share. A value that has always been what it is, is exact and stays."""
     tracks = []
     for track, rules in zip(state.tracks, all_rules, strict=True):
         assert track.last is not None
         moved = track.moved | track.last.data[track.last.shape.held :].any(axis=0) if rules.top else False
-        amounts = (_NUDGE * np.abs(track.ends) + _LEAST_NUDGE) * moved
-        tracks.append(track._replace(ends=track.ends + amounts * random.choice([-1, 1], amounts.shape), moved=moved))
+        amounts = (share * np.abs(track.ends) + _LEAST_NUDGE) * moved
+        signs = random.choice([-1, 1], amounts.shape)
+        # Under a bounded kernel the present follows from the past alone, so that is moved too.
+        scaled = partial(np.multiply, 1 + share * moved * random.choice([-1, 1]))
+        histories = tuple(each.transferred(scaled) if rules.kernels else each for each in track.histories)
+        tracks.append(track._replace(ends=track.ends + amounts * signs, histories=histories, moved=moved))
     return state._replace(tracks=tuple(tracks))
 
 
