@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.fronts import bends, can_bend, fronts
+from fracreg.language.fronts import bends, can_bend, folded, fronts
 from fracreg.language.functions import DIVIDE, POWERS
 from fracreg.language.intervals import enclose
 from fracreg.language.off_nodes import along_sides, bounds_between, interpolation, spread_along, tamed
@@ -127,7 +127,10 @@ class Audit:
         self.tested += [ONE / node.args[1] for node in quotients]
         self.slack = max(_GRAZE * tolerance, _ROUNDED_SWITCH)
         self.bending = list(filter(can_bend, nodes))
-        self.may_pair = pairs and len(self.tested) - len(self.switches) + len(self.bending) > 1
+        steep = self.tested[len(self.switches) :]
+        self.folded = [steep.index(node) for node in folded(nodes, steep)] if steep else []
+        """The places after the switches of the functions whose front counts as two."""
+        self.may_pair = (pairs and len(steep) + len(self.bending) > 1) or bool(self.folded)
         self.bending = self.bending if self.may_pair else []
         self.nodes = walk(*self.tested)
         self.terms = terms_of([*self.tested, *self.bending])
@@ -243,12 +246,12 @@ class _Search:
         for index, side in enumerate(self.sides):
             at_fronts = fronts(np.moveaxis(steep, 2 + index, -1), audit.largest[first:][spread])
             marks = np.concatenate([at_fronts, bends(np.moveaxis(bending, 2 + index, -1), side.nodes)])
-            if marks.sum(axis=0).max() < 2:
+            if marks.sum(axis=0).max() < (1 if audit.folded else 2):
                 continue
             if len(steep):
                 marks[: len(steep)] &= ~self._singular[first:][spread]
             others = [each for each in self.sides if each is not side]
-            paired = np.argwhere(marks.sum(axis=0) > 1)
+            paired = np.argwhere(marks.sum(axis=0) + marks[audit.folded].sum(axis=0) > 1)
             for cell, *across, gap in paired[np.unique(paired[:, 0], return_index=True)[1]].tolist():
                 places = [float(other.nodes[node]) for other, node in zip(others, across, strict=True)]
                 places.insert(index, float(side.nodes[gap : gap + 2].mean()))

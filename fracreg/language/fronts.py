@@ -6,14 +6,19 @@ that no sample sees, as tanh(t - 7) - tanh(t - 8) does on a long element.
 The functions here take samples with the nodes along the last axis, and mark each gap between two nodes.
 """
 
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.functions import CLIPPED_POWER, REAL_POWER
+from fracreg.language.functions import CLIPPED_POWER, REAL_POWER, WHOLE_POWER
 from fracreg.language.tree import Expr
 
 _FRONT, _FRONT_HEIGHT = 0.5, 1e-3
 """A front makes this share of a function's change along a cell between two nodes, and this share of its size."""
+_ONE_OF_MANY = 0.9
+"""Among several, it makes this share of the function's range there."""
 _BEND, _BEND_HEIGHT = 0.95, 1e-3
 """A bend makes this share of the change in slope, which no root of the distance from an end does."""
 
@@ -27,10 +32,28 @@ def can_bend(node: Expr) -> bool:
     return is_smooth or (function in (REAL_POWER, CLIPPED_POWER) and node.args[1].value < 1)
 
 
+def folded(nodes: Sequence[Expr], steep: Iterable[Expr]) -> list[Expr]:
+    """Those of some `steep` functions whose one front the other nodes may fold into a pulse, as 1 - tanh^2 does.
+
+    That takes a function with a turn, or two arguments that both hold the front. Arguments come before their nodes.
+    """
+    own, found = set(steep), set[Expr]()
+    holds: dict[Expr, set[Expr]] = {}
+    for node in nodes:
+        parts = [holds.get(arg, set()) for arg in node.args]
+        holds[node] = set().union(*parts, own & {node})
+        found.update(*(first & second for first, second in combinations(parts, 2)))
+        is_even = node.function is WHOLE_POWER and node.args[1].value % 2 == 0
+        if is_even or (node.function and node.content.period):
+            found |= parts[0]
+    return [node for node in nodes if node in found]
+
+
 def fronts(values: Array, sizes: Array) -> Array:
     """`sizes` are the largest values that the functions have shown."""
     changes = np.abs(np.diff(values))
-    return np.asarray((changes > _FRONT * changes.sum(axis=-1, keepdims=True)) & (changes > _FRONT_HEIGHT * sizes))
+    least = np.minimum(_FRONT * changes.sum(axis=-1), _ONE_OF_MANY * np.ptp(values, axis=-1))[..., None]
+    return np.asarray((changes > least) & (changes > _FRONT_HEIGHT * sizes))
 
 
 def bends(values: Array, nodes: Array) -> Array:

@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from fracreg.api import Expr, Problem, evaluate
-from fracreg.language.features import is_sharp
+from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from fracreg.language.named import KernelMemory
 from fracreg.language.operators import Delayed
 from fracreg.language.sampling import SCAN
 from fracreg.language.tree import number, substitute, symbol, walk
+from fracreg_collocation.marching.growth import SHARP
 
 _DWELLING = 0.9
 """A sweep counts with the frequency that it stays below for this share of the time. That of sin(1/t) has no bound."""
@@ -29,9 +30,12 @@ def _is_periodic(node: Expr) -> bool:
     return bool(node.function and node.content.period)
 
 
-def _functions_of_time(problem: Problem, time: int) -> list[Expr]:
-    """The calls that hold a periodic function of time and no unknown, at one point in space, if they may resonate."""
-    if not _may_resonate(problem, time):
+def _functions_of_time(problem: Problem, time: int, is_observed: bool = False) -> list[Expr]:
+    """The calls that hold a periodic function of time and no unknown, at one point in space.
+
+    They count if they may resonate, or if a formula `is_observed`, which may magnify a ripple as a derivative does.
+    """
+    if not (is_observed or _may_resonate(problem, time)):
         return []
     name, nodes = problem.names[time], problem.analysis.nodes
     under_operators = walk(*(node.content.derivatives[0] for node in nodes if node.kind == "known"))
@@ -41,15 +45,31 @@ def _functions_of_time(problem: Problem, time: int) -> list[Expr]:
     return [each for each in dict.fromkeys(substitute(node, somewhere) for node in calls) if each.names == {name}]
 
 
-def phases(problem: Problem, time: int) -> list[tuple[Expr, float]]:
+def phases(problem: Problem, time: int, is_observed: bool = False) -> list[tuple[Expr, float]]:
     """The argument and the period of each periodic function of time."""
-    periodic = filter(_is_periodic, _functions_of_time(problem, time))
+    periodic = filter(_is_periodic, _functions_of_time(problem, time, is_observed))
     return list(dict.fromkeys((each.args[0], each.content.period) for each in periodic))
 
 
 def with_harmonics(problem: Problem, time: int) -> list[Expr]:
-    """The steep functions of those, such as tanh(50 sin t), whose harmonics may resonate too."""
-    return [each for each in _functions_of_time(problem, time) if is_sharp(each) and not each.content.jumps]
+    """The nonlinear functions of those, such as tanh(50 sin t) or sin(t)^5, whose harmonics may resonate too."""
+
+    def is_nonlinear(node: Expr) -> bool:
+        swinging = [arg for arg in node.args if any(map(_is_periodic, walk(arg)))]
+        if node.function in (ADD, SUBTRACT) or node.content.jumps:
+            return False
+        return len(swinging) > 1 if node.function is MULTIPLY else bool(swinging) and not _is_scaled(node)
+
+    return list(filter(is_nonlinear, _functions_of_time(problem, time)))
+
+
+def _is_scaled(node: Expr) -> bool:
+    return node.function is DIVIDE and node.args[1].is_number
+
+
+def repeats_corners(problem: Problem, time: int) -> bool:
+    """Whether a formula has so many jumps or corners that the ringing which each sets off may add up."""
+    return _may_resonate(problem, time) and len(problem.analysis.breakpoints[time]) > SHARP
 
 
 def frequencies(problem: Problem, time: int) -> set[float]:

@@ -29,6 +29,7 @@ from fracreg_collocation.marching.position import Log
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, edges_of, series_of
 from fracreg_collocation.marching.system import System
+from fracreg_collocation.seeds import tolerance_for_seeds
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.strips import Strip, Zoom
 
@@ -186,6 +187,11 @@ class Marched(Passes):
 
         return has_thin_layers(self.problem, self.focus.stop)
 
+    @cached_property
+    def _for_seeds(self) -> float:
+        """Asked for after the first pass. Growth that this has seen calls for other precautions, which cost less."""
+        return 1.0 if self.magnifies else tolerance_for_seeds(self.problem, self.tolerance)
+
     def _is_rate(self, term: Term) -> bool:
         return not term.operators[self.time].order.value <= 0
 
@@ -206,6 +212,8 @@ class Marched(Passes):
         """One pass, with whatever precautions the earlier ones showed a need for."""
         self.has_failed |= self.log is not None and not self.log.finished
         expected = self.log.sizes if self.log and self.log.finished else None
+        if index:
+            tolerance = min(tolerance, self._for_seeds * self.shares[index])
         # Every other pass errs more where floats are too coarse, so that their difference shows whether that matters.
         doubts = index % 2 == 0 and not self.keeps_elements
         accuracy = Accuracy(

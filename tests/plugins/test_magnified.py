@@ -230,3 +230,38 @@ def test_growth_magnifies_the_error_of_a_special_function():
     equation = "atangana_baleanu(y, 0.5) = y - t + 2*t*mittag_leffler(-t^0.5, 0.5, 2)"
     with pytest.raises(fracreg.RunError, match="inaccurate"):
         solved(custom({"t": [0, 18]}, equation, "y(0) = 0"))
+
+
+def test_a_softening_spring_magnifies_faint_ringing():
+    """The truth is a sum of Bessel functions of 2000*exp(-t/2)."""
+    spring = custom({"t": [0, 25]}, "y'' + 1e6*exp(-t)*(y - 1) = 0", ["y(0) = 1.00001", "y'(0) = 0"])
+    assert solved(spring, tolerance=1e-4)["y"](25) == pytest.approx(0.998581, abs=1e-4)
+
+
+def test_a_power_of_a_sine_resonates():
+    """A sixteenth of the fifth power has five times the frequency."""
+    swing = custom({"t": [0, 50]}, "y'' + 1e4*(y - 1) = 0.03*sin(20*t)^5", ["y(0) = 1", "y'(0) = 0"])
+    truth = 1 - 0.03 / 16 * 50 / 200 * math.cos(5000)
+    assert solved(swing, tolerance=3e-5)["y"](50) == pytest.approx(truth, abs=3e-5)
+
+
+def test_the_jumps_of_a_square_wave_add_up():
+    """Each adds twice the static deflection to the amplitude."""
+    swing = custom({"t": [0, "40*pi"]}, "y'' + 1681*(y - 1) = 1681*5e-6*sign(sin(t))", ["y(0) = 1", "y'(0) = 0"])
+    assert solved(swing, tolerance=1e-4)["y"](40 * math.pi) == pytest.approx(1 - 80 * 5e-6, abs=1e-4)
+
+
+def test_a_wall_with_a_rate_feeds_a_faint_start():
+    given = [
+        "u(x, 0) = 1 + 1e-7*cosh(25*x)/cosh(25)",
+        "diff(u, x)(0, t) = 0",
+        "(diff(u, x) - 0.04*diff(u, t))(1, t) = 0",
+    ]
+    found = solved(custom({"x": [0, 1], "t": [0, 0.02]}, "diff(u, t) = diff(u, x, 2)", given, "u"), tolerance=1e-4)
+    assert found["u"](1, 0.02) == pytest.approx(1 + 1e-7 * math.exp(12.5), abs=1e-4)
+
+
+def test_an_observed_derivative_magnifies_a_faint_ripple():
+    circuit = custom({"t": [0, 3]}, "y' = -y + 1e-5*sin(2000*t)", "y(0) = 1")
+    found = solved(circuit, tolerance=1e-4, observe={"bend": "y''"})
+    assert found["bend"](2) == pytest.approx(math.exp(-2) + 0.02 * math.cos(4000), abs=1e-4)

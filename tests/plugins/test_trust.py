@@ -209,7 +209,7 @@ def test_an_observed_formula_that_rounds_to_zero_is_declined(formula):
 
 
 def test_a_bounded_solution_is_not_said_to_blow_up():
-    with pytest.raises(fracreg.RunError, match="small errors decide"):
+    with pytest.raises(fracreg.RunError, match=r"small errors decide|Nearby solutions separate"):
         fracreg.solve({"equation": custom({"t": [0, 200]}, "y' = where(t < 100, 1, -1)*y*(1 - y)", "y(0) = 0.5")})
 
 

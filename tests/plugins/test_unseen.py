@@ -350,3 +350,16 @@ def test_a_peak_on_a_wavy_function():
 )
 def test_a_peak_just_before_an_end_or_a_jump(equation, start):
     assert solved(custom({"t": [1, 2]}, equation, start), tolerance=1e-6)["y"](2) == pytest.approx(1, rel=1e-6)
+
+
+@pytest.mark.parametrize("pulse", ["1 - s^2", "(1 - s)*(1 + s)", "1 - s^2 + s - s^3"])
+def test_a_pulse_that_is_folded_from_one_front(pulse):
+    laser = custom({"t": [0, 100]}, f"y' = 1 + ({pulse})/0.03", "y(0) = 0", parameters={"s": "tanh((t - 37)/0.03)"})
+    assert solved(laser)["y"](100) == pytest.approx(102, rel=1e-8)
+
+
+def test_pulses_between_two_periodic_fronts():
+    """Each of the ten zeros of the sine adds 0.2."""
+    equation = "y' = 1 + 50*(tanh(1e4*sin(t - 1)) - tanh(1e4*sin(t - 1.002)))*cos(t - 1)"
+    found = solved(custom({"t": [0, 30]}, equation, "y(0) = 0"), tolerance=1e-5)
+    assert found["y"](30) == pytest.approx(30 + 10 * 0.2, rel=1e-5)

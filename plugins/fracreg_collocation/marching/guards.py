@@ -58,10 +58,16 @@ def _lag_of_diffusion(problem: Problem, time: int) -> float:
     return float(min(peaks))
 
 
+def _magnifies_ringing(problem: Problem, time: int) -> bool:
+    """Whether even a lone mode's could be: by a nonlinear term, a factor that changes, or repeated jumps."""
+    analysis = problem.analysis
+    return not analysis.is_linear or analysis.varies_in_time or forcing.repeats_corners(problem, time)
+
+
 def _may_ring(problem: Problem, time: int) -> bool:
-    """Whether ringing could be magnified. That takes two modes that ring, or one and a nonlinear term."""
+    """Whether ringing could be magnified. If not by itself, that takes two modes that ring."""
     states = sum(problem.analysis.level(name, time) * (problem.term(name).size or 1) for name in problem.unknowns)
-    return states >= (4 if problem.analysis.is_linear else 2)
+    return states >= (2 if _magnifies_ringing(problem, time) else 4)
 
 
 class Guards:
@@ -77,12 +83,12 @@ class Guards:
         self._without_layer = 0.0, 0.0
         """The length and the stretch of the last first element in which the kernels left none."""
         self.branches = Branches(problem)
-        self.phases = forcing.phases(problem, problem.time)
+        self.phases = forcing.phases(problem, problem.time, accuracy.follows_transients)
         self.harmonics = forcing.with_harmonics(problem, problem.time)
         self._heights = np.zeros(len(self.harmonics))
         self._start = problem.axes[problem.time].start
         self._diffusion_lag = _lag_of_diffusion(problem, problem.time)
-        self._is_linear, self._may_ring = problem.analysis.is_linear, _may_ring(problem, problem.time)
+        self._any_ringing, self._may_ring = _magnifies_ringing(problem, problem.time), _may_ring(problem, problem.time)
 
     def against_features(self, attempt: Attempt) -> float | System | None:
         """If a formula has a feature between the nodes: a length that ends there, or a finer mesh in space."""
@@ -187,7 +193,7 @@ class Guards:
         """If a mode that the last singular point set off has not faded, and is too fast: a length that follows it.
 
         A long step damps such a mode. If it is small, that loses nothing of the unknowns, unless it rings and either
-        a nonlinear term rectifies it or it drives another in resonance. A formula of them may lose much.
+        something magnifies it or it drives another in resonance. A formula of them may lose much.
         """
         if not (self.accuracy.follows_transients or self._may_ring):
             return None
@@ -196,7 +202,7 @@ class Guards:
             return None
         counts = modes.real * position.elapsed > _FADED
         if not self.accuracy.follows_transients:
-            counts &= resonant(modes) if self._is_linear else np.abs(modes.imag) > np.abs(modes.real)
+            counts &= np.abs(modes.imag) > np.abs(modes.real) if self._any_ringing else resonant(modes)
         modes = modes[counts]
         if (speed := np.abs(modes).max(initial=0)) * attempt.length <= self.most_turn:
             return None

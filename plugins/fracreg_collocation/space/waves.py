@@ -18,7 +18,7 @@ from fracreg.api import Array, Derivative, Expr, Integral, Laplacian
 from fracreg.language.operators import Operator
 from fracreg.language.tree import terms_of
 from fracreg.numerics.newton import finite
-from fracreg_collocation.marching.growth import Symbol, fastest_growing
+from fracreg_collocation.marching.growth import SHARP, Symbol, fastest_growing
 from fracreg_collocation.marching.response import Response, response_of
 from fracreg_collocation.marching.system import Growth
 
@@ -39,6 +39,8 @@ _OVERTONES = np.unique(np.geomspace(1, 300, 30).round())
 """The numbers of half waves at which a kernel is tried, whose phase may feed some and damp others."""
 _MOST_TURNS = 2000
 """Frozen coefficients overstate growth where drift or diffusion carries a mode away, so this caps speed times time."""
+_MOST_RINGING_TURNS = 1e6
+"""Some ten minutes' work."""
 
 
 def _squared_wavenumbers(system: LinesSystem) -> Array:
@@ -79,7 +81,8 @@ def _at_walls(system: LinesSystem, slopes: Sequence[Any]) -> list[complex]:
     formulation, layout = system.formulation, system.layout
     rows: dict[int, list[tuple[Operator, float]]] = {}
     for (row, term), slope in zip(formulation.program.entries, slopes, strict=True):
-        if row >= len(system.blocks) and term < len(formulation.terms):
+        # What a rate at a wall does depends on the mode's own, which is not known yet.
+        if row >= len(system.blocks) and term < len(formulation.terms) and system.time_operators[term].order.value <= 0:
             rows.setdefault(row, []).append((system.rows.operators[term], float(np.ravel(slope)[-1])))
     found = []
     for own, wall in product(rows.values(), layout.axis.finite_ends):
@@ -249,4 +252,7 @@ def growth_of_waves(parts: Sequence[Part], waves: Array, width: float, horizon: 
     rows, unknowns, orders = zip(*(part.entry for part in parts), strict=True)
     modes = Symbol(rows, unknowns, orders, responses).modes(slopes)
     speed = min(fastest_growing(modes, horizon), _MOST_TURNS / horizon)
+    longest = modes[: len(parts[0].factors)]  # If that wave rings as it grows, nothing carries it away.
+    ringing = fastest_growing(longest[np.abs(longest.imag) > SHARP * longest.real], horizon)
+    speed = max(speed, min(ringing, _MOST_RINGING_TURNS / horizon))
     return Growth(speed, min(float(modes.real.max()), speed))
