@@ -35,8 +35,8 @@ class Function:
     description: str = ""
     turns: Sequence[float] = (0.0,)
     """Where it peaks, dips, has a pole or begins to be real. Between these it is bounded by its values at the ends."""
-    wavy: Callable[..., bool] | None = None
-    """Whether it may have further turns, and so is bounded from samples. It gets its arguments as `check` does."""
+    wavy: Callable[..., float] | None = None
+    """How far from 0 it may have further turns, and is bounded from samples. It gets its arguments as `check` does."""
     period: float | None = None
     """With which the turns repeat."""
     tame: bool = False

@@ -23,7 +23,7 @@ Bounds = Array
 
 _ROUNDING = 2 * np.finfo(float).eps
 _LARGEST, _SMALLEST = np.finfo(float).max, np.finfo(float).smallest_subnormal
-_SAMPLES, _BETWEEN, _DOUBT = 9, 65, 4
+_SAMPLES, _BETWEEN, _DOUBT = 9, 33, 4
 """The polynomial through so many samples is read at so many points, and errs by this times its last coefficients."""
 
 
@@ -68,12 +68,14 @@ def _bound_call(node: Expr, known: Mapping[Expr, Bounds]) -> Bounds:
     values = np.asarray(node.content.values(*arguments), dtype=float)
     values = values.reshape(-1, *values.shape[len(varying) :])
     # A candidate outside the function's domain gives NaN, which fmin and fmax pass over.
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     constants = [arg.value if arg.is_number else None for arg in node.args]
-    if node.content.wavy and len(varying) == 1 and node.content.wavy(*constants):
-        least, most = _from_samples(node, varying[0], known[varying[0]])
-        return np.array([np.fmin(low, least), np.fmax(high, most)])
-    return np.array([low, high])
+    bounds = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+    if node.content.wavy and len(varying) == 1 and (reach := node.content.wavy(*constants)):
+        within = known[varying[0]].clip(-reach, reach)
+        is_wavy = within[0] < within[1]
+        least, most = _from_samples(node, varying[0], within[:, is_wavy])
+        bounds[:, is_wavy] = np.fmin(bounds[0, is_wavy], least), np.fmax(bounds[1, is_wavy], most)
+    return bounds
 
 
 def _widened(bounds: Bounds) -> Bounds:

@@ -189,9 +189,9 @@ def _check(_: float | None, a: float | None, b: float | None) -> None:
         raise StudyError(f"mittag_leffler(z, a, b) needs 0 < a < {LARGEST_PARAMETER} and |b| < {LARGEST_PARAMETER}.")
 
 
-def _is_wavy(_: float | None, a: float | None, b: float | None, *__: float | None) -> bool:
-    """Otherwise it is completely monotone on the negative axis (Schneider, Expo. Math. 14, 1996)."""
-    return a is None or b is None or not a <= min(b, 1)
+def _waves(_: float | None, a: float | None, b: float | None, *__: float | None) -> float:
+    """For a ≤ 1 and b ≥ a it is completely monotone on the negative axis (Schneider, Expo. Math. 14, 1996)."""
+    return 0.0 if a is not None and b is not None and a <= min(b, 1) else math.inf
 
 
 FUNCTIONS = [
@@ -200,7 +200,7 @@ FUNCTIONS = [
         mittag_leffler,
         ["_mittag_leffler(a, b, c, 1)", None, None],
         defaults=[1.0],
-        wavy=_is_wavy,
+        wavy=_waves,
         costly=True,
         check=_check,
         precise=precise,
@@ -209,7 +209,7 @@ FUNCTIONS = [
         "_mittag_leffler",
         mittag_leffler,
         ["_mittag_leffler(a, b, c, d + 1)", None, None, None],
-        wavy=_is_wavy,
+        wavy=_waves,
         costly=True,
         precise=precise,
     ),

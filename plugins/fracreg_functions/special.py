@@ -18,6 +18,8 @@ _MOST_PLAIN_PARAMETER = 6
 _NEARLY_WHOLE = 1e-3
 _FAR_LEFT, _LEFT, _NEAR_ONE = -100, -2, 0.9
 """Past the last two, SciPy expands about infinity or 1. Past the first, it cannot do without."""
+_PAST_TURNING = 40
+"""Over this distance exp(z) passes any rounding of a parameter."""
 _ZERO_BITS = 1100
 """A sum that cancels by so many bits is 0 as a float."""
 _BESIDE_POLES = [pole + side for pole in range(0, -4, -1) for side in (-1e-15, 1e-15)]
@@ -52,14 +54,17 @@ def _hyp2f1(a: Any, b: Any, c: Any, z: Any) -> Any:
     return values[()]
 
 
-def _always(*_: float | None) -> bool:
-    return True
+def _always(*_: float | None) -> float:
+    return math.inf
 
 
-def _changes_sign(*arguments: float | None) -> bool:
+def _hypergeometric_waves(*arguments: float | None) -> float:
     """A hypergeometric function is monotonic if its upper parameters lie between 0 and its lower one."""
     *upper, lower = (each or 0.0 for each in arguments[:-1])
-    return not all(0 < each <= lower for each in upper)
+    if all(0 < each <= lower for each in upper):
+        return 0.0
+    # The turns of 1F1 lie before the turning point of its equation, at about 4|a| + 2|b|, or not far past it.
+    return math.inf if len(upper) > 1 else 4 * (abs(upper[0]) + abs(lower)) + _PAST_TURNING
 
 
 def _check_polygamma(order: float | None, _: float | None) -> None:
@@ -172,14 +177,18 @@ FUNCTIONS: list[Function | Abbreviation] = [
         "besselj", _scipy("jv"), [None, "(besselj(a - 1, b) - besselj(a + 1, b))/2"], wavy=_always, precise="besselj"
     ),
     Function(
-        "hyp1f1", _scipy("hyp1f1"), [None, None, "a/b*hyp1f1(a + 1, b + 1, c)"], wavy=_changes_sign, precise="hyp1f1"
+        "hyp1f1",
+        _scipy("hyp1f1"),
+        [None, None, "a/b*hyp1f1(a + 1, b + 1, c)"],
+        wavy=_hypergeometric_waves,
+        precise="hyp1f1",
     ),
     Function(
         "hyp2f1",
         _hyp2f1,
         [None, None, None, "a*b/c*hyp2f1(a + 1, b + 1, c + 1, d)"],
         turns=[0, 1],
-        wavy=_changes_sign,
+        wavy=_hypergeometric_waves,
         precise="hyp2f1",
     ),
 ]
