@@ -245,7 +245,8 @@ class _Search:
 
         for index, side in enumerate(self.sides):
             at_fronts = fronts(np.moveaxis(steep, 2 + index, -1), audit.largest[first:][spread])
-            marks = np.concatenate([at_fronts, bends(np.moveaxis(bending, 2 + index, -1), side.nodes)])
+            evenly = 2 * ((1 + side.nodes) / 2) ** (1 / side.stretch) - 1  # So that a straight line has no bend.
+            marks = np.concatenate([at_fronts, bends(np.moveaxis(bending, 2 + index, -1), evenly)])
             if marks.sum(axis=0).max() < (1 if audit.folded else 2):
                 continue
             if len(steep):

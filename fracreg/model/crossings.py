@@ -7,6 +7,7 @@ a change of sign.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -81,6 +82,17 @@ def _zeros(switch: Expr, sample: Sample, edges: Array) -> Array:
     return np.append(low, high)
 
 
+def _at_flips(
+    switches: Sequence[Expr], sample: Sample, edges: Array, singular: Array, follows: bool = False
+) -> tuple[Array, Array]:
+    """With edges at the zeros of some switches. If it `follows` them, each is first approximated."""
+    for switch in switches:  # The inner ones come first, and their zeros are corners of the outer.
+        edges = approximate(partial(sample, switch), edges, singular)[0] if follows else edges
+        zeros = _zeros(switch, sample, edges)
+        edges, singular = np.union1d(edges, zeros), np.union1d(singular, zeros)
+    return edges, singular
+
+
 def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singular: Array) -> tuple[Array, Array]:
     """A solution's edges and singular points along one coordinate, with those that a formula adds."""
     nodes: Sequence[Expr] = [node for node in walk(formula) if node.has_terms]
@@ -90,9 +102,9 @@ def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singu
         edges, singular = np.unique(np.concatenate([edges, *scanned])), np.union1d(singular, scanned.singular)
     if (terms := terms_of([formula])) and Audit(nodes):
         edges, _ = approximate(lambda points: np.hstack([sample(each.expr, points) for each in terms]), edges, singular)
+        if any(node.function and node.content.period for node in walk(*switches)):
+            # It may flip many times between two nodes, and the audit looks only where the nodes show no flip.
+            edges, singular = _at_flips(switches, sample, edges, singular, follows=True)
         for part in _pointwise_parts(formula):
             edges = _with_peaks(part, name, sample, edges)
-    for switch in switches:  # The inner ones come first, and their zeros are corners of the outer.
-        zeros = _zeros(switch, sample, edges)
-        edges, singular = np.union1d(edges, zeros), np.union1d(singular, zeros)
-    return edges, singular
+    return _at_flips(switches, sample, edges, singular)

@@ -51,6 +51,14 @@ def phases(problem: Problem, time: int, is_observed: bool = False) -> list[tuple
     return list(dict.fromkeys((each.args[0], each.content.period) for each in periodic))
 
 
+def phases_in_unknowns(problem: Problem, is_observed: bool) -> list[tuple[Expr, float]]:
+    """The same for those whose argument holds an unknown, in a problem in time alone."""
+    if problem.space is not None or not (is_observed or _may_resonate(problem, 0)):
+        return []
+    periodic = [node for node in problem.analysis.nodes if _is_periodic(node) and node.has_terms]
+    return list(dict.fromkeys((each.args[0], each.content.period) for each in periodic))
+
+
 def with_harmonics(problem: Problem, time: int) -> list[Expr]:
     """The nonlinear functions of those, such as tanh(50 sin t) or sin(t)^5, whose harmonics may resonate too."""
 

@@ -1,24 +1,45 @@
-"""Faint parts of the initial values, as in 1 + 1e-7*sin(x).
+"""Faint parts of a solution: a term of the initial values, as in 1 + 1e-7*sin(x), or all that departs from a constant.
 
 Below the tolerance, error control does not follow such a part. Yet a wall may feed it, or it may come to a focus, in
 ways that frozen coefficients do not show. So it is followed to some digits of its own.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from fracreg.api import Expr, Problem
+from fracreg.api import Array, Expr, Problem
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from fracreg.language.survey import survey
+from fracreg_collocation.solution import CollocationSolution
 
 _ARITHMETIC = (ADD, SUBTRACT, MULTIPLY, DIVIDE)
 _FAINT = 10
 """Times the tolerance. A step may lose most of a smaller part."""
 _OWN_ERROR = 0.01
 """The share of a faint part that may be lost in a step."""
+_FEW_POINTS, _MANY_POINTS = 3, 40_000
+"""Along each axis, which mostly show at once that a solution varies, and in all."""
 _FINEST = 1e-12
 """No march works to less."""
+
+
+def _variation(solution: CollocationSolution, points: Sequence[Array]) -> float:
+    """The most by which an unknown varies on a grid of points, as a share of its size."""
+    values = [np.ma.masked_invalid(solution.unresolved(name, points)) for name in solution.problem.outputs]
+    return max(float(np.ma.filled(np.ma.ptp(each) / (np.abs(each).max() or 1), 0)) for each in values)
+
+
+def tolerance_for_departure(solution: CollocationSolution, tolerance: float) -> float | None:
+    """If a solution is constant but for a part that is too faint for its tolerance: one that follows that part."""
+    meshes = [solution.quadrature(axis) for axis in range(len(solution.problem.axes))]
+    for most in (_FEW_POINTS, _MANY_POINTS ** (1 / len(meshes))):
+        share = _variation(solution, [each.nodes[:: math.ceil(len(each.nodes) / most)] for each in meshes])
+        if share > _FAINT * tolerance:
+            return None
+    finer = max(_OWN_ERROR * share, _FINEST)
+    return finer if share > _FINEST and finer < tolerance else None
 
 
 def _height(formula: Expr, problem: Problem) -> float:

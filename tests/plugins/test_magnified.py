@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy.linalg import expm
-from scipy.special import erf, gamma
+from scipy.special import erf, gamma, i0
 
 import fracreg
 from support import custom
@@ -265,3 +265,21 @@ def test_an_observed_derivative_magnifies_a_faint_ripple():
     circuit = custom({"t": [0, 3]}, "y' = -y + 1e-5*sin(2000*t)", "y(0) = 1")
     found = solved(circuit, tolerance=1e-4, observe={"bend": "y''"})
     assert found["bend"](2) == pytest.approx(math.exp(-2) + 0.02 * math.cos(4000), abs=1e-4)
+
+
+def test_a_faint_source_feeds_a_wall_with_a_rate():
+    given = ["u(x, 0) = 1", "diff(u, x)(0, t) = 0", "diff(u, t)(1, t) = 30*(u(1, t) - 1) + 1e-7"]
+    bath = solved(custom({"x": [0, 1], "t": [0, 0.7]}, "diff(u, t) = diff(u, x, 2)", given, "u"), tolerance=1e-4)
+    assert bath["u"](1, 0.7) == pytest.approx(1 + 1e-7 * math.expm1(21) / 30, rel=1e-4)
+
+
+def test_a_faint_source_grows_under_a_mixed_derivative():
+    equation, given = "diff(diff(u, x), t) = 400*(u - 1) + 1e-7", ["u(x, 0) = 1", "u(0, t) = 1"]
+    found = solved(custom({"x": [0, 1], "t": [0, 1]}, equation, given, "u"), tolerance=1e-4)
+    assert found["u"](1, 1) == pytest.approx(1 + 1e-7 / 400 * (i0(40) - 1), rel=1e-4)
+
+
+def test_a_ripple_whose_phase_is_an_unknown():
+    ripple = custom({"t": [0, 2]}, ["z' = 1", "y' = 1 + t + 1e-5*sin(2000*z)"], ["y(0) = 0", "z(0) = 0"], ["y", "z"])
+    found = solved(ripple, tolerance=1e-4, observe={"bend": "y''"})
+    assert found["bend"](1) == pytest.approx(1 + 0.02 * math.cos(2000), abs=1e-4)

@@ -80,3 +80,17 @@ def test_a_mode_that_the_end_of_a_beam_holds():
     """The truth is a root of the exact determinant."""
     walls = ["y(0) = 0", "y'(0) = 0", "y''(1) = 0", "y'''(1) = -1e4*y(1)"]
     assert modes({"x": [0, 1]}, "diff(y, x, 4) = lam*y", walls, 1).eigenvalues == pytest.approx([-341995.19], rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("equation", "gain", "lowest"),
+    [
+        ("-diff((1 + 50*exp(-10*x))*y', x) = lam*y", 10, -7209.607),
+        ("-y'' + 200*exp(-10*x)*y' = lam*y", 10, -2005.791),
+        ("-y'' = lam*(0.01 + x^2)*y", 20, -36297.10),
+    ],
+)
+def test_a_mode_that_clings_to_a_wall_where_the_coefficients_differ(equation, gain, lowest):
+    """The truths are by shooting."""
+    found = modes({"x": [0, 1]}, equation, [f"y'(0) + {gain}*y(0) = 0", "y(1) = 0"], 1)
+    assert found.eigenvalues == pytest.approx([lowest], rel=1e-6)

@@ -363,3 +363,19 @@ def test_pulses_between_two_periodic_fronts():
     equation = "y' = 1 + 50*(tanh(1e4*sin(t - 1)) - tanh(1e4*sin(t - 1.002)))*cos(t - 1)"
     found = solved(custom({"t": [0, 30]}, equation, "y(0) = 0"), tolerance=1e-5)
     assert found["y"](30) == pytest.approx(30 + 10 * 0.2, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("gate", "share"), [("mod(y, 0.5) < 0.01", 0.02), ("sin(4*pi*y) > 0.99", math.acos(0.99) / math.pi)]
+)
+def test_every_window_of_an_observed_periodic_switch(gate, share):
+    gear = solved(custom({"t": [0, 20]}, "y' = 1", "y(0) = 0"))
+    assert gear[f"fractional_integral({gate}, 1)"](20) == pytest.approx(20 * share, rel=1e-8)
+
+
+def test_a_tent_of_rounded_corners_after_a_singular_start():
+    """The truth is that of a sharp tent, whose area is 1."""
+    corners = [f"sqrt((t - {place})^2 + 1e-14)" for place in (36.98, 37, 37.02)]
+    tent = custom({"t": [0, 100]}, "caputo(y, 0.7) = 1 + 1250*({} - 2*{} + {})".format(*corners), "y(0) = 0")
+    truth = 40**0.7 / gamma(1.7) + 3**-0.3 / gamma(0.7)
+    assert solved(tent, tolerance=1e-4)["y"](40) == pytest.approx(truth, rel=1e-4)

@@ -84,6 +84,7 @@ class Guards:
         """The length and the stretch of the last first element in which the kernels left none."""
         self.branches = Branches(problem)
         self.phases = forcing.phases(problem, problem.time, accuracy.follows_transients)
+        self.phases += forcing.phases_in_unknowns(problem, accuracy.follows_transients)
         self.harmonics = forcing.with_harmonics(problem, problem.time)
         self._heights = np.zeros(len(self.harmonics))
         self._start = problem.axes[problem.time].start
@@ -138,7 +139,11 @@ class Guards:
     def _against_resonance(self, attempt: Attempt) -> float | None:
         """A periodic term that is too small to be seen may still drive a mode, so steps follow it."""
         for phase, period in self.phases:
-            turned = 2 * math.pi / period * np.ptp(evaluate(phase, {self.time: attempt.step.element.times}))
+            if phase.has_terms:
+                values = attempt.step.equations.values_of(phase)
+            else:
+                values = evaluate(phase, {self.time: attempt.step.element.times})
+            turned = 2 * math.pi / period * np.ptp(values, axis=0).max()
             longest = attempt.length * self.most_turn / turned if turned > self.most_turn else math.inf
             if longest < attempt.length and (
                 linear_zero(phase, self.time) or longest * _MOST_FORCED_STEPS > self.sizes.span

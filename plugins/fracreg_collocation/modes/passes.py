@@ -22,7 +22,7 @@ from fracreg_collocation.modes.search import (
     lowest,
     ties_among,
 )
-from fracreg_collocation.modes.shift import Shift, first_shift
+from fracreg_collocation.modes.shift import Shift, first_shift, steepest_at_walls
 from fracreg_collocation.modes.solution import Modes
 from fracreg_collocation.passes import Focus, Passes, focus_on
 from fracreg_collocation.regions.passes import Plans
@@ -93,6 +93,8 @@ class ModePasses(Passes):
         """Eigenvalues within this share of each other count as one."""
         with np.errstate(all="ignore"):
             self.shift = _below_spectrum(problem)
+            self.probes = _may_hide_modes(problem) or steepest_at_walls(problem) > 0
+            """Whether to look far below that. How deep a wall holds a mode depends on the coefficients beside it."""
 
     def ties(self) -> Array:
         """Which pairs of the last pass's eigenvalues count as one."""
@@ -128,7 +130,7 @@ class ModePasses(Passes):
                 assert discrete is not None
                 report("pass {}, {:,} nodes", index + 1, len(discrete.weights))
                 found = lowest(self.problem, discrete, found.shift if found else self.shift, found, tolerance, self.tie)
-                if _may_hide_modes(self.problem) and (deeper := below_hidden_modes(found)):
+                if self.probes and (deeper := below_hidden_modes(found)):
                     found = lowest(self.problem, discrete, deeper, None, tolerance, self.tie)
                 self.found = found
                 if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:

@@ -57,7 +57,7 @@ def _symbol(problem: Problem, term: Term, wavenumber: Array | float) -> Array | 
     return np.asarray(round(math.cos(math.pi * order / 2), 12) * wavenumber**order)
 
 
-def _steepest_at_walls(problem: Problem) -> float:
+def steepest_at_walls(problem: Problem) -> float:
     """The largest ratio of a value's factor to a slope's, in any condition."""
     if problem.needs_grid:
         gains = [-gains_of(problem, each) for each in problem.analysis.wall_conditions if each.natural]
@@ -93,7 +93,7 @@ def first_shift(problem: Problem) -> Shift:
     scans, wavenumbers = zip(*(_scan(problem, axis) for axis in range(len(problem.axes))), strict=True)
     where, confined = grid(problem.names, scans), reduce(np.maximum, np.ix_(*wavenumbers))
     longest = math.pi / max(high - low for low, high in analysis.extents())
-    steepest = longest + len(problem.axes) * max(_steepest_at_walls(problem), 0)
+    steepest = longest + len(problem.axes) * max(steepest_at_walls(problem), 0)
 
     def total(factors: dict[Term, Expr], wavenumber: Array | float) -> Array:
         return np.asarray(
