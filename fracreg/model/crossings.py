@@ -85,7 +85,10 @@ def _zeros(switch: Expr, sample: Sample, edges: Array) -> Array:
 def _at_flips(
     switches: Sequence[Expr], sample: Sample, edges: Array, singular: Array, follows: bool = False
 ) -> tuple[Array, Array]:
-    """With edges at the zeros of some switches. If it `follows` them, each is first approximated."""
+    """With edges at the zeros of some switches.
+
+    If it `follows` them, each is first approximated. A periodic one must be, since it may flip often between two nodes.
+    """
     for switch in switches:  # The inner ones come first, and their zeros are corners of the outer.
         edges = approximate(partial(sample, switch), edges, singular)[0] if follows else edges
         zeros = _zeros(switch, sample, edges)
@@ -103,8 +106,14 @@ def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singu
     if (terms := terms_of([formula])) and Audit(nodes):
         edges, _ = approximate(lambda points: np.hstack([sample(each.expr, points) for each in terms]), edges, singular)
         if any(node.function and node.content.period for node in walk(*switches)):
-            # It may flip many times between two nodes, and the audit looks only where the nodes show no flip.
             edges, singular = _at_flips(switches, sample, edges, singular, follows=True)
-        for part in _pointwise_parts(formula):
-            edges = _with_peaks(part, name, sample, edges)
+        # The audit looks only where the nodes show no flip, so it looks again once the flips are edges.
+        for _ in range(_PASSES if switches else 1):
+            count = len(edges)
+            for part in _pointwise_parts(formula):
+                edges = _with_peaks(part, name, sample, edges)
+            edges, singular = _at_flips(switches, sample, edges, singular)
+            if len(edges) == count:
+                break
+        return edges, singular
     return _at_flips(switches, sample, edges, singular)

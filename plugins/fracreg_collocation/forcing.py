@@ -60,19 +60,16 @@ def phases_in_unknowns(problem: Problem, is_observed: bool) -> list[tuple[Expr, 
 
 
 def with_harmonics(problem: Problem, time: int) -> list[Expr]:
-    """The nonlinear functions of those, such as tanh(50 sin t) or sin(t)^5, whose harmonics may resonate too."""
+    """Nonlinear functions of a periodic one, such as tanh(50 sin t) or sin(t)^5, whose harmonics may resonate too."""
 
     def is_nonlinear(node: Expr) -> bool:
         swinging = [arg for arg in node.args if any(map(_is_periodic, walk(arg)))]
-        if node.function in (ADD, SUBTRACT) or node.content.jumps:
+        is_scaled = node.function is DIVIDE and node.args[1].is_number
+        if node.function in (ADD, SUBTRACT) or is_scaled or node.content.jumps:
             return False
-        return len(swinging) > 1 if node.function is MULTIPLY else bool(swinging) and not _is_scaled(node)
+        return len(swinging) > (1 if node.function is MULTIPLY else 0)
 
     return list(filter(is_nonlinear, _functions_of_time(problem, time)))
-
-
-def _is_scaled(node: Expr) -> bool:
-    return node.function is DIVIDE and node.args[1].is_number
 
 
 def repeats_corners(problem: Problem, time: int) -> bool:
@@ -81,7 +78,7 @@ def repeats_corners(problem: Problem, time: int) -> bool:
 
 
 def frequencies(problem: Problem, time: int) -> set[float]:
-    """The angular frequencies of those functions."""
+    """The angular frequencies of the periodic functions of time."""
     times, found = problem.axes[time].scan(SCAN), set()
     for phase, period in phases(problem, time):
         rates = np.abs(np.diff(evaluate(phase, {problem.names[time]: times})) / np.diff(times))

@@ -11,11 +11,11 @@ import numpy as np
 
 from fracreg.api import Array, Problem, Term
 from fracreg.language import pulses
-from fracreg.language.named import KernelMemory
 from fracreg.language.operators import Operator
 from fracreg.language.tree import terms_of
 from fracreg.model.quantities import Quantity
 from fracreg.numerics.orders import ROUNDING
+from fracreg_collocation import shared_rounding
 from fracreg_collocation.flips import windows_of
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.jumps import can_jump
@@ -47,10 +47,6 @@ _THOROUGH_NEWTON = 1e-4
 This share of the usual costs one more iteration."""
 _DRIFT = 1e-14
 """Of the range. The roundings of a march amount to a shift in time of about this much."""
-_ROUNDINGS, _SPECIAL_ROUNDINGS = 4, 256
-"""In a plain formula, and in a special function or a kernel's sum."""
-_SNAPPED_FLOATS = 8
-"""By so many, a delayed time may be moved onto a breakpoint."""
 _WIDER_MARGINS = 16.0
 """A pole such as that of 1/sqrt(1 - t^2) then loses four times as much between the last floats before it."""
 
@@ -74,15 +70,6 @@ def focus_on(problem: Problem, strip: Strip, depth: int, outer: Focus) -> Focus:
         return outer._replace(stop=math.nextafter(strip.point + reach, math.inf))
     low, high = problem.analysis.extents()[problem.domain.space.indices.index(strip.axis)]
     return outer._replace(wall=strip.point, wall_strip=abs(reach) * strip.finer / (high - low))
-
-
-def _rounding_of_layers(problem: Problem, tolerance: float) -> float:
-    """A mesh in space takes its edges as floats have them, in every pass alike."""
-    analysis, space = problem.analysis, [axis for axis in range(len(problem.axes)) if axis != problem.time]
-    shares = [
-        pulses.rounded_share(analysis.brief_pulses(axis, tolerance), analysis.breakpoints[axis]) for axis in space
-    ]
-    return max(shares, default=0.0)
 
 
 class Passes(ABC):
@@ -113,7 +100,7 @@ class Passes(ABC):
         """Whether no further pass could be finer."""
         self.caveat = ""
         """Why a pass worked to less than it was asked."""
-        self.pulse_error = _rounding_of_layers(problem, tolerance)
+        self.pulse_error = shared_rounding.of_layers(problem, tolerance)
         """The share by which the width of a pulse may be off."""
 
     @abstractmethod
@@ -224,7 +211,7 @@ class Marched(Passes):
             expected=expected,
             # The second pass skips the guards if none fired in the first.
             guarded=self.needs_guards or self.magnifies or index > 1,
-            nudge=_shared_rounding(self.problem, self.time) if self.magnifies else 0.0,
+            nudge=shared_rounding.of_terms(self.problem, self.time) if self.magnifies else 0.0,
             follows_decay=self.may_regrow,
             follows_transients=self._needs_transients,
             follows_layers=self._has_faint_layers,
@@ -240,7 +227,7 @@ class Marched(Passes):
         self.log.accepted = [] if self.keeps_elements else None
         if not self.problem.analysis.is_linear:  # Two passes may stop Newton's method at the same iterate.
             self.own_error = tolerance / NEWTON_MARGIN
-        if (rounding := _rounding_by_orders(self.problem, self.time)) > self.tolerance:
+        if (rounding := shared_rounding.of_orders(self.problem, self.time)) > self.tolerance:
             self.own_error, self.caveat = rounding, "An order so little above a whole number costs digits."
         try:
             state = march.run(pace)
@@ -248,7 +235,7 @@ class Marched(Passes):
             self.needs_guards = march.log.guarded
             self.growth = max(self.growth, march.log.growth)
             self.flips += march.log.flips
-        if (rounding := _rounding_of_lags(self.problem, state)) > max(self.tolerance, self.own_error):
+        if (rounding := shared_rounding.of_lags(self.problem, state)) > max(self.tolerance, self.own_error):
             self.own_error, self.caveat = rounding, "So far from 0, floats round the lags: count time from the start."
         for block, missed in opening.missed.items():
             if (share := float(np.max(missed / (march.log.sizes[block] + math.ulp(0.0))))) > self.tolerance:
@@ -271,13 +258,6 @@ class Marched(Passes):
         return solution
 
 
-def _shared_rounding(problem: Problem, time: int) -> float:
-    """About the relative error that every pass makes alike in the terms of the equations."""
-    has_kernel = any(isinstance(each, KernelMemory) for each in problem.analysis.operators(time))
-    is_special = has_kernel or any(node.function and node.content.costly for node in problem.analysis.nodes)
-    return math.ulp(1) * (_SPECIAL_ROUNDINGS if is_special else _ROUNDINGS)
-
-
 def _fading(problem: Problem, time: int) -> float:
     """The power of the time with which an error after a jump fades.
 
@@ -291,20 +271,6 @@ def _fading(problem: Problem, time: int) -> float:
     pairs = [(one, other) for one, other in product(*in_time.values()) if None in (one.local_order, other.local_order)]
     gaps = [abs(one.order.value - other.order.value) for one, other in pairs]
     return min([1.0, *(gap for gap in gaps if gap > ROUNDING)])
-
-
-def _rounding_by_orders(problem: Problem, time: int) -> float:
-    """For an order of 1 + ε, the part of y'' that fixes y' is ε times the rest, and so loses as many digits."""
-    orders = [term.operators[time].order.value for term in problem.terms]
-    return max((math.ulp(1) / (order % 1) for order in orders if order > 1 and order % 1 > ROUNDING), default=0.0)
-
-
-def _rounding_of_lags(problem: Problem, state: State) -> float:
-    """A delayed time may be off by some floats of the start, in every pass alike, and a typical element feels that."""
-    if not problem.analysis.has_delays:
-        return 0.0
-    edges = edges_of(state)[0]
-    return _SNAPPED_FLOATS * math.ulp(edges[0]) / float(np.diff(edges).max())
 
 
 def system_of(problem: Problem, tolerance: float) -> System:
