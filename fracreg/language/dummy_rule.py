@@ -124,11 +124,10 @@ def _integrands(functions: Sequence[Expr], dummy: str, where: dict[str, Any]) ->
     return integrands
 
 
-def _hidden_at_edges(edges: Array, integrands: Integrands) -> Array:
+def _hidden_at_edges(panels: Mesh, at_nodes: Array, integrands: Integrands) -> Array:
     """By panel and function: about what lies between an edge and the nearest node, as a peak's flank may."""
-    panels, distances = Mesh(edges, _NODES), np.tile(_NEAR_EDGES, 2)
-    places = np.append(_NEAR_EDGES - 1, 1 - _NEAR_EDGES)
-    at_nodes, actual = (integrands(each) for each in (panels.nodes, panels.place(places)))
+    places, distances = np.append(_NEAR_EDGES - 1, 1 - _NEAR_EDGES), np.tile(_NEAR_EDGES, 2)
+    actual = integrands(panels.place(places))
     interpolated = legendre.cardinal(places, _NODES) @ at_nodes.reshape(len(panels), _NODES, -1)
     missed = np.nan_to_num(actual.reshape(interpolated.shape) - interpolated, nan=0, posinf=0, neginf=0)
     return np.asarray((np.outer(panels.half, distances)[..., None] * np.abs(missed)).max(axis=1))
@@ -137,17 +136,18 @@ def _hidden_at_edges(edges: Array, integrands: Integrands) -> Array:
 def _refined(edges: Array, integrands: Integrands) -> Array | None:
     """None if that takes too many panels."""
 
-    def sums(panels: Mesh) -> tuple[Array, Array]:
-        parts = (panels.weights[:, None] * integrands(panels.nodes)).reshape(len(panels), _NODES, -1)
+    def sums(panels: Mesh, values: Array) -> tuple[Array, Array]:
+        parts = (panels.weights[:, None] * values).reshape(len(panels), _NODES, -1)
         return parts.sum(axis=1), np.abs(parts).sum(axis=1)
 
     while len(edges) * _NODES < _MOST_NODES:
         low, middle, high = edges[:-1], (edges[:-1] + edges[1:]) / 2, edges[1:]
-        whole, sizes = sums(Mesh(edges, _NODES))
-        halves, _ = sums(Mesh(np.sort(np.append(edges, middle)), _NODES))
+        panels, halved = Mesh(edges, _NODES), Mesh(np.sort(np.append(edges, middle)), _NODES)
+        values = integrands(panels.nodes)
+        (whole, sizes), (halves, _) = sums(panels, values), sums(halved, integrands(halved.nodes))
         # A trial that is not finite lies where the formula is singular in a coordinate, and says nothing.
         allowed = _TOLERANCE * sizes.sum(axis=0) + np.finfo(float).tiny
-        errors = np.maximum(np.abs(whole - halves[::2] - halves[1::2]), _hidden_at_edges(edges, integrands))
+        errors = np.maximum(np.abs(whole - halves[::2] - halves[1::2]), _hidden_at_edges(panels, values, integrands))
         if not (is_rough := (errors > allowed).any(axis=1)).any():
             return edges
         if ((middle == low) | (middle == high))[is_rough].any():

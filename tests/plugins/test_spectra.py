@@ -94,3 +94,9 @@ def test_a_mode_that_clings_to_a_wall_where_the_coefficients_differ(equation, ga
     """The truths are by shooting."""
     found = modes({"x": [0, 1]}, equation, [f"y'(0) + {gain}*y(0) = 0", "y(1) = 0"], 1)
     assert found.eigenvalues == pytest.approx([lowest], rel=1e-6)
+
+
+def test_modes_with_power_law_tails():
+    """Those of the Benjamin-Ono soliton, which have closed forms."""
+    found = modes(LINE, "fractional_laplacian(y, 1) - 4*y/(1 + x^2) = lam*y", [], 3, tolerance=1e-5)
+    assert found.eigenvalues == pytest.approx([-(3 + math.sqrt(5)) / 2, -1, -(3 - math.sqrt(5)) / 2], rel=1e-5)

@@ -74,6 +74,10 @@ class OnLine(Discrete):
         allowed = [max(tolerance, _LEAST_ERROR)] * len(series)
         roughness = Roughness.of(self.layout, series, allowed, self.steady.discretisation.exempt)
         if roughness.at_cut and self.layout.reach > _WIDEST * self.layout.width:
+            # A power-law tail carries the search's own error far out, where it adds nothing to a mode's square.
+            last = max(np.abs(each[:, [0, -1]]).max() for each in series)
+            if last**2 * self.layout.reach < tolerance**2 * self.layout.width:
+                return None
             raise RunError(
                 "a mode does not decay as far out as the mesh reaches. Either there are fewer eigenvalues than that, "
                 "so ask for fewer, or it is barely bound, so end the domain far out."
