@@ -113,13 +113,22 @@ def _beside(known: Array, axis: Axis) -> Array:
     return np.concatenate([np.nextafter(known, -np.inf), known, np.nextafter(known, np.inf), clear])
 
 
+def _with_turns(switch: Expr, axis: Axis) -> Array:
+    """A scan, and the vertex of the parabola at each peak or dip in it, where a switch may flip only briefly."""
+    points = axis.scan(_SCAN)
+    steps = np.diff(evaluate(switch, {axis.name: points}))
+    turns = np.flatnonzero(steps[:-1] * steps[1:] < 0)
+    shares = steps[turns] / (steps[turns] - steps[turns + 1])
+    return np.union1d(points, np.interp(np.nan_to_num(turns + 0.5 + shares), np.arange(_SCAN), points))
+
+
 def zeros_of(switch: Expr, axis: Axis, known: Array) -> Array:
     """The zeros of a switch, given those of the switches inside it."""
     if (line := linear_zero(switch, axis.name)) is not None:
         return np.array(line[:1])
     beside = _beside(known, axis)
     if any(node.kind == "known" for node in walk(switch)):
-        return _bisect(switch, axis.name, np.union1d(axis.scan(_SCAN), beside))
+        return _bisect(switch, axis.name, np.union1d(_with_turns(switch, axis), beside))
     edges = np.union1d(axis.cells(_FIRST_CELLS), beside)
     return _bisect(switch, axis.name, _separating_points(switch, slope_of(switch, axis.name), axis, edges))
 

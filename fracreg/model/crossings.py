@@ -13,7 +13,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.domain import Axis
-from fracreg.language.features import Audit, Side
+from fracreg.language.features import Audit, Side, is_sharp
 from fracreg.language.operators import IDENTITY
 from fracreg.language.sampling import pieces_of
 from fracreg.language.tree import Expr, Term, substitute, symbol, terms_of, walk
@@ -50,13 +50,12 @@ def _with_peaks(formula: Expr, name: str, sample: Sample, edges: Array) -> Array
     given += [node for node in walk(formula) if node.kind in ("array", "coupling")]
     stand_ins = {each: Term(f"given {index}", (IDENTITY,)).expr for index, each in enumerate(given)}
     meanings = {stand_in: each for each, stand_in in stand_ins.items()}
-    audit = Audit([node for node in walk(substitute(formula, stand_ins)) if node.has_terms])
-    if not audit.terms:
+    if not (audit := Audit(walk(substitute(formula, stand_ins)))):
         return edges
     for _ in range(_PASSES):
         nodes = _nodes(edges)
         columns = np.broadcast_arrays(*(sample(meanings.get(term.expr, term.expr), nodes) for term in audit.terms))
-        values, lines = [each.T.reshape(-1, NODES) for each in columns], columns[0].shape[1]
+        values, lines = [each.T.reshape(-1, NODES) for each in columns], columns[0].shape[1] if columns else 1
         side = Side(name, np.tile(edges[:-1], lines), np.tile(edges[1:], lines), _references())
         places = [
             side.place(np.array([find.cell]), np.array(find.places)).item() for find in audit.hidden([side], values)
@@ -96,24 +95,37 @@ def _at_flips(
     return edges, singular
 
 
+def _may_hide(formula: Expr) -> bool:
+    """Whether it may hide what `landmarks` does not find: a feature in the unknowns, or a train of pulses."""
+    nodes = walk(formula)
+    trains = [node for node in nodes if is_sharp(node) and _is_periodic([node])]
+    return bool(terms_of([formula])) and bool(trains or Audit(node for node in nodes if node.has_terms))
+
+
+def _is_periodic(formulas: Sequence[Expr]) -> bool:
+    return any(node.function and node.content.period for node in walk(*formulas))
+
+
 def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singular: Array) -> tuple[Array, Array]:
     """A solution's edges and singular points along one coordinate, with those that a formula adds."""
-    nodes: Sequence[Expr] = [node for node in walk(formula) if node.has_terms]
-    switches = list(dict.fromkeys(each for node in nodes if (each := switch_of(node)) and each.has_terms))
+    switches = list(dict.fromkeys(each for node in walk(formula) if (each := switch_of(node)) and each.has_terms))
     if formula.is_opaque:
         scanned = pieces_of(lambda points: np.nansum(sample(formula, points), axis=1), Axis(name, edges[0], edges[-1]))
         edges, singular = np.unique(np.concatenate([edges, *scanned])), np.union1d(singular, scanned.singular)
-    if (terms := terms_of([formula])) and Audit(nodes):
-        edges, _ = approximate(lambda points: np.hstack([sample(each.expr, points) for each in terms]), edges, singular)
-        if any(node.function and node.content.period for node in walk(*switches)):
-            edges, singular = _at_flips(switches, sample, edges, singular, follows=True)
-        # The audit looks only where the nodes show no flip, so it looks again once the flips are edges.
-        for _ in range(_PASSES if switches else 1):
-            count = len(edges)
-            for part in _pointwise_parts(formula):
-                edges = _with_peaks(part, name, sample, edges)
-            edges, singular = _at_flips(switches, sample, edges, singular)
-            if len(edges) == count:
-                break
-        return edges, singular
-    return _at_flips(switches, sample, edges, singular)
+    if not _may_hide(formula):
+        return _at_flips(switches, sample, edges, singular)
+    terms = terms_of([formula])
+    edges, _ = approximate(lambda points: np.hstack([sample(each.expr, points) for each in terms]), edges, singular)
+    if _is_periodic(switches):
+        edges, singular = _at_flips(switches, sample, edges, singular, follows=True)
+    # A flip or a peak that a cell shows hides any others there from the audit. So it looks again after resolving it.
+    has_peaks = any(map(is_sharp, walk(formula)))
+    for round_ in range(_PASSES):
+        count = len(edges)
+        for part in _pointwise_parts(formula):
+            edges = _with_peaks(part, name, sample, edges)
+        edges, singular = _at_flips(switches, sample, edges, singular)
+        if len(edges) == count and (round_ or not has_peaks):
+            break
+        edges = approximate(partial(sample, formula), edges, singular)[0] if has_peaks else edges
+    return edges, singular

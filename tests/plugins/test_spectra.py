@@ -100,3 +100,9 @@ def test_modes_with_power_law_tails():
     """Those of the Benjamin-Ono soliton, which have closed forms."""
     found = modes(LINE, "fractional_laplacian(y, 1) - 4*y/(1 + x^2) = lam*y", [], 3, tolerance=1e-5)
     assert found.eigenvalues == pytest.approx([-(3 + math.sqrt(5)) / 2, -1, -(3 - math.sqrt(5)) / 2], rel=1e-5)
+
+
+def test_a_well_that_is_the_derivative_of_a_jump():
+    well, drift = "-y'' - diff(b*y, x) + b*y' = lam*y", {"b": "100*(x > 0.5)"}
+    found = modes({"x": [0, 1]}, well, ["y(0) = 0", "y(1) = 0"], 1, parameters=drift)
+    assert found.eigenvalues == pytest.approx([-2500], rel=1e-6)

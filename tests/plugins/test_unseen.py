@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 from scipy.linalg import expm
-from scipy.special import erfcx, gamma, j0
+from scipy.special import erfcx, gamma, i0e, j0
 
 import fracreg
 from support import custom
@@ -379,3 +379,22 @@ def test_a_tent_of_rounded_corners_after_a_singular_start():
     tent = custom({"t": [0, 100]}, "caputo(y, 0.7) = 1 + 1250*({} - 2*{} + {})".format(*corners), "y(0) = 0")
     truth = 40**0.7 / gamma(1.7) + 3**-0.3 / gamma(0.7)
     assert solved(tent, tolerance=1e-4)["y"](40) == pytest.approx(truth, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("pulses", "area"),
+    [
+        ("exp(-1e4*sin(y - 1)^2)", 10 * math.pi * i0e(5e3)),
+        ("y/t*exp(-1e4*sin(t - 1)^2)", 10 * math.pi * i0e(5e3)),
+        ("(y - 10)*(y - 17)*(y - 17.02) < 0", 10.02),
+        ("tanh((t - 17)/0.002) - tanh((y - 17.02)/0.002)", 0.04),
+    ],
+)
+def test_one_observed_pulse_does_not_hide_another(pulses, area):
+    clock = solved(custom({"t": [0, 30]}, "y' = 1", "y(0) = 0"))
+    assert clock[f"fractional_integral({pulses}, 1)"](30) == pytest.approx(area, rel=1e-8)
+
+
+def test_a_brief_threshold_on_an_operator_of_a_formula():
+    gate = custom({"t": [0, 10]}, "y' = (fractional_integral(cos(t), 1) > 1 - 1e-8)", "y(0) = 0")
+    assert solved(gate, tolerance=1e-4)["y"](10) == pytest.approx(4 * math.acos(1 - 1e-8), rel=1e-4)

@@ -1,5 +1,6 @@
 """An eigenproblem on an interval."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -74,9 +75,9 @@ class OnLine(Discrete):
         allowed = [max(tolerance, _LEAST_ERROR)] * len(series)
         roughness = Roughness.of(self.layout, series, allowed, self.steady.discretisation.exempt)
         if roughness.at_cut and self.layout.reach > _WIDEST * self.layout.width:
-            # A power-law tail carries the search's own error far out, where it adds nothing to a mode's square.
-            last = max(np.abs(each[:, [0, -1]]).max() for each in series)
-            if last**2 * self.layout.reach < tolerance**2 * self.layout.width:
+            # A power-law tail carries the search's own error as far out as any mesh reaches.
+            ends = [index for index in (0, -1) if math.isinf(self.layout.axis[1:][index])]
+            if max(np.abs(each[:, ends]).max() for each in series) < tolerance:
                 return None
             raise RunError(
                 "a mode does not decay as far out as the mesh reaches. Either there are fewer eigenvalues than that, "

@@ -93,7 +93,8 @@ class ModePasses(Passes):
         """Eigenvalues within this share of each other count as one."""
         with np.errstate(all="ignore"):
             self.shift = _below_spectrum(problem)
-            self.probes = _may_hide_modes(problem) or steepest_at_walls(problem) > 0
+            has_impulse = any(map(problem.analysis.differentiates_jumps, range(len(problem.axes))))
+            self.probes = _may_hide_modes(problem) or has_impulse or steepest_at_walls(problem) > 0
             """Whether to look far below that. How deep a wall holds a mode depends on the coefficients beside it."""
 
     def ties(self) -> Array:
