@@ -14,6 +14,7 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.language.functions import CLIPPED_POWER, REAL_POWER, WHOLE_POWER
 from fracreg.language.tree import Expr
+from fracreg.language.vocabulary import is_periodic
 
 _FRONT, _FRONT_HEIGHT = 0.5, 1e-3
 """A front makes this share of a function's change along a cell between two nodes, and this share of its size."""
@@ -44,7 +45,7 @@ def folded(nodes: Sequence[Expr], steep: Iterable[Expr]) -> list[Expr]:
         holds[node] = set().union(*parts, own & {node})
         found.update(*(first & second for first, second in combinations(parts, 2)))
         is_even = node.function is WHOLE_POWER and node.args[1].value % 2 == 0
-        if is_even or (node.function and node.content.period):
+        if is_even or is_periodic(node):
             found |= parts[0]
     return [node for node in nodes if node in found]
 

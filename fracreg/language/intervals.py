@@ -68,9 +68,10 @@ def _bound_call(node: Expr, known: Mapping[Expr, Bounds]) -> Bounds:
     values = np.asarray(node.content.values(*arguments), dtype=float)
     values = values.reshape(-1, *values.shape[len(varying) :])
     # A candidate outside the function's domain gives NaN, which fmin and fmax pass over.
-    constants = [arg.value if arg.is_number else None for arg in node.args]
     bounds = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
-    if node.content.wavy and len(varying) == 1 and (reach := node.content.wavy(*constants)):
+    if not node.content.wavy or len(varying) > 1:
+        return bounds
+    if reach := node.content.wavy(*(arg.value if arg.is_number else None for arg in node.args)):
         within = known[varying[0]].clip(-reach, reach)
         is_wavy = within[0] < within[1]
         least, most = _from_samples(node, varying[0], within[:, is_wavy])

@@ -128,6 +128,11 @@ def fill_in(formula: str, arguments: Sequence[Expr]) -> Expr:
     return substitute(_template(formula, newest), dict(zip(_PLACEHOLDERS.values(), arguments, strict=False)))
 
 
+def is_periodic(node: Expr) -> bool:
+    """Whether a node calls a function that has a period."""
+    return bool(node.function and node.content.period)
+
+
 def switch_of(node: Expr) -> Expr | None:
     """The expression at whose zeros a node jumps or has a corner, if it can."""
     if node.kind == "call" and node.content.switch:

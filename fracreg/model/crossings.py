@@ -17,7 +17,7 @@ from fracreg.language.features import Audit, Side, is_sharp
 from fracreg.language.operators import IDENTITY
 from fracreg.language.sampling import pieces_of
 from fracreg.language.tree import Expr, Term, substitute, symbol, terms_of, walk
-from fracreg.language.vocabulary import switch_of
+from fracreg.language.vocabulary import is_periodic, switch_of
 from fracreg.numerics import legendre
 from fracreg.numerics.approximation import JUST_INSIDE, NODES, approximate
 from fracreg.numerics.mesh import Mesh
@@ -98,12 +98,8 @@ def _at_flips(
 def _may_hide(formula: Expr) -> bool:
     """Whether it may hide what `landmarks` does not find: a feature in the unknowns, or a train of pulses."""
     nodes = walk(formula)
-    trains = [node for node in nodes if is_sharp(node) and _is_periodic([node])]
+    trains = [node for node in nodes if is_sharp(node) and any(map(is_periodic, walk(node)))]
     return bool(terms_of([formula])) and bool(trains or Audit(node for node in nodes if node.has_terms))
-
-
-def _is_periodic(formulas: Sequence[Expr]) -> bool:
-    return any(node.function and node.content.period for node in walk(*formulas))
 
 
 def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singular: Array) -> tuple[Array, Array]:
@@ -116,13 +112,13 @@ def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singu
         return _at_flips(switches, sample, edges, singular)
     terms = terms_of([formula])
     edges, _ = approximate(lambda points: np.hstack([sample(each.expr, points) for each in terms]), edges, singular)
-    if _is_periodic(switches):
+    if any(map(is_periodic, walk(*switches))):
         edges, singular = _at_flips(switches, sample, edges, singular, follows=True)
     # A flip or a peak that a cell shows hides any others there from the audit. So it looks again after resolving it.
-    has_peaks = any(map(is_sharp, walk(formula)))
+    parts, has_peaks = _pointwise_parts(formula), any(map(is_sharp, walk(formula)))
     for round_ in range(_PASSES):
         count = len(edges)
-        for part in _pointwise_parts(formula):
+        for part in parts:
             edges = _with_peaks(part, name, sample, edges)
         edges, singular = _at_flips(switches, sample, edges, singular)
         if len(edges) == count and (round_ or not has_peaks):

@@ -68,7 +68,7 @@ class Modes(NamedTuple):
     back: Array
 
 
-def is_graded(lengths: Array, width: float) -> bool:
+def _is_graded(lengths: Array, width: float) -> bool:
     """Whether elements of some lengths need Jacobi's SVD, for a solution whose scale is `width`."""
     return bool(lengths.min() <= max(width / _GRADED, lengths.max() / _LONG_TAILS))
 
@@ -93,6 +93,6 @@ def line_modes(lengths: bytes, degree: int, width: float, level_start: bool) -> 
     """
     line, first = LobattoLine(np.frombuffer(lengths), degree), 0 if level_start else 1
     roots = np.sqrt(line.masses)
-    wavenumbers, vectors = singular_modes((line.gradient() / roots)[:, first:-1], is_graded(line.lengths, width))
+    wavenumbers, vectors = singular_modes((line.gradient() / roots)[:, first:-1], _is_graded(line.lengths, width))
     vectors = np.pad(vectors, ((first, 1), (0, 0)))
     return Modes(wavenumbers, vectors.T * roots, vectors / roots[:, None])

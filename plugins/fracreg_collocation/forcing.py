@@ -10,6 +10,7 @@ from fracreg.language.named import KernelMemory
 from fracreg.language.operators import Delayed
 from fracreg.language.sampling import SCAN
 from fracreg.language.tree import number, substitute, symbol, walk
+from fracreg.language.vocabulary import is_periodic
 from fracreg_collocation.marching.growth import SHARP
 
 _DWELLING = 0.9
@@ -26,10 +27,6 @@ def _may_resonate(problem: Problem, time: int) -> bool:
     return has_state or has_loop or bool(problem.scope.periodic)
 
 
-def _is_periodic(node: Expr) -> bool:
-    return bool(node.function and node.content.period)
-
-
 def _functions_of_time(problem: Problem, time: int, is_observed: bool = False) -> list[Expr]:
     """The calls that hold a periodic function of time and no unknown, at one point in space.
 
@@ -41,13 +38,13 @@ def _functions_of_time(problem: Problem, time: int, is_observed: bool = False) -
     under_operators = walk(*(node.content.derivatives[0] for node in nodes if node.kind == "known"))
     somewhere = {symbol(axis.name): number(axis.scan(3)[1]) for axis in problem.axes if axis.name != name}
     calls = [node for node in (*nodes, *under_operators) if node.function and name in node.names and not node.has_terms]
-    calls = [node for node in calls if any(map(_is_periodic, walk(node)))]
+    calls = [node for node in calls if any(map(is_periodic, walk(node)))]
     return [each for each in dict.fromkeys(substitute(node, somewhere) for node in calls) if each.names == {name}]
 
 
 def phases(problem: Problem, time: int, is_observed: bool = False) -> list[tuple[Expr, float]]:
     """The argument and the period of each periodic function of time."""
-    periodic = filter(_is_periodic, _functions_of_time(problem, time, is_observed))
+    periodic = filter(is_periodic, _functions_of_time(problem, time, is_observed))
     return list(dict.fromkeys((each.args[0], each.content.period) for each in periodic))
 
 
@@ -55,7 +52,7 @@ def phases_in_unknowns(problem: Problem, is_observed: bool) -> list[tuple[Expr, 
     """The same for those whose argument holds an unknown, in a problem in time alone."""
     if problem.space is not None or not (is_observed or _may_resonate(problem, 0)):
         return []
-    periodic = [node for node in problem.analysis.nodes if _is_periodic(node) and node.has_terms]
+    periodic = [node for node in problem.analysis.nodes if is_periodic(node) and node.has_terms]
     return list(dict.fromkeys((each.args[0], each.content.period) for each in periodic))
 
 
@@ -63,7 +60,7 @@ def with_harmonics(problem: Problem, time: int) -> list[Expr]:
     """Nonlinear functions of a periodic one, such as tanh(50 sin t) or sin(t)^5, whose harmonics may resonate too."""
 
     def is_nonlinear(node: Expr) -> bool:
-        swinging = [arg for arg in node.args if any(map(_is_periodic, walk(arg)))]
+        swinging = [arg for arg in node.args if any(map(is_periodic, walk(arg)))]
         is_scaled = node.function is DIVIDE and node.args[1].is_number
         if node.function in (ADD, SUBTRACT) or is_scaled or node.content.jumps:
             return False

@@ -39,7 +39,7 @@ def of_orders(problem: Problem, time: int) -> float:
 
 
 def of_lags(problem: Problem, state: State) -> float:
-    """A delayed time may be off by some floats of the start, in every pass alike, and a typical element feels that."""
+    """A delayed time may be off by some floats of the start. That is taken as a share of the longest element."""
     if not problem.analysis.has_delays:
         return 0.0
     edges = edges_of(state)[0]

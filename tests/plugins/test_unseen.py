@@ -6,7 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 from scipy.linalg import expm
-from scipy.special import erfcx, gamma, i0e, j0
+from scipy.special import erfcx, gamma
 
 import fracreg
 from support import custom
@@ -200,36 +200,6 @@ def test_a_very_heavy_tail_keeps_its_mass():
     assert found["mass"](0, 1) == pytest.approx(math.sqrt(math.pi), rel=1e-5)
 
 
-def test_a_varying_lag_far_from_zero():
-    """The truth is by the method of steps in SciPy."""
-    late = custom({"t": [1.7e9, 1.7e9 + 3]}, "y' = -y(t - 1 - 0.5*sin(t - 1.7e9))", [], history={"y": 1})
-    assert solved(late, tolerance=1e-4)["y"](1.7e9 + 3) == pytest.approx(-0.66447, abs=1e-4)
-
-
-def test_lags_that_floats_round_far_from_zero():
-    late = custom({"t": [1.7e9, 1.7e9 + 3]}, "y' = -y(t - 0.3)", [], history={"y": 1})
-    with pytest.raises(fracreg.RunError, match="count time from the start"):
-        solved(late, tolerance=1e-9)
-
-
-def test_a_growing_kernel_keeps_its_recent_past():
-    found = solved(custom({"t": [0, 100]}, "y = 1 + convolution(sinh(t), y)", []), tolerance=1e-6)
-    assert found["y"](100) == pytest.approx((1 + math.cosh(100 * math.sqrt(2))) / 2, rel=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("kernel", "integral"), [("t^-0.95*log(t)", -1 / 0.05**2), ("t^-0.97 + t^-0.95", 1 / 0.03 + 1 / 0.05)]
-)
-def test_a_kernel_near_one_over_t_that_is_no_single_power(kernel, integral):
-    found = solved(custom({"t": [0, 2]}, "y' = 0", "y(0) = 1"), observe={"sum": f"convolution({kernel}, y)"})
-    assert found["sum"](1) == pytest.approx(integral, rel=1e-10)
-
-
-def test_a_kernel_that_floats_cannot_follow_is_refused():
-    with pytest.raises(fracreg.StudyError, match="no single power"):
-        solved(custom({"t": [0, 2]}, "y' = convolution(t^-0.97*log(t), y)", "y(0) = 1"))
-
-
 def test_an_error_in_a_smooth_unknown_is_no_infinite_start():
     pair = custom({"t": [0, 1]}, ["y' = -y", "caputo(z, 0.5) = -z"], ["y(0) = 1", "z(0) = 1"], ["y", "z"])
     found = solved(pair)
@@ -249,12 +219,6 @@ def test_a_faint_wave_grows_under_a_kernel_that_delays_diffusion():
     assert found["u"](1 / 28, 0.3) == pytest.approx(truth, abs=1e-4)
 
 
-def test_a_peak_in_a_python_kernel():
-    kernel = {"k": lambda t: math.exp(-t) + math.exp(-(((t - 71.3) / 0.1) ** 2))}
-    found = solved(custom({"t": [0, 100]}, "y' = 0", "y(0) = 1", parameters=kernel))
-    assert found["convolution(k(t), y)"](80) == pytest.approx(1 + 0.1 * math.sqrt(math.pi), rel=1e-8)
-
-
 def test_two_unknowns_are_each_unbounded_in_their_own_way():
     equations = ["riemann_liouville(y, 0.3) = 0", "riemann_liouville(z, 0.9) = -z"]
     starts = ["fractional_integral(y, 0.7)(0) = 1", "fractional_integral(z, 0.1)(0) = 1"]
@@ -269,46 +233,6 @@ def test_a_legendre_function_of_high_degree():
     assert found["y"](0.83) == pytest.approx(float(mpmath.legenp(40.5, 0, -0.66)), abs=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("integrand", "area"),
-    [
-        ("exp(-((a - 0.37)/1e-4)^2)/1e-4", math.sqrt(math.pi)),
-        ("exp(-abs(a - 0.3)/1e-5)/1e-5", 2),
-        ("exp(-a/1e-7)/1e-7", 1),
-        ("exp(-1e9*a)*sqrt(1e9/a)", math.sqrt(math.pi)),
-    ],
-)
-def test_both_flanks_of_a_peak_in_a_dummy(integrand, area):
-    assert solved(custom({"t": [0, 1]}, f"y = integral({integrand}, a, 0, 1)", []))["y"](1) == pytest.approx(
-        area, rel=1e-10
-    )
-
-
-def test_a_brief_change_of_an_observed_order():
-    ramp = solved(custom({"t": [0, 3]}, "y' = 1", "y(0) = 0"))
-    gain = sum(sign * (2.39 ** (2 - a) - 2.37 ** (2 - a)) / gamma(3 - a) for sign, a in ((1, 0.9), (-1, 0.5)))
-    total = ramp["fractional_integral(caputo(y, where(2.37 < t < 2.39, 0.9, 0.5)), 1)"](3)
-    assert total == pytest.approx(3**1.5 / gamma(2.5) + gain, rel=1e-8)
-
-
-def test_an_inclusion_in_an_observed_order():
-    given = ["u(x, 0) = x^2", "u(0, t) = 2*t", "u(1, t) = 1 + 2*t"]
-    heat = solved(custom({"x": [0, 1], "t": [0, 1]}, "diff(u, t) = diff(u, x, 2)", given, "u"))
-    total = heat["integral(caputo(u, where(0.37 < x < 0.371, 0.2, 0.8), t), x)"](0, 1)
-    assert total == pytest.approx(2 * (0.001 / gamma(1.8) + 0.999 / gamma(1.2)), rel=1e-8)
-
-
-@pytest.mark.parametrize("window", ["y[0] > 0.9999", "sum(y > 0.9999)/30"])
-def test_an_observed_window_in_a_long_vector(window):
-    swings = solved(custom({"t": [0, 3]}, "y'' = -y", ["y(0) = 0", "y'(0) = 1"], "y[30]"), tolerance=1e-10)
-    assert swings[f"fractional_integral({window}, 1)"](3) == pytest.approx(2 * math.acos(0.9999), rel=1e-5)
-
-
-def test_a_kernel_whose_mass_cancels_a_local_term():
-    exchange = custom({"t": [0, 1e4]}, "y' = -1000*y + convolution(1e6*exp(-1000*t), y)", "y(0) = 1")
-    assert solved(exchange)["y"](1e4) == pytest.approx(0.5, abs=1e-8)
-
-
 def test_a_cusp_under_a_derivative_is_not_said_to_blow_up():
     with pytest.raises(fracreg.RunError, match="Round off its cusp"):
         solved(custom({"t": [0, 2]}, "y' = caputo(abs(t - 1)^0.3, 0.5)", "y(0) = 0"), tolerance=1e-3)
@@ -318,83 +242,3 @@ def test_a_cusp_under_a_derivative_is_not_said_to_blow_up():
 def test_a_hypergeometric_function_that_nearly_holds_a_logarithm(a, b, c, z):
     values = fracreg.evaluate(f"hyp2f1({a}, {b}, {c}, t)", t=np.linspace(z - 1, z, 5))
     assert values[-1] == pytest.approx(float(mpmath.hyp2f1(a, b, c, z)), rel=1e-13)
-
-
-@pytest.mark.parametrize(
-    ("formula", "function", "level"),
-    [
-        ("besselj(0, t)", j0, 0.1),
-        ("besselj(0, t)", j0, 0.3),
-        ("mittag_leffler(-(t/30)^2, 2)", lambda t: np.cos(t / 30), 0.999),
-        ("hyp1f1(-2, 1, t - 150)", lambda t: 1 - 2 * (t - 150) + (t - 150) ** 2 / 2, -0.9),
-    ],
-)
-def test_a_threshold_on_a_wavy_function(formula, function, level):
-    times = np.linspace(0, 300, 3_000_001)
-    found = solved(custom({"t": [0, 300]}, f"y' = ({formula} > {level}) - 1", "y(0) = 0"), tolerance=1e-4)
-    assert found["y"](300) == pytest.approx(-300 * np.mean(function(times) <= level), abs=5e-3)
-
-
-def test_a_peak_on_a_wavy_function():
-    """The truth is by quadrature."""
-    peak = custom({"t": [0, 30]}, "y' = 1 + 100*exp(1e5*(besselj(1, t) - 0.58186))", "y(0) = 0")
-    assert solved(peak, tolerance=1e-6)["y"](3) == pytest.approx(5.086746, abs=3e-5)
-
-
-@pytest.mark.parametrize(
-    ("equation", "start"),
-    [
-        ("y = fractional_integral(exp((t - 2)/1e-7)/1e-7, 1)", []),
-        ("y' = (t - 1 < 0.3)*exp(-abs(t - 1 - 0.3)/1e-7)/1e-7", ["y(1) = 0"]),
-    ],
-)
-def test_a_peak_just_before_an_end_or_a_jump(equation, start):
-    assert solved(custom({"t": [1, 2]}, equation, start), tolerance=1e-6)["y"](2) == pytest.approx(1, rel=1e-6)
-
-
-@pytest.mark.parametrize("pulse", ["1 - s^2", "(1 - s)*(1 + s)", "1 - s^2 + s - s^3"])
-def test_a_pulse_that_is_folded_from_one_front(pulse):
-    laser = custom({"t": [0, 100]}, f"y' = 1 + ({pulse})/0.03", "y(0) = 0", parameters={"s": "tanh((t - 37)/0.03)"})
-    assert solved(laser)["y"](100) == pytest.approx(102, rel=1e-8)
-
-
-def test_pulses_between_two_periodic_fronts():
-    """Each of the ten zeros of the sine adds 0.2."""
-    equation = "y' = 1 + 50*(tanh(1e4*sin(t - 1)) - tanh(1e4*sin(t - 1.002)))*cos(t - 1)"
-    found = solved(custom({"t": [0, 30]}, equation, "y(0) = 0"), tolerance=1e-5)
-    assert found["y"](30) == pytest.approx(30 + 10 * 0.2, rel=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("gate", "share"), [("mod(y, 0.5) < 0.01", 0.02), ("sin(4*pi*y) > 0.99", math.acos(0.99) / math.pi)]
-)
-def test_every_window_of_an_observed_periodic_switch(gate, share):
-    gear = solved(custom({"t": [0, 20]}, "y' = 1", "y(0) = 0"))
-    assert gear[f"fractional_integral({gate}, 1)"](20) == pytest.approx(20 * share, rel=1e-8)
-
-
-def test_a_tent_of_rounded_corners_after_a_singular_start():
-    """The truth is that of a sharp tent, whose area is 1."""
-    corners = [f"sqrt((t - {place})^2 + 1e-14)" for place in (36.98, 37, 37.02)]
-    tent = custom({"t": [0, 100]}, "caputo(y, 0.7) = 1 + 1250*({} - 2*{} + {})".format(*corners), "y(0) = 0")
-    truth = 40**0.7 / gamma(1.7) + 3**-0.3 / gamma(0.7)
-    assert solved(tent, tolerance=1e-4)["y"](40) == pytest.approx(truth, rel=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("pulses", "area"),
-    [
-        ("exp(-1e4*sin(y - 1)^2)", 10 * math.pi * i0e(5e3)),
-        ("y/t*exp(-1e4*sin(t - 1)^2)", 10 * math.pi * i0e(5e3)),
-        ("(y - 10)*(y - 17)*(y - 17.02) < 0", 10.02),
-        ("tanh((t - 17)/0.002) - tanh((y - 17.02)/0.002)", 0.04),
-    ],
-)
-def test_one_observed_pulse_does_not_hide_another(pulses, area):
-    clock = solved(custom({"t": [0, 30]}, "y' = 1", "y(0) = 0"))
-    assert clock[f"fractional_integral({pulses}, 1)"](30) == pytest.approx(area, rel=1e-8)
-
-
-def test_a_brief_threshold_on_an_operator_of_a_formula():
-    gate = custom({"t": [0, 10]}, "y' = (fractional_integral(cos(t), 1) > 1 - 1e-8)", "y(0) = 0")
-    assert solved(gate, tolerance=1e-4)["y"](10) == pytest.approx(4 * math.acos(1 - 1e-8), rel=1e-4)

@@ -64,10 +64,10 @@ def _magnifies_ringing(problem: Problem, time: int) -> bool:
     return not analysis.is_linear or analysis.varies_in_time or forcing.repeats_corners(problem, time)
 
 
-def _may_ring(problem: Problem, time: int) -> bool:
-    """Whether ringing could be magnified. If not by itself, that takes two modes that ring."""
+def _may_ring(problem: Problem, time: int, alone: bool) -> bool:
+    """Whether ringing could be magnified. Unless that of a mode could be `alone`, it takes two that ring."""
     states = sum(problem.analysis.level(name, time) * (problem.term(name).size or 1) for name in problem.unknowns)
-    return states >= (2 if _magnifies_ringing(problem, time) else 4)
+    return states >= (2 if alone else 4)
 
 
 class Guards:
@@ -89,7 +89,8 @@ class Guards:
         self._heights = np.zeros(len(self.harmonics))
         self._start = problem.axes[problem.time].start
         self._diffusion_lag = _lag_of_diffusion(problem, problem.time)
-        self._any_ringing, self._may_ring = _magnifies_ringing(problem, problem.time), _may_ring(problem, problem.time)
+        self._any_ringing = _magnifies_ringing(problem, problem.time)
+        self._may_ring = _may_ring(problem, problem.time, self._any_ringing)
 
     def against_features(self, attempt: Attempt) -> float | System | None:
         """If a formula has a feature between the nodes: a length that ends there, or a finer mesh in space."""

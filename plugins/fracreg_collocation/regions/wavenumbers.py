@@ -147,9 +147,10 @@ def _resonances(problem: Problem, direction: int, frequency: float) -> Array:
     found = np.zeros(len(_WAVES) - 1, dtype=bool)
     for stiffness, mass in _pencils(problem, direction, frequency):
         rates = _rates(stiffness, mass)
-        rings = np.abs(rates.real) > SHARP / 2 * np.abs(rates.imag)
-        is_above = (np.abs(rates) > 1) & (bool(frequency) | (rates.real > 0))
-        found |= (np.diff(is_above.sum(axis=1)) != 0) & (rings & (bool(frequency) | (rates.real > 0))).any(axis=1)[1:]
+        counts = bool(frequency) | (rates.real > 0)  # In a steady problem, a negative rate is a mode that decays.
+        rings = counts & (np.abs(rates.real) > SHARP / 2 * np.abs(rates.imag))
+        is_above = counts & (np.abs(rates) > 1)
+        found |= (np.diff(is_above.sum(axis=1)) != 0) & rings.any(axis=1)[1:]
     return np.asarray(_WAVES[1:][found])
 
 

@@ -15,6 +15,7 @@ from fracreg.language.features import Audit, is_sharp
 from fracreg.language.functions import REAL_POWER
 from fracreg.language.switches import linear_zero
 from fracreg.language.tree import walk
+from fracreg.language.vocabulary import is_periodic
 from fracreg.numerics import legendre
 from fracreg.numerics.grading import graded, with_ends
 from fracreg_collocation.space.density import Support
@@ -135,7 +136,7 @@ def _following_formulas(problem: Problem, layout: Layout, tolerance: float) -> L
     sharp = [node for node in sharp if not _is_power_at_wall(node, name, analysis.walls)]
     starts = [value for value in problem.initial.values() if name in value.names]
     # A wave in them, however faint, could grow.
-    waves = [node for node in walk(*starts) if node.function and node.content.period and name in node.names]
+    waves = [node for node in walk(*starts) if is_periodic(node) and name in node.names]
     times = {}
     if problem.time is not None:
         moments = np.append(analysis.landmarks[problem.time], problem.axes[problem.time].start)

@@ -114,6 +114,11 @@ def for_discretisation(problem: Problem) -> Problem:
     return problem.restated(residuals, list(copies.values()), initial) if copies else problem
 
 
+def _holding_waves(problem: Problem, layout: Layout, may_grow: bool) -> Layout:
+    """Fine enough for waves that grow or resonate, whose seed may be too faint to ask for that."""
+    return layout.with_edges(edges_for_waves(problem, 0, layout.edges, layout.count, may_grow)) or layout
+
+
 def _on_common_mesh(state: State) -> tuple[State, Layout | None]:
     """A state on a mesh with the edges of all that it has had. If that is not its last, also the first of those."""
     system, last = state.system, state.tracks[0].last
@@ -145,7 +150,7 @@ class SteadyPasses(Passes):
         adapt = index > 0 or not meshes.known
         layout = meshes.layout(index, self.observes_derivatives)
         if self.problem.analysis.laplacian_order():  # Under local operators, the search for a solution finds its waves.
-            layout = layout.with_edges(edges_for_waves(self.problem, 0, layout.edges, layout.count, False)) or layout
+            layout = _holding_waves(self.problem, layout, may_grow=False)
         found = self.before = solve_steady(self.formulation, layout, tolerance, self.before, meshes.most_states, adapt)
         rounding = found.rounding()
         self.own_error = max(found.imbalance(), *(rounding[name] / (found.size(name) or 1) for name in outputs))
@@ -177,18 +182,13 @@ class EvolvingPasses(Marched):
         if not self.formulation.roles:
             refuse_walls_with_own_start(problem)
 
-    def _holding_waves(self, layout: Layout) -> Layout:
-        """Fine enough for waves that grow or resonate, whose seed may be too faint to ask for that."""
-        edges = edges_for_waves(self.problem, 0, layout.edges, layout.count, self.magnifies)
-        return layout.with_edges(edges) or layout
-
     def solve(self, index: int) -> CollocationSolution:
         """The mesh in space is refined during the march. If it would grow too large, the march works to less."""
         meshes, space = self.meshes, self.problem.domain.line
         while True:
             tolerance = self.tolerance * self.shares[index]
             count = int(np.clip(2 * round(1 - math.log10(self.tolerance) / 2), self._LEAST_NODES, self._MOST_NODES))
-            layout = self._holding_waves(meshes.layout(index, self.observes_derivatives))
+            layout = _holding_waves(self.problem, meshes.layout(index, self.observes_derivatives), self.magnifies)
             system = LinesSystem(
                 self.formulation, self.clock, layout, meshes.most_states, index > 0 or not meshes.known
             )
