@@ -5,7 +5,7 @@ halved until they integrate each function, with a term replaced by what its oper
 function also holds coordinates, it is tried at new points until those change nothing.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
+from fracreg.language.calculus import differentiate
 from fracreg.language.domain import Axis, grid
 from fracreg.language.dummies import Piece, orders_with, with_symbols
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, POWERS, SUBTRACT, WHERE, WHOLE_POWER
@@ -156,11 +157,18 @@ def _refined(edges: Array, integrands: Integrands) -> Array | None:
     return None
 
 
-def rule_for(piece: Piece, axes: Sequence[Axis], outer: Sequence[Axis]) -> tuple[Array, Array]:
-    """The nodes and the weights, which hold for all values of the coordinates and of any `outer` dummies."""
+def rule_for(
+    piece: Piece, axes: Sequence[Axis], outer: Sequence[Axis], derivatives: Mapping[str, int]
+) -> tuple[Array, Array]:
+    """The nodes and the weights, which hold for all values of the coordinates and of any `outer` dummies.
+
+    They also hold for the `derivatives` up to an order along some coordinates.
+    """
     piece = piece._replace(body=with_symbols(piece.body, outer))
     dummy, random = piece.dummy, np.random.default_rng(0)
     functions = list(dict.fromkeys(each for own in _separated(piece) for each in _on_powers(own, dummy.name, axes)))
+    for name, order in derivatives.items():
+        functions += [differentiate(each, name, times=1 + more) for each in functions for more in range(order)]
     used = [axis for axis in (*axes, *outer) if any(axis.name in each.names for each in functions)]
     *marks, cuts = landmarks(functions, [*used, dummy])
     edges = np.unique([dummy.start, dummy.stop, *cuts, *breakpoints(walk(*functions), [], dummy)])

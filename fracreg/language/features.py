@@ -18,7 +18,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.fronts import bends, can_bend, folded, fronts
-from fracreg.language.functions import DIVIDE, POWERS
+from fracreg.language.functions import DIVIDE, MULTIPLY, POWERS, WHERE
 from fracreg.language.intervals import enclose
 from fracreg.language.off_nodes import along_sides, bounds_between, interpolation, spread_along, tamed
 from fracreg.language.program import Program
@@ -89,9 +89,24 @@ def is_sharp(node: Expr) -> bool:
 
 
 def _windows(switches: Sequence[Expr]) -> list[Expr]:
-    """The product of two switches in the same terms changes its sign only between their flips."""
-    pairs = combinations([each for each in switches if each.has_terms], 2)
-    return [first * second for first, second in pairs if set(terms_of([first])) & set(terms_of([second]))]
+    """The product of two switches changes its sign only between their flips."""
+    return [first * second for first, second in combinations(switches, 2)]
+
+
+def _holding(nodes: Sequence[Expr], parts: Iterable[Expr]) -> set[Expr]:
+    """Some parts, and the nodes that hold any of them."""
+    found = set(parts)
+    for node in walk(*nodes):
+        if found.intersection(node.args):
+            found.add(node)
+    return found
+
+
+def _gates(nodes: Sequence[Expr], switched: set[Expr]) -> list[Expr]:
+    """The nodes in which a switch cuts off something steep, or another switch. Each part alone may be plain to see."""
+    steep = _holding(nodes, [*switched, *filter(is_sharp, nodes)])
+    cutting = [node for node in nodes if node in switched and (node.function in (MULTIPLY, WHERE) or switch_of(node))]
+    return [node for node in cutting if len(steep.intersection(node.args)) > 1]
 
 
 def _is_quotient(node: Expr) -> bool:
@@ -101,8 +116,9 @@ def _is_quotient(node: Expr) -> bool:
 class Audit:
     """The functions among some nodes that could hide a feature, and the largest value that each has shown.
 
-    A switch counts if it holds unknowns, or if `known_switches`; the others are breakpoints. One that flips by far
-    less than `tolerance` is not taken to. A method that does not stop at each flip asks for `windows` too.
+    A switch counts if it holds unknowns or two coordinates, or if `known_switches`; the others are breakpoints. One
+    that flips by far less than `tolerance` is not taken to. A method that does not stop at each flip asks for
+    `windows` too: for what lies between a flip and another, or a front.
     Without `pairs`, two fronts between the same nodes are not sought. `repairs` is that of `Program`.
     """
 
@@ -117,20 +133,29 @@ class Audit:
     ) -> None:
         nodes = list(nodes)
         switches = [switch for node in nodes if (switch := switch_of(node)) and not switch.is_number]
-        self.switches = list(dict.fromkeys(each for each in switches if each.has_terms or known_switches))
-        self.switches += _windows(self.switches) if windows else []
-        self.tested = [*self.switches, *filter(is_sharp, nodes)]
+        own = list(dict.fromkeys(each for each in switches if each.has_terms or len(each.names) > 1 or known_switches))
+        self.passed = len(own) if windows else 0
+        """So many of the first switches may flip inside a cell."""
+        self.switches = [*own, *_windows(own[: self.passed])]
+        switched = _holding(nodes, (node for node in nodes if switch_of(node) in own)) if self.passed else set()
+        gates = _gates(nodes, switched) if switched else []
+        self.tested = [*self.switches, *filter(is_sharp, nodes), *gates]
         # The bounds on a/b are far too wide if a and b share a leaf. But only b can make it sharp, so 1/b must agree.
         quotients = [node for node in self.tested[len(self.switches) :] if _is_quotient(node)]
         self.quotients = [self.tested.index(node) for node in quotients]
         self.reciprocals = slice(len(self.tested), None)
         self.tested += [ONE / node.args[1] for node in quotients]
-        self.slack = max(_GRAZE * tolerance, _ROUNDED_SWITCH)
+        self.slack = np.full((len(self.switches), 1), max(_GRAZE * tolerance, _ROUNDED_SWITCH))
+        self.slack[len(own) :] **= 2
         self.bending = list(filter(can_bend, nodes))
         steep = self.tested[len(self.switches) :]
+        self.smooth = [index for index, node in enumerate(steep) if node not in switched]
+        """The places after the switches of the functions that hold none of those that may flip."""
+        self.gates = [steep.index(node) for node in gates]
+        """Those of the gates. They jump wherever a switch flips, which is no front of their own."""
         self.folded = [steep.index(node) for node in folded(nodes, steep)] if steep else []
         """The places after the switches of the functions whose front counts as two."""
-        self.may_pair = (pairs and len(steep) + len(self.bending) > 1) or bool(self.folded)
+        self.may_pair = (pairs and len(steep) + len(self.bending) + bool(self.passed) > 1) or bool(self.folded)
         self.bending = self.bending if self.may_pair else []
         self.nodes = walk(*self.tested)
         self.terms = terms_of([*self.tested, *self.bending])
@@ -235,7 +260,7 @@ class _Search:
         """Record the cells in which two functions have a front or a bend between the same two nodes."""
         audit, first = self.audit, len(self.audit.switches)
         grid, spread = (len(self.cells), *(len(side.nodes) for side in self.sides)), (..., *(None for _ in self.sides))
-        steep = self.sampled[first:].reshape(-1, *grid)
+        steep, passed = (each.reshape(-1, *grid) for each in (self.sampled[first:], self.sampled[: audit.passed]))
         bending = np.empty((len(audit.bending), *grid))
         if audit.bending:
             nodes = [side.nodes[None] for side in self.sides]
@@ -246,11 +271,16 @@ class _Search:
         for index, side in enumerate(self.sides):
             at_fronts = fronts(np.moveaxis(steep, 2 + index, -1), audit.largest[first:][spread])
             evenly = 2 * ((1 + side.nodes) / 2) ** (1 / side.stretch) - 1  # So that a straight line has no bend.
-            marks = np.concatenate([at_fronts, bends(np.moveaxis(bending, 2 + index, -1), evenly)])
+            at_fronts[audit.gates] = False
+            # Beside a smooth front, a flip counts as a second one.
+            flips = (np.diff(np.sign(np.moveaxis(passed, 2 + index, -1))) != 0).any(axis=0)
+            flips &= at_fronts[audit.smooth].any(axis=0)
+            marks = np.concatenate([at_fronts, bends(np.moveaxis(bending, 2 + index, -1), evenly), flips[None]])
             if marks.sum(axis=0).max() < (1 if audit.folded else 2):
                 continue
             if len(steep):
                 marks[: len(steep)] &= ~self._singular[first:][spread]
+                marks[-1] &= marks[audit.smooth].any(axis=0)
             others = [each for each in self.sides if each is not side]
             paired = np.argwhere(marks.sum(axis=0) + marks[audit.folded].sum(axis=0) > 1)
             for cell, *across, gap in paired[np.unique(paired[:, 0], return_index=True)[1]].tolist():

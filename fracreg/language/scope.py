@@ -252,7 +252,9 @@ class Scope(Pointwise):
         self, operator: Memory | Derivative | FromEnd, operand: Expr, axis: int, start: float | None = None
     ) -> Expr:
         """A derivative or a memory operator on any expression, as a formula would apply it."""
-        if operator.highest_level(self.axes) > 0:
+        if (level := operator.highest_level(self.axes)) > 0:
+            is_whole = isinstance(operator, Derivative)
+            operand = self.ruled.for_derivative(operand, self.axes, self.coordinates[axis], level, is_whole)
             require_varying(self, operand, axis)
             if isinstance(operator, Derivative):
                 self.impulses_at_ends |= {(axis, each) for each in steps_at_an_end(operand, self.axes, axis)}

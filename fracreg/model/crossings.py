@@ -12,8 +12,10 @@ from functools import partial
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.errors import StudyError
 from fracreg.language.domain import Axis
 from fracreg.language.features import Audit, Side, is_sharp
+from fracreg.language.landmarks import features_of
 from fracreg.language.operators import IDENTITY
 from fracreg.language.sampling import pieces_of
 from fracreg.language.tree import Expr, Term, substitute, symbol, terms_of, walk
@@ -25,7 +27,9 @@ from fracreg.numerics.mesh import Mesh
 Sample = Callable[[Expr, Array], Array]
 """Gives a formula's values, with a row for each point along the axis, and a column for each line across it."""
 
-_PASSES, _MOST_EDGES = 8, 5000
+_PASSES, _MOST_EDGES = 40, 200_000
+_MOST_ZEROS = 5000
+"""That are bisected at once. Any others lie between nodes that show them, and are found as jumps are."""
 _ROUNDING = 1e-13
 """A switch that stays below this share of its size, both before and after a zero, has not flipped."""
 
@@ -37,6 +41,12 @@ def _references() -> Array:
 
 def _nodes(edges: Array) -> Array:
     return Mesh(edges, NODES).place(_references())
+
+
+def _within_limit(edges: Array) -> Array:
+    if len(edges) > _MOST_EDGES:
+        raise StudyError("the formula has too many peaks or flips to follow. Shorten the range, or smooth them.")
+    return edges
 
 
 def _pointwise_parts(formula: Expr) -> list[Expr]:
@@ -60,9 +70,9 @@ def _with_peaks(formula: Expr, name: str, sample: Sample, edges: Array) -> Array
         places = [
             side.place(np.array([find.cell]), np.array(find.places)).item() for find in audit.hidden([side], values)
         ]
-        if not places or len(edges) > _MOST_EDGES:
+        if len(finer := np.union1d(edges, places)) == len(edges):
             break
-        edges = np.union1d(edges, places)
+        edges = _within_limit(finer)
     return edges
 
 
@@ -72,7 +82,8 @@ def _zeros(switch: Expr, sample: Sample, edges: Array) -> Array:
     values = np.nan_to_num(sample(switch, points))
     sizes = np.maximum(np.abs(values[:-1]), np.abs(values[1:]))
     is_felt = sizes > _ROUNDING * np.minimum(np.maximum.accumulate(sizes), np.maximum.accumulate(sizes[::-1])[::-1])
-    rows, lines = (each[:_MOST_EDGES] for each in np.nonzero((np.sign(values[:-1]) != np.sign(values[1:])) & is_felt))
+    rows, lines = np.nonzero((np.sign(values[:-1]) != np.sign(values[1:])) & is_felt)
+    rows, lines = rows[:_MOST_ZEROS], lines[:_MOST_ZEROS]
     low, high, signs = points[rows], points[rows + 1], np.sign(values[rows, lines])
     for _ in range(np.finfo(float).nmant if len(rows) else 0):
         middle = (low + high) / 2
@@ -95,11 +106,12 @@ def _at_flips(
     return edges, singular
 
 
-def _may_hide(formula: Expr) -> bool:
-    """Whether it may hide what `landmarks` does not find: a feature in the unknowns, or a train of pulses."""
+def _may_hide(formula: Expr, axis: Axis) -> bool:
+    """Whether it has a feature in the unknowns or one that moves, or a landmark, which may stand for many."""
     nodes = walk(formula)
-    trains = [node for node in nodes if is_sharp(node) and any(map(is_periodic, walk(node)))]
-    return bool(terms_of([formula])) and bool(trains or Audit(node for node in nodes if node.has_terms))
+    if Audit(node for node in nodes if node.has_terms or (axis.name in node.names and len(node.names) > 1)):
+        return True
+    return bool(features_of([node for node in nodes if node.names == {axis.name}], [axis]))
 
 
 def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singular: Array) -> tuple[Array, Array]:
@@ -108,10 +120,10 @@ def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singu
     if formula.is_opaque:
         scanned = pieces_of(lambda points: np.nansum(sample(formula, points), axis=1), Axis(name, edges[0], edges[-1]))
         edges, singular = np.unique(np.concatenate([edges, *scanned])), np.union1d(singular, scanned.singular)
-    if not _may_hide(formula):
+    if not _may_hide(formula, Axis(name, edges[0], edges[-1])):
         return _at_flips(switches, sample, edges, singular)
-    terms = terms_of([formula])
-    edges, _ = approximate(lambda points: np.hstack([sample(each.expr, points) for each in terms]), edges, singular)
+    if terms := terms_of([formula]):
+        edges, _ = approximate(lambda points: np.hstack([sample(each.expr, points) for each in terms]), edges, singular)
     if any(map(is_periodic, walk(*switches))):
         edges, singular = _at_flips(switches, sample, edges, singular, follows=True)
     # A flip or a peak that a cell shows hides any others there from the audit. So it looks again after resolving it.

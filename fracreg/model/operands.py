@@ -184,9 +184,9 @@ class Operand(Solution):
         return np.asarray(points[(points > line.start) & (points < line.stop)])
 
     def cells(self, axis: int, points: Sequence[Array]) -> tuple[Array, Array]:
-        """Also where it switches with the unknowns."""
+        """Also where it switches with the unknowns, and at every peak of it or of an order or a lag in it."""
         found, sample = super().cells(axis, points), partial(self._on_lines, axis, points)
-        for part in self._parts(axis):
+        for part in (*self._parts(axis), *self._arguments()):
             found = with_crossings(part, self.problem.names[axis], sample, *found)
         return found
 

@@ -17,8 +17,9 @@ from fracreg.model.checks import lasting_end
 from fracreg.model.solution import Shortfall
 from fracreg_collocation import flips
 from fracreg_collocation.comparison import difference, rounding_error, unbounded_starts
+from fracreg_collocation.in_time import Ordinary
 from fracreg_collocation.observed import resolve_saved
-from fracreg_collocation.passes import Focus, Ordinary, Passes, focus_on
+from fracreg_collocation.passes import Focus, Passes, focus_on
 from fracreg_collocation.seeds import tolerance_for_departure
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.strips import Strip
@@ -167,14 +168,14 @@ def workable(tolerance: float) -> float:
     return min(max(tolerance, _FINEST), _COARSEST)
 
 
-def _following_departure(solution: CollocationSolution, observed: Sequence[str]) -> CollocationSolution:
-    """Steps damp a departure from a constant that is below the tolerance and may grow. So that is solved again."""
+def _following_departure(passes: Passes, solution: CollocationSolution) -> CollocationSolution:
+    """Steps damp a departure from a steady state that is below the tolerance and may grow. So that is solved again."""
     problem, tolerance = solution.problem, solution.tolerance
-    if problem.time is None or (solution.relative_estimate or 0) > tolerance:
+    if problem.time is None or passes.is_deep or (solution.relative_estimate or 0) > tolerance:
         return solution
     if (finer := tolerance_for_departure(solution, tolerance)) is None:
         return solution
-    return _refine(_passes(problem, finer, Focus()), tolerance, observed)
+    return _refine(_passes(problem, finer, Focus()), tolerance, passes.observed)
 
 
 def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolution:
@@ -189,7 +190,7 @@ def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolut
     elif context.verify or (
         (len(problem.axes) > 1 or problem.needs_grid) and context.like is None
     ):  # Its mesh will serve a whole fit.
-        return _following_departure(_refine(passes, tolerance, context.observed), context.observed)
+        return _following_departure(passes, _refine(passes, tolerance, context.observed))
     else:
         passes.keeps_elements = True
         if isinstance(context.like, CollocationSolution) and problem.time is not None:

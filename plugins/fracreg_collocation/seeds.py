@@ -1,4 +1,4 @@
-"""Faint parts of a solution: a term of the initial values, as in 1 + 1e-7*sin(x), or all that departs from a constant.
+"""Faint parts of a solution: a term of the initial values, as in 1 + 1e-7*sin(x), or all that is not steady.
 
 Below the tolerance, error control does not follow such a part. Yet a wall may feed it, or it may come to a focus, in
 ways that frozen coefficients do not show. So it is followed to some digits of its own.
@@ -19,27 +19,36 @@ _FAINT = 10
 """Times the tolerance. A step may lose most of a smaller part."""
 _OWN_ERROR = 0.01
 """The share of a faint part that may be lost in a step."""
+_BESIDE_PROFILE = 1e-3
+"""Times the tolerance. A fainter change in a profile counts as this."""
 _FEW_POINTS, _MANY_POINTS = 3, 40_000
 """Along each axis, which mostly show at once that a solution varies, and in all."""
-_FINEST = 1e-12
-"""No march works to less."""
+DEEPEST = 1e-12
+"""The lowest tolerance to which faint parts are followed. Below it, rounding slows a march down."""
 
 
-def _variation(solution: CollocationSolution, points: Sequence[Array]) -> float:
-    """The most by which an unknown varies on a grid of points, as a share of its size."""
+def _variation(solution: CollocationSolution, points: Sequence[Array], axis: int | None) -> float:
+    """The most by which an unknown varies on a grid of points, along one axis or all, as a share of its size."""
     values = [np.ma.masked_invalid(solution.unresolved(name, points)) for name in solution.problem.outputs]
-    return max(float(np.ma.filled(np.ma.ptp(each) / (np.abs(each).max() or 1), 0)) for each in values)
+    shares = [np.ma.filled(np.ma.ptp(each, axis) / (np.abs(each).max() or 1), 0) for each in values]
+    return float(max(np.max(each) for each in shares))
 
 
 def tolerance_for_departure(solution: CollocationSolution, tolerance: float) -> float | None:
-    """If a solution is constant but for a part that is too faint for its tolerance: one that follows that part."""
+    """If a solution is steady but for a part that is too faint for its tolerance: one that follows that part."""
+    time = solution.problem.time
+    assert time is not None
     meshes = [solution.quadrature(axis) for axis in range(len(solution.problem.axes))]
     for most in (_FEW_POINTS, _MANY_POINTS ** (1 / len(meshes))):
-        share = _variation(solution, [each.nodes[:: math.ceil(len(each.nodes) / most)] for each in meshes])
-        if share > _FAINT * tolerance:
+        points = [each.nodes[:: math.ceil(len(each.nodes) / most)] for each in meshes]
+        if (share := _variation(solution, points, time - len(meshes))) > _FAINT * tolerance:
             return None
-    finer = max(_OWN_ERROR * share, _FINEST)
-    return finer if share > _FINEST and finer < tolerance else None
+    if (overall := _variation(solution, points, None)) <= _FAINT * tolerance:
+        share = overall
+    elif share > DEEPEST:  # The change may be only the mesh's error in a profile, which is costly to follow far.
+        share = max(share, _BESIDE_PROFILE * tolerance)
+    finer = max(_OWN_ERROR * share, DEEPEST)
+    return finer if share > DEEPEST and finer < tolerance else None
 
 
 def _height(formula: Expr, problem: Problem) -> float:
@@ -68,6 +77,6 @@ def tolerance_for_seeds(problem: Problem, tolerance: float) -> float:
         shares += [
             height / max(heights)
             for height in varying
-            if _FINEST * max(heights) < height < tolerance * _FAINT * max(heights)
+            if DEEPEST * max(heights) < height < tolerance * _FAINT * max(heights)
         ]
-    return max(_OWN_ERROR * min(shares), _FINEST) if shares else 1.0
+    return max(_OWN_ERROR * min(shares), DEEPEST) if shares else 1.0

@@ -6,11 +6,11 @@ import numpy as np
 
 from fracreg.api import Array, Problem
 from fracreg_collocation.fluxes import integrated
+from fracreg_collocation.in_time import series_by_unknown, system_of
 from fracreg_collocation.marching.ordinary import OrdinarySystem
 from fracreg_collocation.marching.replay import Accepted, replay, suits
 from fracreg_collocation.marching.system import System
 from fracreg_collocation.marching.tangent import TangentSystem, is_alike
-from fracreg_collocation.passes import series_by_unknown, system_of
 from fracreg_collocation.solution import CollocationSolution
 
 

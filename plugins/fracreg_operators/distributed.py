@@ -7,7 +7,7 @@ integers become one operator, whose kernel is the sum of their power laws.
 Source: Diethelm and Ford, J. Comput. Appl. Math. 225, 2009.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -61,9 +61,11 @@ def _as_one(term: Term, factor: Expr, dummy: str, nodes: Array, weights: Array) 
     return size * term.along(axes[0], _Distributed(level, kernel, at=operator.at)).expr
 
 
-def _integral(piece: Piece, outer: Sequence[Axis], symbolic: set[str], axes: Sequence[Axis]) -> Expr:
+def _integral(
+    piece: Piece, outer: Sequence[Axis], symbolic: set[str], axes: Sequence[Axis], derivatives: Mapping[str, int]
+) -> Expr:
     """One operator holds only numbers, so a term with any of the `symbolic` parameters stays a sum."""
-    nodes, weights = rule_for(piece, axes, outer)
+    nodes, weights = rule_for(piece, axes, outer, derivatives)
     total, rest = ZERO, piece.body
     for term, factor in partials(piece.body).items():
         if symbolic & factor.parameters.union(*(each.order.parameters for each in term.operators)):
@@ -96,7 +98,7 @@ class DummyIntegral(DummyOperator):
             outer, bodies = tuple(scope.dummies), [each for (each,) in components(piece.body)]
             symbolic = {scope.eigenvalue, *(each.name for each in outer)}
             makers = [partial(_integral, piece._replace(body=each), outer, symbolic) for each in bodies]
-            parts = [make(scope.axes) for make in makers]
+            parts = [make(scope.axes, {}) for make in makers]
             for each in zip(parts, bodies, makers, strict=True):
                 scope.ruled.add(*each)
             total += vector(parts) if piece.body.kind == "vector" else parts[0]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy.linalg import expm
-from scipy.special import erf, gamma, i0
+from scipy.special import erf, gamma, i0, j0, j1, y0, y1
 
 import fracreg
 from support import custom
@@ -283,3 +283,36 @@ def test_a_ripple_whose_phase_is_an_unknown():
     ripple = custom({"t": [0, 2]}, ["z' = 1", "y' = 1 + t + 1e-5*sin(2000*z)"], ["y(0) = 0", "z(0) = 0"], ["y", "z"])
     found = solved(ripple, tolerance=1e-4, observe={"bend": "y''"})
     assert found["bend"](1) == pytest.approx(1 + 0.02 * math.cos(2000), abs=1e-4)
+
+
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-8])
+def test_regrowth_along_a_steady_axis(tolerance):
+    fibre = custom({"x": [0, 1]}, ["y' = 320*(x - 0.5)*y", "z' = z"], ["y(0) = 1", "z(1) = 1"], ["y", "z"])
+    assert fracreg.solve({"equation": fibre, "tolerance": tolerance})["y"](1) == pytest.approx(1, rel=tolerance)
+
+
+@pytest.mark.parametrize(("sign", "inlet", "outlet"), [(1, 0, 1), (-1, 1, 0)])
+def test_a_seed_that_grows_down_a_steady_stream(sign, inlet, outlet):
+    # The roots are 40 and 960, and the second only makes a layer at the outlet.
+    given = [f"y({inlet}) = 1 + 1e-8", f"y'({outlet}) = 0"]
+    tube = custom({"x": [0, 1]}, f"-1e-3*y'' + {sign}*y' = 38.4*(y - 1)", given)
+    found = fracreg.solve({"equation": tube, "tolerance": 1e-3})["y"](outlet)
+    assert found == pytest.approx(1 + 1e-8 * math.exp(40) * (1 - 40 / 960), rel=1e-3)
+
+
+def test_ringing_on_a_trend_in_many_unknowns():
+    # No guard finds the modes of so many. The amplitude grows as the stiffness to the power -1/4.
+    springs = custom(
+        {"t": [0, 25]}, "y'' + 1e4*exp(-t)*(y - 1 - t/25) = 0", ["y(0) = 1.00001", "y'(0) = 0.04"], "y[60]"
+    )
+    first, last = 200, 200 * math.exp(-12.5)
+    swing = math.pi * first / 2 * (j1(first) * y0(last) - y1(first) * j0(last))
+    found = fracreg.solve({"equation": springs, "tolerance": 1e-4})["y"](25)
+    assert found == pytest.approx(2 + 1e-5 * swing, rel=1e-6)
+
+
+def test_a_seed_that_rides_on_a_steady_profile():
+    given = ["u(x, 0) = 1 + x", "u(0, t) = 1"]
+    plate = custom({"x": [0, 1], "t": [0, 1]}, "diff(diff(u, x), t) = 400*(u - 1 - x) + 1e-7", given, "u")
+    found = fracreg.solve({"equation": plate, "tolerance": 1e-4})["u"](1, 1)
+    assert found == pytest.approx(2 + 1e-7 / 400 * (i0(40) - 1), rel=1e-4)

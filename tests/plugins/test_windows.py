@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 import pytest
-from scipy.special import gamma, i0e, j0
+from scipy.integrate import quad
+from scipy.special import dawsn, gamma, i0e, j0
 
 import fracreg
 from support import custom
@@ -127,3 +128,91 @@ def test_one_observed_pulse_does_not_hide_another(pulses, area):
 def test_a_brief_threshold_on_an_operator_of_a_formula():
     gate = custom({"t": [0, 10]}, "y' = (fractional_integral(cos(t), 1) > 1 - 1e-8)", "y(0) = 0")
     assert solved(gate, tolerance=1e-4)["y"](10) == pytest.approx(4 * math.acos(1 - 1e-8), rel=1e-4)
+
+
+ROD, INSULATED = {"x": [0, 1], "t": [0, 100]}, ["diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"]
+
+
+def test_a_spot_whose_rim_is_a_corner_in_space_and_time():
+    heated = "diff(u, t) = diff(u, x, 2) + 10*max(0, 1 - ((x - 0.61)/0.1)^2 - ((t - 23)/0.2)^2)"
+    found = solved(custom(ROD, heated, ["u(x, 0) = 1", *INSULATED], "u"), tolerance=1e-4)
+    assert found["u"](0.5, 100) == pytest.approx(1 + 10 * math.pi / 2 * 0.02, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("integral", "area"),
+    [
+        ("fractional_integral(y*exp(-((mod(t, 2) - 1)/0.01)^2), 1)", 0.5 * math.sqrt(math.pi)),
+        ("y*fractional_integral(exp(-1e5*sin(t - 1)^2), 1)", 32 * math.pi * i0e(5e4)),
+        ("fractional_integral(y(t - 100) - 1, 1)", 0.5 * math.sqrt(math.pi)),
+    ],
+)
+def test_every_pulse_of_an_observed_train(integral, area):
+    held = custom({"t": [0, 100]}, "y' = 0", [], history={"y": "1 + exp(-((mod(t, 2) - 1)/0.01)^2)"})
+    assert solved(held)[integral](100) == pytest.approx(area, rel=1e-8)
+
+
+def test_every_one_of_a_hundred_spikes_in_space():
+    wires = custom({"x": [0, 1]}, "-y'' = exp(-((mod(x, 0.01) - 0.004)/1e-5)^2)/1e-5", ["y(0) = 0", "y'(1) = 0"])
+    assert solved(wires)["y"](1) == pytest.approx(math.sqrt(math.pi) * (0.4 + 49.5), rel=1e-8)
+
+
+def test_too_many_spikes_in_space_are_refused():
+    wires = custom({"x": [0, 1]}, "-y'' = exp(-((mod(x, 1e-4) - 4e-5)/1e-8)^2)", ["y(0) = 0", "y'(1) = 0"])
+    with pytest.raises(fracreg.RunError, match="too many narrow features along x"):
+        solved(wires)
+
+
+@pytest.mark.parametrize(
+    ("source", "moment"),
+    [
+        ("(z > 0.37)*(w > 0.628)", 0.371 * 0.002),
+        ("x*(z > 0.37) - x*(w < 0.628)", (0.372**3 - 0.37**3) / 3),
+        ("where(z > 0.37, exp(-(z - 0.37)/2e-4), 0)", 0.3702 * 2e-4),
+        ("(z > 0.37) - (1 + tanh((z - 0.372)/1e-4))/2", 0.371 * 0.002 + (math.pi * 1e-4) ** 2 / 24),
+        ("z > 0.37", (1 - 0.37**2) / 2),
+    ],
+)
+def test_a_window_in_the_unknowns_of_a_steady_problem(source, moment):
+    given = ["z(0) = 0", "z(1) = 1", "w(0) = 1", "w(1) = 0", "y(0) = 0", "y'(1) = 0"]
+    equation = custom({"x": [0, 1]}, ["z'' = 0", "w'' = 0", f"-y'' = 1 + 500*({source})"], given, ["y", "z", "w"])
+    assert solved(equation)["y"](1) == pytest.approx(0.5 + 500 * moment, rel=1e-8)
+
+
+def test_a_window_in_a_python_function_of_a_steady_unknown():
+    given = ["z(0) = 0", "z(1) = 1", "y(0) = 0", "y'(1) = 0"]
+    band = {"f": lambda z: math.exp(-(((z - 0.37) / 0.002) ** 2))}
+    equation = custom({"x": [0, 1]}, ["z'' = 0", "-y'' = 1 + f(z)"], given, ["y", "z"], parameters=band)
+    assert solved(equation)["y"](1) == pytest.approx(0.5 + 0.37 * 0.002 * math.sqrt(math.pi), rel=1e-8)
+
+
+@pytest.mark.parametrize("order", [1, 0.7])
+def test_a_wall_that_a_sensor_switches(order):
+    equations = ["diff(u, t) = diff(u, x, 2) + 1", f"caputo(v, {order}, t) = diff(v, x, 2)"]
+    walls = ["diff(v, x)(0, t) = 0", "diff(v, x)(1, t) = (u(0, t) > 37)*(u(1, t) < 37.2)"]
+    found = solved(
+        custom(ROD, equations, ["u(x, 0) = 0", "v(x, 0) = 1", *INSULATED, *walls], ["u", "v"]), tolerance=1e-5
+    )
+    assert found["integral(v, x)"](0, 40) == pytest.approx(1 + (3**order - 2.8**order) / gamma(1 + order), rel=1e-5)
+
+
+def test_a_gate_in_a_phase_that_is_far_from_zero():
+    gated = custom({"t": [0, 10]}, "y' = where(mod(y, 1) < 0.1, 0.5, 1)", "y(0) = 1000")
+    assert solved(gated)["y"](9.9) == pytest.approx(1009, rel=1e-10)
+
+
+def test_a_flash_at_the_start_of_a_field_leaves_its_mark():
+    def surface(t):  # In nanoseconds, on a half-space.
+        return 2 * math.sqrt(10 / math.pi) * dawsn(math.sqrt(t))
+
+    equations = ["diff(u, t) = diff(u, x, 2)", "diff(v, t) = 1e9*max(u - 1, 0)^2"]
+    given = ["u(x, 0) = 0", "v(x, 0) = 1", "diff(u, x)(0, t) = -1e5*exp(-t/1e-9)", INSULATED[1]]
+    found = solved(custom({"x": [0, 1], "t": [0, 1]}, equations, given, ["u", "v"]), tolerance=1e-3)
+    assert found["v"](0, 1) == pytest.approx(1 + quad(lambda t: max(surface(t) - 1, 0) ** 2, 0, 10)[0], rel=1e-3)
+
+
+@pytest.mark.parametrize("derivative", ["diff(F, t, 4)", "F''''"])
+def test_a_high_derivative_of_an_integral_over_a_dummy(derivative):
+    spectrum = derivative.replace("F", "(integral(cos(w*t)/(1 + w^2)^4, w, 0, 300))")
+    true = quad(lambda w: w**4 / (1 + w * w) ** 4, 0, 300, weight="cos", wvar=3, epsabs=1e-14, limit=500)[0]
+    assert solved(custom({"t": [0, 3]}, f"y = {spectrum}", []))["y"](3) == pytest.approx(true, rel=1e-8)

@@ -8,7 +8,7 @@ from fracreg_collocation.marching.system import Element
 
 _LEAST_KEPT, _MOST_KEPT = 1e-3, 0.9
 """The shares of an element that are kept when it is cut at a hidden feature, so that it neither vanishes nor stays."""
-_SURPRISE = 1000
+SURPRISE = 1000
 """Times its last coefficients. A function that strays so far from its interpolant does something between the nodes."""
 
 
@@ -22,7 +22,7 @@ def strays(at_nodes: Array, weights: Array, actual: Array, tolerance: float) -> 
     """For each of some points, whether the actual values there are far from those that `weights` interpolate."""
     tails = np.abs(legendre.radau_analysis(len(at_nodes))[-2:] @ at_nodes).sum(axis=0)
     expected = tails + tolerance * np.abs(at_nodes).max(axis=0)
-    return np.asarray((np.abs(actual - weights @ at_nodes) > _SURPRISE * expected).any(axis=1))
+    return np.asarray((np.abs(actual - weights @ at_nodes) > SURPRISE * expected).any(axis=1))
 
 
 def cut_at(length: float, share: float) -> float:

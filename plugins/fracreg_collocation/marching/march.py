@@ -64,6 +64,8 @@ _STRUGGLE = 2
 """After so many rejections of a first element, its leading power is in doubt."""
 _FLICKER, _FLICKER_TIME = 12, 1e-9
 """So many flips within this share of the segment mean that the solution slides along a switch."""
+_FLIP_FLOATS, _LONGEST_INSTANT = 16, 1e-11
+"""A flip is located to so many floats of the time or of the unknowns, and at worst to this share of the range."""
 _TO_ROUNDING = 1e200
 """A weight at which Newton's method goes on until rounding stops it."""
 
@@ -95,7 +97,8 @@ class March:
                 for index, segment in enumerate(self.segments):
                     later = self.segments[index + 1 :] if any(rules.varies for rules in self.rules) else ()
                     longest = self.opening.longest(segment, self.rules, self.accuracy.tolerance)
-                    position = self._cross(Leg(segment, self.rules, later, longest), position, pace)
+                    leg = Leg(self.first_system.problem, segment, self.rules, later, longest)
+                    position = self._cross(leg, position, pace)
         finally:  # If the march failed, a root of a negative number is the likelier cause.
             self._require_positives()
         self.log.sizes, self.log.finished = [scale.largest for scale in position.scales], True
@@ -149,7 +152,7 @@ class March:
             may_coast = last_chance and self._at_switch(position) and not position.opens
             attempt = self._attempt(leg, position, shapes, length, arrives, bool(rejected), may_coast)
 
-            if attempt and attempt.flips and last_chance:
+            if attempt and attempt.flips and (last_chance or length <= 2 * self._instant(position, attempt)):
                 return attempt  # The switch is located as closely as floats allow.
             if attempt is None or attempt.ratio > 1:
                 rejected.append((length, attempt.ratio if attempt else math.inf))
@@ -167,6 +170,20 @@ class March:
                 length = _LAST_CHANCE * shortest
             if length < shortest or self._attempts_left < 0:
                 raise failures.stuck(position.state, newton_fails=attempt is None, switching=self._at_switch(position))
+
+    def _instant(self, position: Position, attempt: Attempt) -> float:
+        """A step so short moves the time or the unknowns by only a few floats, so a flip is located no better."""
+        floats = max(np.nanmax(np.ptp(each, axis=0) / np.spacing(np.abs(each[-1]))) for each in attempt.measure.values)
+        longest = min(_LONGEST_INSTANT, _FLIP_FLOATS * self.accuracy.tolerance) * (self.stop - self.start)
+        in_unknowns = min(_FLIP_FLOATS * attempt.length / max(float(floats), 1.0), longest)
+        return max(in_unknowns, _FLIP_FLOATS * math.ulp(position.state.time.high - self.start))
+
+    def _to_flip(self, position: Position, attempt: Attempt | None) -> float | None:
+        """If an attempt has passed a switch by too much: the length for another try."""
+        if not (attempt and attempt.switches and attempt.switches.overshoots(self._precision)):
+            return None
+        length = attempt.switches.length_to_flip(position.switches, self._precision)
+        return max(length, self._instant(position, attempt))
 
     def _arrival(self, leg: Leg, remaining: float) -> float:
         """The length of a segment's last element. That of a brief pulse makes up for the rounding of its edges."""
@@ -244,7 +261,8 @@ class March:
         ratio = measure.ratio * min(elapsed / position.strip(leg), 1) ** self.accuracy.fading
 
         switches = None
-        if state.system.has_switches:
+        # In space, the errors inside a strip may take a switch back and forth.
+        if state.system.has_switches and (state.system.problem.space is None or elapsed > position.strip(leg)):
             switches = Switches.after(position.switches, step.equations.switches(), length * shapes[0].nodes)
         return Attempt(step, measure, ratio, arrives, switches)
 
@@ -257,8 +275,8 @@ class March:
         attempt: Attempt | None,
     ) -> float:
         """The next length to try, given the lengths and the error ratios that were `rejected`."""
-        if attempt and attempt.switches and attempt.flips and attempt.switches.overshoots(self._precision):
-            return attempt.switches.length_to_flip(position.switches, self._precision)
+        if shorter := self._to_flip(position, attempt):
+            return shorter
         if not position.opens:
             return self.sizes.after_rejection(*rejected[-1])
         shorter = self.sizes.shorter_opening(rejected, shape, leg.length)
@@ -269,8 +287,8 @@ class March:
 
     def _objection(self, leg: Leg, position: Position, attempt: Attempt) -> float | System | None:
         """What stands against a step whose error is small: a shorter length, a finer mesh in space, or nothing."""
-        if attempt.switches and attempt.switches.overshoots(self._precision):
-            return attempt.switches.length_to_flip(position.switches, self._precision)
+        if shorter := self._to_flip(position, attempt):
+            return shorter
         if self.accuracy.guarded:
             found = (
                 self.guards.against_features(attempt)

@@ -8,10 +8,11 @@ from fracreg.api import Array, Problem, RunError
 from fracreg.components.contracts import report
 from fracreg.numerics.grids.elements import Elements
 from fracreg_collocation.fluxes import integrated
+from fracreg_collocation.marched import Marched
 from fracreg_collocation.marching.formulas import Clock
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import edges_of, series_of
-from fracreg_collocation.passes import Focus, Marched, Passes
+from fracreg_collocation.passes import Focus, Passes
 from fracreg_collocation.regions.budget import Budget, OutOfRoom
 from fracreg_collocation.regions.evolving import GridSystem
 from fracreg_collocation.regions.first_plan import first_plan, holding_waves

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from fracreg.api import Array, Expr, Memory, Problem, evaluate
+from fracreg.api import Array, Expr, Memory, Problem, RunError, evaluate
 from fracreg.language.features import Audit, is_sharp
 from fracreg.language.functions import REAL_POWER
 from fracreg.language.switches import linear_zero
@@ -36,8 +36,9 @@ _LEAST_TAIL_DECAY = 1.5
 """It limits the factor between edges, which keeps the mass far out within the tolerance."""
 _FAINT = 1e-12
 """Data down to this share of their peak must lie inside the mesh."""
-_ROUNDS = 40
-_MOST_ELEMENTS = 400
+_ROUNDS = 200
+_MOST_ELEMENTS, _MOST_FOR_FEATURES = 400, 20_000
+"""Beyond the first, the solution's own error decides, unless there are narrow features, which that cannot see."""
 _COEFFICIENT_SHARE = 0.03
 """Times the root of the tolerance, for a coefficient's last terms: Gauss rules square the error of the interpolant."""
 _NARROW = 0.01
@@ -142,6 +143,7 @@ def _following_formulas(problem: Problem, layout: Layout, tolerance: float) -> L
         moments = np.append(analysis.landmarks[problem.time], problem.axes[problem.time].start)
         times[problem.names[problem.time]] = moments[:, None, None]
     audit = Audit([node for node in sharp if node.names == {name}])
+    has_features = bool(len(analysis.landmarks[problem.domain.line]))
 
     for _ in range(_ROUNDS):
         found = [_excess_of_start(layout, each, tolerance) for each in starts]
@@ -152,8 +154,11 @@ def _following_formulas(problem: Problem, layout: Layout, tolerance: float) -> L
             finer = layout.split(np.max(excess, axis=0), np.any(singular, axis=0))
         if finer is None and audit:
             finer = layout.split_at(audit.hidden([layout.side(legendre.gauss(layout.count + 1)[0])]))
-        if finer is None or len(finer) > _MOST_ELEMENTS:
+            has_features |= finer is not None
+        if finer is None or (len(finer) > _MOST_ELEMENTS and not has_features):
             break
+        if len(finer) > _MOST_FOR_FEATURES:
+            raise RunError(f"the formulas have too many narrow features along {name} to follow. Average over them.")
         layout = finer
     return layout
 

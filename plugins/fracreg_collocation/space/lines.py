@@ -26,6 +26,7 @@ from fracreg_collocation.marching.formulas import Clock
 from fracreg_collocation.marching.ordinary import blocks_of
 from fracreg_collocation.marching.signs import require_signs
 from fracreg_collocation.marching.system import NOTHING, Between, Element, Equations, Growth, System
+from fracreg_collocation.space import hidden
 from fracreg_collocation.space.layers import walls_with_own_start
 from fracreg_collocation.space.layout import Layout
 from fracreg_collocation.space.roles import capacity_of
@@ -53,7 +54,7 @@ class TooFine(Exception):
 class LinesSystem(System):
     """Each unknown is a block, whose columns are its state in space."""
 
-    resolution, has_switches, may_jump = TIME_STRIP, False, False
+    resolution, may_jump = TIME_STRIP, False
 
     def __init__(
         self, formulation: Formulation, clock: Clock, layout: Layout, most_states: int, adapt: bool = True
@@ -66,7 +67,7 @@ class LinesSystem(System):
             adapt,
         )
         self.problem = problem = formulation.problem
-        self.rows = formulation.on(layout)
+        self.rows, self.has_switches = formulation.on(layout), bool(formulation.sensors)
         self.discretisation = self.rows.discretisation
         self.blocks = blocks_of(problem, self.discretisation.widths)
         self.columns = list(self.rows.columns.values())
@@ -268,9 +269,21 @@ class LinesEquations(Equations):
             times, terms = between.times, [between.weights @ each for each in terms]
         return self.rows.values_of(formula, terms, {self.system.clock.name: times[:, None]})
 
+    def assume(self, guess: Sequence[Array]) -> Sequence[Array]:
+        """The terms and the switches are those of the guess."""
+        self.residual(np.hstack(guess))
+        return guess
+
+    def switches(self) -> Array:
+        """Those that flip everywhere at once."""
+        return np.array([self.values_of(each)[:, 0] for each in self.system.formulation.sensors])
+
     def hidden_feature(self) -> float | System | None:
         """Each element in space makes a cell with this one in time. The coarser way to the feature is refined."""
         system, element, formulation = self.system, self.element, self.system.formulation
+        moments = {system.clock.name: element.times}
+        if finer := hidden.at_surprises(self.rows, self.evaluation.terms, moments, formulation.tolerance):
+            return system.on_mesh(finer)
         if not formulation.audit:
             return None
         layout, times, references = system.layout, legendre.radau(len(element.times)), system.discretisation.references
@@ -279,11 +292,7 @@ class LinesEquations(Equations):
             Side(system.clock.name, start, start + element.offsets[-1], times, element.stretch),
             layout.side(references),
         ]
-        terms = [
-            self.rows.by_element(self.evaluation.terms[formulation.terms.index(each)])
-            for each in formulation.audit.terms
-        ]
-        if not (finds := formulation.audit.hidden(sides, terms)):
+        if not (finds := formulation.audit.hidden(sides, hidden.for_audit(self.rows, self.evaluation.terms))):
             return None
         in_time = [find for find in finds if find.side == 0]
         if in_time:

@@ -9,10 +9,11 @@ from fracreg.api import Problem, RunError
 from fracreg.language.domain import FARTHEST
 from fracreg.language.tree import substitute
 from fracreg_collocation.fluxes import integrated
+from fracreg_collocation.marched import Marched
 from fracreg_collocation.marching.formulas import Clock
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, edges_of, series_of, transfer
-from fracreg_collocation.passes import Focus, Marched, Passes
+from fracreg_collocation.passes import Focus, Passes
 from fracreg_collocation.regions.wavenumbers import edges_for_waves
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.space.density import Support, density_support, without_flux
@@ -36,6 +37,8 @@ from fracreg_collocation.strips import Strip, Zoom
 
 _MOST_STATES = {"dense": 2400, "banded": 12_000, "steady": 200_000}
 """For a nonlocal operator, for a local problem that evolves, and for one that is steady: each about a minute's work."""
+_FIRST_EXCESS = 4
+"""Times those, which a first mesh may have, since it is not reached by many smaller ones."""
 _MORE_POINTS, _MOST_POINTS = 2, 18
 _DEEPER = 0.2
 """Each pass grades toward singular points, and reaches into tails, as for this share of the last one's tolerance."""
@@ -69,6 +72,11 @@ class Meshes:
             layout = first_layout(problem, tolerance, self.focus.wall or 0.0 if shifts else 0.0, self.support)
             layout = graded_for_layers(problem, layout, self.focus.stop, tolerance, for_derivatives)
             layout = layout.halved() if self.halves else layout
+            if len(layout) * layout.count > _FIRST_EXCESS * self.most_states:
+                raise RunError(
+                    f"the formulas alone call for {len(layout):,} elements along {layout.axis.name}, too many for "
+                    "these equations. Raise tolerance, or widen or average over their narrow features."
+                )
         else:
             layout = self.last.staggered(min(self.last.count + _MORE_POINTS, _MOST_POINTS))
             if self.support is None:

@@ -1,9 +1,10 @@
-"""The waves that a two-point problem lets ring between its ends.
+"""The modes by which a two-point problem magnifies: waves that ring between its ends, and growth away from an end.
 
-A mesh that is too coarse for such a wave damps it, and so never resonates. If the wave is faint without the resonance,
-no error shows that, in any pass.
+A mesh that is too coarse for such a mode damps it. If the mode is faint until it is magnified, no error shows that, in
+any pass.
 Method: with its coefficients frozen in each element, the equations have solutions exp(zx). An element must be short
-enough to keep the phase of each that oscillates and barely decays.
+enough to keep the phase of each that oscillates and barely decays. Each end's conditions hold down as many modes that
+grow toward it. If more grow, the elements must follow those too, and the decay that they may undo.
 Cost: one small eigenvalue problem for each element.
 """
 
@@ -11,7 +12,7 @@ import math
 
 import numpy as np
 
-from fracreg.api import Laplacian, RunError
+from fracreg.api import Array, Laplacian, Problem, RunError
 from fracreg.numerics.newton import finite
 from fracreg_collocation.marching.growth import SHARP, Symbol, most_turn
 from fracreg_collocation.space.layout import Layout
@@ -19,10 +20,31 @@ from fracreg_collocation.space.rows import Evaluation, Rows
 
 _SPARE = 1.2
 """Elements are cut this much shorter than they must be, so that a varying wavenumber seldom calls for another round."""
+_GAIN = 3.0
+"""Growth by less than exp of this magnifies too little to matter."""
+_OVERFLOW = 2 * math.log(np.finfo(float).max)
+"""A mode that changes by exp of this in an element is a layer at an end. If it were not, it would overflow."""
 
 
-def holding_oscillations(rows: Rows, evaluation: Evaluation, tolerance: float, most_states: int) -> Layout | None:
-    """A mesh that follows every such wave, if this one does not."""
+def _unheld(problem: Problem, roots: Array, lengths: Array) -> Array:
+    """By element, the largest |z| among the modes that may grow away from the end whose conditions set them."""
+    (_, start, stop), speeds = problem.axes[0], np.zeros(len(lengths))
+    gains = np.where(np.abs(roots.real) * lengths[:, None] < _OVERFLOW, roots, 0)
+    if not problem.axes[0].bounded:
+        return speeds
+    if len(problem.outputs) > 1:  # A count cannot tell which end sets which mode.
+        return np.abs(gains).max(axis=1) if np.abs(gains.real).max(axis=1) @ lengths > _GAIN else speeds
+    for sign, end in ((1, stop), (-1, start)):
+        held = sum(each.positions == {end} for each in problem.conditions_on(0))
+        ranked = np.take_along_axis(roots, np.argsort(-sign * roots.real, axis=1), axis=1)
+        if held < ranked.shape[1] and (sign * ranked[:, held].real).clip(0) @ lengths > _GAIN:
+            own = np.abs(ranked[:, held])
+            speeds = np.maximum(speeds, np.where(own * lengths < _OVERFLOW, own, 0))
+    return speeds
+
+
+def holding_modes(rows: Rows, evaluation: Evaluation, tolerance: float, most_states: int) -> Layout | None:
+    """A mesh that follows every such mode, if this one does not."""
     formulation, layout, problem = rows.formulation, rows.layout, rows.formulation.problem
     entries, columns = [], []
     for (row, term), slope in zip(formulation.program.entries, evaluation.slopes, strict=True):
@@ -39,7 +61,8 @@ def holding_oscillations(rows: Rows, evaluation: Evaluation, tolerance: float, m
         return None
     roots = Symbol(*zip(*entries, strict=True)).modes(finite(np.column_stack(columns)), fading=True)
     waves = np.where(np.abs(roots.imag) > SHARP * np.abs(roots.real), np.abs(roots), 0).max(axis=1)
-    turns = np.where(layout.lengths <= layout.width, waves * layout.lengths, 0)  # A tail has no end to reflect it.
+    waves = np.where(layout.lengths <= layout.width, waves, 0)  # A tail has no end to reflect it.
+    turns = np.maximum(waves, _unheld(problem, roots, layout.lengths)) * layout.lengths
     excess = turns / most_turn(layout.count, tolerance)
     if not excess.max() > 1:
         return None

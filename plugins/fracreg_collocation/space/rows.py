@@ -12,6 +12,7 @@ from fracreg.language.features import Audit
 from fracreg.language.operators import IDENTITY
 from fracreg.language.program import program_of
 from fracreg.language.tree import rewrite, terms_of
+from fracreg.language.vocabulary import switch_of
 from fracreg.model.residuals import Residuals
 from fracreg.numerics.factors import Matrix
 from fracreg.numerics.newton import finite
@@ -53,12 +54,20 @@ class Formulation:
         changing = [node for node in analysis.nodes if node.has_terms or node.names - {problem.names[self.space]}]
         self.audit = Audit(changing, tolerance, windows=True)
         """For the functions that a mesh made from the formulas alone may not follow."""
+        switches = [switch for node in changing if (switch := switch_of(node)) and switch.has_terms]
+        self.sensors = [each for each in dict.fromkeys(switches) if self._is_lumped(each)]
+        """The switches that flip everywhere at once, as a thermostat's does."""
         read = [*equations, *fluxes.values(), *conditions, *self.positives, *(term.expr for term in self.audit.terms)]
         self.terms = [term for term in terms_of(read) if term not in fluxes]
         self.fluxes = Residuals(rewritten(list(fluxes.values())), self.terms)
         self.program = Residuals(
             rewritten([*equations, *conditions]), [*self.terms, *fluxes], rewritten(self.positives)
         )
+
+    def _is_lumped(self, formula: Expr) -> bool:
+        """Whether it reads the unknowns only at points or as integrals, and is the same all over space."""
+        is_uniform = self.problem.names[self.space] not in formula.names
+        return is_uniform and all(term.operators[self.space].removes_coordinate for term in terms_of([formula]))
 
     def on(self, layout: Layout) -> "Rows":
         """The rows on a mesh."""

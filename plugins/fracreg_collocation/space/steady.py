@@ -2,7 +2,7 @@
 
 Method: Newton's method on all the elements at once, from simple guesses or from the solution on a coarser mesh. The
 mesh is then refined where the solution is rough, or where a function of it hides a feature, until it is neither, and
-until it holds any wave that could resonate.
+until it holds any mode that could magnify.
 Cost: one LU for each Newton step, banded unless an operator is nonlocal.
 """
 
@@ -17,8 +17,9 @@ from fracreg.model.checks import require_real
 from fracreg.numerics.factors import Pencil
 from fracreg.numerics.newton import Newton, Root, Solve
 from fracreg_collocation.marching.branches import Branches
+from fracreg_collocation.space import hidden
 from fracreg_collocation.space.layout import Layout
-from fracreg_collocation.space.resonance import holding_oscillations
+from fracreg_collocation.space.resonance import holding_modes
 from fracreg_collocation.space.roughness import Roughness
 from fracreg_collocation.space.rows import Formulation, Rows
 
@@ -185,17 +186,15 @@ class Steady:
                     "have none that does. Check the equation, or use a finite domain."
                 )
             return roughness.finer(layout)
-        if finer := holding_oscillations(self.rows, self.evaluation, tolerance, most_states):
+        if finer := holding_modes(self.rows, self.evaluation, tolerance, most_states):
             return finer
-        formulation = self.rows.formulation
-        if not formulation.audit:
-            return None
-        terms = [
-            self.rows.by_element(self.evaluation.terms[formulation.terms.index(each)])
-            for each in formulation.audit.terms
-        ]
-        finds = formulation.audit.hidden([layout.side(self.discretisation.references)], terms)
-        return layout.split_at(finds)
+        audit, terms = self.rows.formulation.audit, self.evaluation.terms
+        sides = [layout.side(self.discretisation.references)]
+        return (
+            hidden.around_flips(self.rows, terms, tolerance)
+            or (layout.split_at(audit.hidden(sides, hidden.for_audit(self.rows, terms))) if audit else None)
+            or hidden.at_surprises(self.rows, terms, {}, tolerance)
+        )
 
     def check(self, tolerance: float) -> None:
         """Fail if the solution is one of many, or is not real."""
