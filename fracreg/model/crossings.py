@@ -116,7 +116,8 @@ def _may_hide(formula: Expr, axis: Axis) -> bool:
 
 def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singular: Array) -> tuple[Array, Array]:
     """A solution's edges and singular points along one coordinate, with those that a formula adds."""
-    switches = list(dict.fromkeys(each for node in walk(formula) if (each := switch_of(node)) and each.has_terms))
+    found = dict.fromkeys(each for node in walk(formula) if (each := switch_of(node)))
+    switches = [each for each in found if each.has_terms or each.names > {name}]  # The others are breakpoints.
     if formula.is_opaque:
         scanned = pieces_of(lambda points: np.nansum(sample(formula, points), axis=1), Axis(name, edges[0], edges[-1]))
         edges, singular = np.unique(np.concatenate([edges, *scanned])), np.union1d(singular, scanned.singular)

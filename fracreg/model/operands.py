@@ -190,9 +190,18 @@ class Operand(Solution):
             found = with_crossings(part, self.problem.names[axis], sample, *found)
         return found
 
-    def note_lost(self, share: float) -> None:
+    def has_moving_edges(self) -> bool:
+        """A switch in the unknowns may, and so does a switch or a narrow feature in two coordinates."""
+        nodes = walk(self.meaning, *self._arguments())
+        if any(switch.has_terms or len(switch.names) > 1 for node in nodes if (switch := switch_of(node))):
+            return True
+        return bool(
+            features_of([node for node in nodes if len(node.names) > 1 and not node.has_terms], self.problem.axes)
+        )
+
+    def note_lost(self, share: float, cause: str) -> None:
         """The solution keeps the note."""
-        self.solution.note_lost(share)
+        self.solution.note_lost(share, cause)
 
     def singular_points(self, axis: int) -> Array:
         """Also its own breakpoints."""

@@ -1,6 +1,7 @@
 """Formulas in the unknowns of a solution, such as y' or a flux."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from fracreg.language.sides import with_inner_slopes
 from fracreg.language.tree import Expr, Term, components, rewrite, terms_of, walk
 from fracreg.model.impulses import antiderivative
 from fracreg.model.operands import Operand
+from fracreg.model.real_roots import allowance, without_false_zeros
 from fracreg.model.riemann_liouville import as_caputo
 from fracreg.model.solution import Solution
 
@@ -42,6 +44,7 @@ class Quantity:
         self._written = self.scope.formula(key, text, unknowns=True)
         self.formula = self.lowered(self._written)
         self.size = self.formula.size
+        self._real_forms: dict[Expr, Expr] = {}
         if any(part.is_opaque for axis in range(len(scope.axes)) for part in self.differentiated(axis)):
             raise StudyError(
                 f"{key} = {quote(text)} needs the derivative of a Python function, which is not known. Use a formula "
@@ -96,6 +99,7 @@ class Quantity:
         Where the formula is NaN, it is tried again on what `mend` makes of each term.
         """
         flat = [each.ravel() for each in np.meshgrid(*points, indexing="ij")]
+        formula = self._real(solution, formula or self.formula)
         values = self._values(formula, flat, lambda term: self.source(solution, term).term_on_grid(term, points), mend)
         return values.reshape((*values.shape[:-1], *map(len, points)))
 
@@ -103,16 +107,23 @@ class Quantity:
         self, solution: Solution, points: Sequence[Array], formula: Expr | None = None, mend: Mend | None = None
     ) -> Array:
         """The same at scattered points."""
+        formula = self._real(solution, formula or self.formula)
         return self._values(formula, points, lambda term: self.source(solution, term).term_at(term, points), mend)
 
     def source(self, solution: Solution, term: Term) -> Solution:
         """The solution that has a term's unknown."""
         return Operand(self, solution, term.unknown) if term.unknown in self.scope.helpers else solution
 
+    def _real(self, solution: Solution, formula: Expr) -> Expr:
+        """NaN where it takes the root of a negative number. All solutions of a problem have about the same sizes."""
+        if formula not in self._real_forms:
+            allowed = partial(allowance, solution, on_grid=partial(self.on_grid, solution))
+            self._real_forms[formula] = without_false_zeros(formula, allowed)
+        return self._real_forms[formula]
+
     def _values(
-        self, formula: Expr | None, points: Sequence[Array], values_of: Callable[[Term], Array], mend: Mend | None
+        self, formula: Expr, points: Sequence[Array], values_of: Callable[[Term], Array], mend: Mend | None
     ) -> Array:
-        formula = formula or self.formula
         parts, terms = [part for (part,) in components(formula)], terms_of([formula])
         with np.errstate(all="ignore"):
             leaves = [values_of(term).reshape((term.size, -1) if term.size else -1) for term in terms]

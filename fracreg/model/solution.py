@@ -38,6 +38,8 @@ _SPANNED = 65_536
 """The most points of the grid that a batch of scattered ones spans."""
 _ROUNDED_END = 1e-14
 """A point this share of its size outside the domain is on its end, but for rounding."""
+_LEAST_ERROR, _UNJUDGED_ERROR = 1e-10, 1e-3
+"""The relative errors that a solution is taken to have at least, and if it has no estimate."""
 _QUADRATURE_CELLS, _QUADRATURE_NODES = 8, 12
 _END_SHARE = 1e-8
 """The general quadrature grades toward each finite end down to this share, for a root singularity there."""
@@ -49,6 +51,13 @@ def inside(axis: Axis, points: Array) -> Array:
     """Which points lie on an axis."""
     low, high = axis.start - _ROUNDED_END * abs(axis.start), axis.stop + _ROUNDED_END * abs(axis.stop)
     return np.asarray((points >= low) & (points <= high) & np.isfinite(points))
+
+
+class Loss(NamedTuple):
+    """The share by which a formula may be off, and why, as sentences for the user."""
+
+    share: float
+    cause: str
 
 
 class Shortfall(NamedTuple):
@@ -98,7 +107,8 @@ class Solution(ABC):
         """The value that each option left at `auto` was given."""
         self.loss_history: Array = np.empty(0)
         """The loss at each step of training."""
-        self.lost_share = 0.0
+        self.lost = Loss(0.0, "")
+        """The most that an operator in a formula has left out."""
         self.advice = ""
         """What to try if the solution proves inaccurate."""
         self.unjudged = ""
@@ -254,13 +264,17 @@ class Solution(ABC):
         """Edges along an axis that hide no feature on the lines through some points, and the singular points."""
         return self.quadrature(axis).edges, self.singular_points(axis)
 
-    def note_lost(self, share: float) -> None:
-        """Note that an integral of a formula has left out some share, which lay between neighbouring floats."""
-        self.lost_share = max(self.lost_share, share)
+    def note_lost(self, share: float, cause: str) -> None:
+        """Note that an operator in a formula has left out some share."""
+        self.lost = max(self.lost, Loss(share, cause))
 
     def impulses(self, term: Term, axis: int, points: Sequence[Array]) -> Callable[[Array], Impulses] | None:
         """If a term's values may leave out impulses: what finds them at any edges, on lines through some points."""
         return None
+
+    def has_moving_edges(self) -> bool:
+        """Whether it has corners or narrow peaks that lie at other places on each line."""
+        return False
 
     def starts_from_zero(self, unknown: str, axis: int) -> bool:
         """Whether an unknown counts as 0 before the start, so that its first value is a jump."""
@@ -316,6 +330,10 @@ class Solution(ABC):
     def resolve_observed(self, points: Sequence[Array], tolerance: float) -> Shortfall | None:
         """Bring the observed formulas within a tolerance on such a product, if it can. Else say where they are not."""
         return None
+
+    def likely_error(self) -> float:
+        """Relative to the unknowns' sizes, at most."""
+        return min(max(self.relative_estimate or _UNJUDGED_ERROR, _LEAST_ERROR), _UNJUDGED_ERROR)
 
     def size_of_parts(self, unknown: str, points: Sequence[Array]) -> Array | float:
         """On such a product, the sum of the magnitudes that an unknown is added up from, or 0 if that is not known."""

@@ -7,8 +7,9 @@ Cost: for a memory operator, the points times the logarithm of the solution's el
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,7 +22,8 @@ from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivat
 from fracreg.language.program import evaluate
 from fracreg.language.sides import with_inner_slopes
 from fracreg.language.switches import breakpoints
-from fracreg.language.tree import Term, walk
+from fracreg.language.tree import Expr, Term, walk
+from fracreg.model.crossings import with_crossings
 from fracreg.model.impulses import truly_jumps
 from fracreg.model.on_grids import plain_in_space
 from fracreg.numerics.approximation import Sampler, approximate, diverges, series_on, unresolved_share
@@ -46,6 +48,15 @@ _BESIDE_EDGE = 1e-4
 _AMBIGUOUS = 1e-3
 """Of an integral. An impulse with a larger doubt has no value."""
 _MOST_PAIRS, _BATCH_PAIRS = 50_000_000, 100_000
+_NOT_REAL = "What stands under an operator in it is not real somewhere. Check its roots and logarithms."
+_UNBOUNDED = (
+    "An integrand in it is unbounded, so that the integral diverges, or gains too much between neighbouring floats. "
+    "Integrate by parts, or round off the pole."
+)
+_TOO_ROUGH = "A fractional derivative in it acts on an impulse, or on something unbounded. Smooth that."
+_IMPULSE_AT_JUMP = "An integral in it meets an impulse times a jump, which has no one value. Smooth either of them."
+_FEW_LINES = 12
+"""That are taken at once if each has features of its own, since all share the cells that any of them needs."""
 
 
 def _replaced(points: Sequence[Array], axis: int, along: Array) -> list[Array]:
@@ -144,8 +155,10 @@ class Terms:
         if isinstance(operator, Delayed):
             return self._delayed(term, axis, operator, points)
         for other, name in enumerate(self.problem.names):
-            if other != axis and name in operator.order.names and len(points[other]) > 1:
-                lines = [self._by_axis(term, _replaced(points, other, each)) for each in points[other][:, None]]
+            most = 1 if name in operator.order.names else _FEW_LINES if self.solution.has_moving_edges() else math.inf
+            if other != axis and len(points[other]) > most:
+                batches = np.array_split(points[other], math.ceil(len(points[other]) / most))
+                lines = [self._by_axis(term, _replaced(points, other, each)) for each in batches]
                 return np.concatenate(lines, other - len(points))
 
         rows = self._nonlocal(term, axis, operator, points)
@@ -244,8 +257,13 @@ class Terms:
                 singular = np.union1d(singular, breakpoints(walk(*orders), [], line))
                 edges = np.unique(np.concatenate([edges, singular, landmarks(orders, self.problem.axes)[axis]]))
                 edges = edges[np.isfinite(edges)]
+                for order in (each for each in orders if each.names == {line.name}):
+                    edges, singular = with_crossings(order, line.name, partial(_column, line.name), edges, singular)
             edges, series = approximate(sample, edges, singular)
-            solution.note_lost(1.0 if np.isnan(series).any() else 0.0 if level else unresolved_share(edges, series))
+            if np.isnan(series).any():
+                solution.note_lost(1.0, _NOT_REAL)
+            elif not level:
+                solution.note_lost(unresolved_share(edges, series), _UNBOUNDED)
         else:
             edges = mesh.edges[: max(int(np.searchsorted(mesh.edges, until, "right")), 1) + 1]
             if level < mesh.count:
@@ -274,7 +292,7 @@ class Terms:
         is_beyond = (hidden != 0) | diverges(edges, series, singular)
         for lower in range(level - 1) if len(solution.singular_points(axis)) > 1 or mesh is None else ():
             is_beyond |= truly_jumps(self._sampler(term, axis, lower, points), edges)
-        solution.note_lost(float(is_beyond.any()))
+        solution.note_lost(float(is_beyond.any()), _TOO_ROUGH)
         return Curve(edges, series, np.where(is_beyond, np.nan, impulses))
 
     def _hidden_impulses(self, term: Term, axis: int, edges: Array, series: Array, points: Sequence[Array]) -> Array:
@@ -284,8 +302,12 @@ class Terms:
         found = find(edges)
         masses = np.diff(edges)[:, None] * np.abs(series[:, 0]) + np.abs(found.strengths)
         shares = found.doubts / np.nansum(masses, axis=0).clip(np.finfo(float).tiny)
-        self.solution.note_lost(min(float(shares.sum(axis=0).max()), 1.0))
+        self.solution.note_lost(min(float(shares.sum(axis=0).max()), 1.0), _IMPULSE_AT_JUMP)
         return np.where(shares < _AMBIGUOUS, found.strengths, np.full(masses.shape, np.nan))
+
+
+def _column(name: str, formula: Expr, points: Array) -> Array:
+    return evaluate(formula, {name: points})[:, None]
 
 
 def _is_local(operator: Operator) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.api import Array, Problem, RunError
+from fracreg.errors import quote
 from fracreg.model.rounding import error_of_equations
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation.observed import formula_error
@@ -31,7 +32,7 @@ class Difference(NamedTuple):
     trusted_until: float | None
     """The last time before the relative one passes the tolerance."""
     culprit: str = ""
-    """The observed formula in which it lies, if the unknowns themselves agree."""
+    """Names the observed formula in which it lies, and says why, if the unknowns themselves agree."""
 
 
 def _points(
@@ -124,8 +125,12 @@ def difference(
         errors, relative = _of_unknown(coarse, fine, name, points)
         absolute, by_time = max(absolute, errors), np.maximum(by_time, relative)
     of_formulas = {text: formula_error(coarse, fine, text, points) for text in observed}
-    culprit = max(observed, key=of_formulas.__getitem__) if observed and by_time.max() <= tolerance else ""
-    by_time = np.maximum(by_time, max(of_formulas.values(), default=0))
+    culprit = ""
+    if observed:
+        text = max(observed, key=of_formulas.__getitem__)
+        share, cause = of_formulas[text]
+        culprit = f"the observed {quote(text)} is not. {cause}" if by_time.max() <= tolerance else ""
+        by_time = np.maximum(by_time, share)
     if time is None:
         return Difference(absolute, float(by_time.max()), None, culprit)
     beyond = np.flatnonzero(by_time > tolerance)

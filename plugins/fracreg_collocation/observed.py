@@ -13,7 +13,7 @@ import numpy as np
 
 from fracreg.api import Array
 from fracreg.model.rounding import ObservedRounding
-from fracreg.model.solution import Shortfall
+from fracreg.model.solution import Loss, Shortfall
 from fracreg_collocation.solution import CollocationSolution
 
 _EVEN_POINTS = (200, 200, 30, 14)
@@ -28,6 +28,17 @@ _LOOSER = 10
 """If no lower tolerance can be met, a solution to this multiple is the next best to compare with."""
 _HOPELESS = 0.1
 """A value with a larger error has no digit to improve on: it is infinite there, or all rounding."""
+_ROUNDING_SHOWS = 100
+"""A difference within this multiple of the rounding is put down to that."""
+_NO_VALUE = (
+    "It has no finite value. It is not real, or a factor in an integral overflows, as exp(x) does far out. Cut that "
+    "off with where."
+)
+_CANCELS = "It cancels, or needs more digits than they have, as log(y) does where y is tiny. Rewrite it."
+_MAGNIFIES = (
+    "It magnifies their errors, as a high derivative does, or a weight or a quotient where they are tiny. Raise "
+    "tolerance, or make it an unknown with an equation of its own."
+)
 
 SolveAgain = Callable[[float], CollocationSolution | None]
 """Solves the same problem to a tolerance. None if that fails, or would only repeat an earlier solution."""
@@ -64,7 +75,7 @@ class _Formula:
         Between the grid's points a derivative may be unbounded, so a larger value is its own measure.
         """
         values = self.on_grid if points is self.grid else self.solution.tabulate(self.text, points)
-        others, known = other.tabulate(self.text, points), np.isfinite(values)
+        others, known = values if other is self.solution else other.tabulate(self.text, points), np.isfinite(values)
         with np.errstate(all="ignore"):
             errors = np.where(known & np.isfinite(others), np.abs(values - others), 0)
             errors[known != np.isfinite(others)] = math.inf
@@ -74,19 +85,23 @@ class _Formula:
         return np.asarray(np.maximum(errors, floors) / sizes)
 
 
-def formula_error(coarse: CollocationSolution, fine: CollocationSolution, text: str, points: Sequence[Array]) -> float:
+def formula_error(coarse: CollocationSolution, fine: CollocationSolution, text: str, points: Sequence[Array]) -> Loss:
     """The largest relative one between two passes, given the points at which their unknowns are compared."""
-    problem, fine.lost_share = fine.problem, 0.0
+    problem, fine.lost = fine.problem, Loss(0.0, "")
     formula = _Formula(fine, text, _even_grid([coarse, fine], [(each[0], each[-1]) for each in points]))
     if not np.isfinite(formula.on_grid).any():
-        return math.inf
-    worst = formula.errors(coarse, formula.grid).max()
+        return Loss(math.inf, _NO_VALUE)
+    worst = formula.errors(coarse, formula.grid, rounding=False).max()
     if len(points) == 1 and problem.axes[0].bounded and not problem.needs_grid:
         (own,) = points
         own = np.setdiff1d(own[own > own[0] + _EARLIEST * np.ptp(own)], _walls(fine))
         own = own if problem.time is None else _clear_of_rounding(fine, own)
         worst = max(worst, formula.errors(coarse, [own], rounding=False).max()) if len(own) else worst
-    return max(float(worst), fine.lost_share)
+    rounding = float(formula.errors(fine, formula.grid).max())
+    if fine.lost.share >= min(max(worst, rounding), 1) and fine.lost.share:
+        return fine.lost._replace(share=max(fine.lost.share, float(worst), rounding))
+    cause = _CANCELS if _ROUNDING_SHOWS * rounding >= worst else _MAGNIFIES
+    return Loss(max(float(worst), rounding), cause)
 
 
 def _clear_of_rounding(solution: CollocationSolution, times: Array) -> Array:

@@ -55,7 +55,7 @@ class Passes(ABC):
         self.disagreement = 0.0
         """The relative difference between the last two passes."""
         self.culprit = ""
-        """The observed formula that it lies in, if any."""
+        """Names the observed formula that it lies in, if any, and says why."""
         self.observed: Sequence[str] = ()
         """Formulas of the solution that are judged too. One such as log(y) needs the digits of a decay."""
         self.keeps_elements = False

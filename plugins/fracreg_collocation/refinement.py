@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from fracreg.api import Array, Context, Problem, RunError
-from fracreg.errors import quote
 from fracreg.language import pulses
 from fracreg.language.tree import without_terms
 from fracreg.model.checks import lasting_end
@@ -136,11 +135,7 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
     if passes.doubts_pulses:
         return pulses.ADVICE
     if passes.culprit:
-        return (
-            f"The unknowns are within it, but the observed {quote(passes.culprit)} is not. It may not be real, may "
-            "cancel, or may need more digits than they have, as log(y) does where y is tiny. An integral in it may "
-            "diverge, or meet an impulse times a jump. Rewrite it, or make it an unknown with an equation of its own."
-        )
+        return f"The unknowns are within it, but {passes.culprit}"
     if unbounded_starts(problem):
         return _UNBOUNDED_START[0].upper() + _UNBOUNDED_START[1:]
     if passes.caveat:

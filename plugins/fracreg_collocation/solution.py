@@ -148,7 +148,7 @@ class CollocationSolution(PiecewiseSolution):
         """Inside a strip it is that of the finer solution. Elsewhere the strip adds too little to matter."""
         outline = self._outline()
         values = PiecewiseSolution.term_on_grid(outline, term, points)
-        self.note_lost(outline.lost_share)
+        self.note_lost(*outline.lost)
         if self.from_after and self.problem.space is None:
             return jumps.with_infinite_limits(self, term, points[0], values)
         for axis, along in enumerate(points):
@@ -324,6 +324,10 @@ class CollocationSolution(PiecewiseSolution):
         from fracreg_collocation.refinement import resolve_observed
 
         return resolve_observed(self, points, tolerance)
+
+    def likely_error(self) -> float:
+        """The tolerance, which a pass knows before it has an estimate."""
+        return self.tolerance or super().likely_error()
 
     def size_of_parts(self, unknown: str, points: Sequence[Array]) -> Array | float:
         """Those of its series. In a strip they belong to another solution, and count as 0."""

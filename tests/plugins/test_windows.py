@@ -216,3 +216,47 @@ def test_a_high_derivative_of_an_integral_over_a_dummy(derivative):
     spectrum = derivative.replace("F", "(integral(cos(w*t)/(1 + w^2)^4, w, 0, 300))")
     true = quad(lambda w: w**4 / (1 + w * w) ** 4, 0, 300, weight="cos", wvar=3, epsabs=1e-14, limit=500)[0]
     assert solved(custom({"t": [0, 3]}, f"y = {spectrum}", []))["y"](3) == pytest.approx(true, rel=1e-8)
+
+
+@pytest.mark.parametrize("rate", [1e9, 1e14])
+def test_a_fast_reaction_at_the_start_of_a_field_leaves_its_mark(rate):
+    equations = [f"diff(u, t) = diff(u, x, 2) - {rate}*u", f"diff(v, t) = {rate}*u^3"]
+    quench = custom(ROD, equations, ["u(x, 0) = 1 + cos(pi*x)", "v(x, 0) = 1", *INSULATED], ["u", "v"])
+    assert solved(quench, tolerance=1e-3)["v"](0, 1) == pytest.approx(1 + 8 / 3, rel=1e-3)
+
+
+def test_an_observed_slit_that_moves():
+    held = custom(ROD, "diff(u, t) = diff(u, x, 2)", ["u(x, 0) = 1 + x", "u(0, t) = 1", "u(1, t) = 2"], "u")
+    times = np.linspace(1, 99, 30)
+    seen = solved(held)["integral(u*(abs(x - t/100) < 1e-4), x)"](0, times)
+    np.testing.assert_allclose(seen, 2e-4 * (1 + times / 100), rtol=1e-8)
+
+
+def test_both_of_two_close_pulses_in_an_observed_order():
+    ramp = solved(custom(ROD, "diff(u, t) = diff(u, x, 2) + 1", ["u(x, 0) = 0", *INSULATED], "u"))
+    total = ramp["integral(caputo(u, 0.8 - 0.6*exp(-((abs(x - 0.41) - 0.01)/1e-4)^2), t), x)"](0, 1)
+    gain = quad(lambda s: 1 / gamma(1.2 + 0.6 * math.exp(-s * s)) - 1 / gamma(1.2), -8, 8)[0]
+    assert total == pytest.approx(1 / gamma(1.2) + 2e-4 * gain, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("formula", "cause"),
+    [
+        ("fractional_integral(sqrt(y - 0.5), 1)", "is not real"),
+        ("fractional_integral(y/t, 1)", "integrand in it is unbounded"),
+        ("sqrt(-y)", "no finite value"),
+        ("(1 + 1e-14*y)^2 - 1", "It cancels"),
+    ],
+)
+def test_the_advice_on_an_observed_formula_names_its_own_cause(formula, cause):
+    with pytest.raises(fracreg.RunError, match=cause):
+        solved(custom({"t": [0, 2]}, "y' = -y", "y(0) = 1"), observe={"q": formula})
+
+
+def test_an_observed_root_of_a_negative_number_has_no_value():
+    decay, times = solved(custom({"t": [0, 2]}, "y' = -y", "y(0) = 1")), np.array([0.1, 1])
+    root = math.sqrt(math.exp(-0.1) - 0.5)
+    np.testing.assert_allclose(decay["sqrt(y - 0.5)"](times), [root, math.nan])
+    for gated in ("where(y > 0.5, sqrt(y - 0.5), 0)", "(y > 0.5)*sqrt(y - 0.5)", "sqrt(max(y - 0.5, 0))"):
+        np.testing.assert_allclose(decay[gated](times), [root, 0])
+    assert np.isfinite(decay["sqrt(y + y')"](np.linspace(0, 2))).all()

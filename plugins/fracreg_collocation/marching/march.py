@@ -47,6 +47,7 @@ from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, Time, advance, initial_state, nudged, take_step, transfer
 from fracreg_collocation.marching.switching import Switches, precision_for
 from fracreg_collocation.marching.system import System
+from fracreg_collocation.marching.time_scales import TimeScales
 
 _LENGTHEN_TO_ARRIVE = 1.02
 """A step grows by up to this to reach the end of its segment, so that no sliver is left."""
@@ -91,13 +92,13 @@ class March:
 
     def run(self, pace: Pace) -> State:
         """The state at the end."""
-        position = self._initial_position(self.first_system)
+        position, time_scales = self._initial_position(self.first_system), TimeScales(self.first_system.problem)
         try:
             with np.errstate(all="ignore"):
                 for index, segment in enumerate(self.segments):
                     later = self.segments[index + 1 :] if any(rules.varies for rules in self.rules) else ()
                     longest = self.opening.longest(segment, self.rules, self.accuracy.tolerance)
-                    leg = Leg(self.first_system.problem, segment, self.rules, later, longest)
+                    leg = Leg(segment, self.rules, later, longest, time_scales.after(segment.start))
                     position = self._cross(leg, position, pace)
         finally:  # If the march failed, a root of a negative number is the likelier cause.
             self._require_positives()

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
-from fracreg.api import Array, Problem
+from fracreg.api import Array
 from fracreg_collocation.marching.control import Measure, Scale
 from fracreg_collocation.marching.replay import Accepted
 from fracreg_collocation.marching.rules import Rules
@@ -15,37 +13,22 @@ from fracreg_collocation.marching.segments import Segment
 from fracreg_collocation.marching.step import State, Step, Time
 from fracreg_collocation.marching.switching import Switches
 
-_AROUND_FLASH = 100
-"""Times the length of a flash. A strip is a far smaller share of that."""
-
-
-def _time_scale(problem: Problem, segment: Segment) -> float:
-    """A length that sets the strip, if the formulas change on a scale far shorter than the segment as it starts.
-
-    An error in a strip fades as its layer spreads. But what a nonlinear term makes of a flash there may last.
-    """
-    if problem.space is None or problem.analysis.is_linear:
-        return math.inf
-    assert problem.time is not None
-    marks = np.concatenate([problem.analysis.landmarks[problem.time], problem.analysis.breakpoints[problem.time]])
-    distances = np.abs(np.append(marks, problem.axes[problem.time].start) - segment.start)
-    return _AROUND_FLASH * float(distances.min(initial=math.inf, where=distances > 0))
-
 
 class Leg:
     """A segment, and what the blocks are like in it."""
 
     def __init__(
         self,
-        problem: Problem,
         segment: Segment,
         rules: Sequence[Rules],
         later: Sequence[Segment],
         longest_opening: float,
+        time_scale: float,
     ) -> None:
         self.segment, self.length = segment, segment.stop - segment.start
         self.longest_opening = longest_opening
-        self.time_scale = _time_scale(problem, segment)
+        self.time_scale = time_scale
+        """Of which a strip is a small share, if it is shorter than the segment."""
         self.regular = [own.shape(segment) for own in rules]
         """Each block's shape, away from singular points."""
         self.orders = [own.order(segment) for own in rules]
