@@ -53,6 +53,8 @@ class Side(NamedTuple):
     nodes: Array
     stretch: float = 1.0
     """The nodes are even in this power of the distance from `low`."""
+    is_rough: bool = False
+    """Whether the terms are no polynomials between the nodes, and are taken to stay within their samples."""
 
     def place(self, cells: Array, references: Array) -> Array:
         """The coordinate at places in [-1, 1], with a row for each of some cells."""
@@ -119,7 +121,8 @@ class Audit:
     A switch counts if it holds unknowns or two coordinates, or if `known_switches`; the others are breakpoints. One
     that flips by far less than `tolerance` is not taken to. A method that does not stop at each flip asks for
     `windows` too: for what lies between a flip and another, or a front.
-    Without `pairs`, two fronts between the same nodes are not sought. `repairs` is that of `Program`.
+    Without `pairs`, two fronts between the same nodes are not sought. If what the cells give `is_summed` afterwards,
+    any front may be one of two. `repairs` is that of `Program`.
     """
 
     def __init__(
@@ -129,6 +132,7 @@ class Audit:
         known_switches: bool = False,
         windows: bool = False,
         pairs: bool = True,
+        is_summed: bool = False,
         repairs: bool = True,
     ) -> None:
         nodes = list(nodes)
@@ -153,7 +157,9 @@ class Audit:
         """The places after the switches of the functions that hold none of those that may flip."""
         self.gates = [steep.index(node) for node in gates]
         """Those of the gates. They jump wherever a switch flips, which is no front of their own."""
-        self.folded = [steep.index(node) for node in folded(nodes, steep)] if steep else []
+        self.has_flipped = False
+        """Whether a switch has flipped inside a cell, in any search."""
+        self.folded = [steep.index(node) for node in (steep if is_summed or not steep else folded(nodes, steep))]
         """The places after the switches of the functions whose front counts as two."""
         self.may_pair = (pairs and len(steep) + len(self.bending) + bool(self.passed) > 1) or bool(self.folded)
         self.bending = self.bending if self.may_pair else []
@@ -182,6 +188,9 @@ class _Search:
         self.sampled = sampled = self._values(self.cells, [side.nodes[None] for side in sides], terms)
         self.least, self.most = np.fmin.reduce(sampled, axis=2), np.fmax.reduce(sampled, axis=2)
         self.finds: dict[int, Find] = {}
+        if passed := audit.passed:
+            slack = audit.slack[:passed] * np.abs(sampled[:passed]).max(axis=(1, 2))[:, None]
+            audit.has_flipped |= bool(((self.least[:passed] < -slack) & (self.most[:passed] > slack)).any())
 
     def _coordinates(self, cells: Array, references: Sequence[Array], edges: bool = False) -> dict[str, Array]:
         place = Side.place if edges else Side.inside
@@ -203,7 +212,8 @@ class _Search:
         if not self.samples:
             return []
         matrices = [interpolation(side.nodes, each) for side, each in zip(self.sides, references, strict=True)]
-        return [tamed(along_sides(matrices, each[cells]), each[cells], self.sides[0].nodes) for each in self.samples]
+        nodes = None if self.sides[0].is_rough else self.sides[0].nodes
+        return [tamed(along_sides(matrices, each[cells]), each[cells], nodes) for each in self.samples]
 
     def _band(self) -> tuple[Array, Array]:
         """The values that would be no surprise, by function and cell."""

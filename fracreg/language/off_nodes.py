@@ -50,15 +50,16 @@ def bounds_between(values: Array) -> Array:
     return np.array([low, high])
 
 
-def tamed(values: Array, samples: Array, nodes: Array) -> Array:
+def tamed(values: Array, samples: Array, nodes: Array | None) -> Array:
     """Interpolated values, kept from straying where the term does not.
 
     Rounding could take one back across a switch that has only just flipped. And next to a singular point a term is no
-    polynomial, so its interpolant would swing past its true range.
+    polynomial, so its interpolant would swing past its true range. With no `nodes`, it is never taken for one.
     """
     inner, margin = tuple(range(1, samples.ndim)), _ROUNDING * np.abs(values)
     values = np.asarray(values + np.clip(samples.mean(axis=inner, keepdims=True) - values, -margin, margin))
-    tail = np.tensordot(_analysis(tuple(nodes.tolist()))[-2:], samples, (1, 1))
-    if np.abs(tail).max() <= _UNRESOLVED * np.abs(samples).max():
-        return values
+    if nodes is not None:
+        tail = np.tensordot(_analysis(tuple(nodes.tolist()))[-2:], samples, (1, 1))
+        if np.abs(tail).max() <= _UNRESOLVED * np.abs(samples).max():
+            return values
     return np.asarray(values.clip(samples.min(axis=inner, keepdims=True), samples.max(axis=inner, keepdims=True)))

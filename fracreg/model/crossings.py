@@ -17,7 +17,8 @@ from fracreg.language.domain import Axis
 from fracreg.language.features import Audit, Side, is_sharp
 from fracreg.language.landmarks import features_of
 from fracreg.language.operators import IDENTITY
-from fracreg.language.sampling import pieces_of
+from fracreg.language.program import evaluate
+from fracreg.language.sampling import SCAN, pieces_of
 from fracreg.language.tree import Expr, Term, substitute, symbol, terms_of, walk
 from fracreg.language.vocabulary import is_periodic, switch_of
 from fracreg.numerics import legendre
@@ -30,13 +31,15 @@ Sample = Callable[[Expr, Array], Array]
 _PASSES, _MOST_EDGES = 40, 200_000
 _MOST_ZEROS = 5000
 """That are bisected at once. Any others lie between nodes that show them, and are found as jumps are."""
+_FIRST_CELLS, _PROMINENT = 8, 1e-6
+"""A search for peaks starts from so many cells, and reports those above this share of the highest."""
 _ROUNDING = 1e-13
 """A switch that stays below this share of its size, both before and after a zero, has not flipped."""
 
 
 def _references() -> Array:
-    """Lobatto's nodes, but off the ends, where a term may be infinite."""
-    return legendre.lobatto(NODES)[0] * JUST_INSIDE
+    """The places that `approximate` samples, so that a feature hides from both or from neither."""
+    return np.concatenate([[-JUST_INSIDE], legendre.gauss(NODES)[0], [JUST_INSIDE]])
 
 
 def _nodes(edges: Array) -> Array:
@@ -65,7 +68,10 @@ def _with_peaks(formula: Expr, name: str, sample: Sample, edges: Array) -> Array
     for _ in range(_PASSES):
         nodes = _nodes(edges)
         columns = np.broadcast_arrays(*(sample(meanings.get(term.expr, term.expr), nodes) for term in audit.terms))
-        values, lines = [each.T.reshape(-1, NODES) for each in columns], columns[0].shape[1] if columns else 1
+        values, lines = (
+            [each.T.reshape(-1, len(_references())) for each in columns],
+            columns[0].shape[1] if columns else 1,
+        )
         side = Side(name, np.tile(edges[:-1], lines), np.tile(edges[1:], lines), _references())
         places = [
             side.place(np.array([find.cell]), np.array(find.places)).item() for find in audit.hidden([side], values)
@@ -138,3 +144,17 @@ def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singu
             break
         edges = approximate(partial(sample, formula), edges, singular)[0] if has_peaks else edges
     return edges, singular
+
+
+def along(formula: Expr, name: str, edges: Array, singular: Array) -> tuple[Array, Array]:
+    """The same for a formula of that coordinate alone."""
+    return with_crossings(formula, name, lambda part, points: evaluate(part, {name: points})[:, None], edges, singular)
+
+
+def every_peak(function: Expr, axis: Axis) -> Array:
+    """The tops and the dips of a function of one coordinate. A landmark may hide others, but these do not."""
+    points = _nodes(along(function, axis.name, axis.cells(_FIRST_CELLS), np.empty(0))[0])
+    values = np.nan_to_num(evaluate(function, {axis.name: points}), posinf=0, neginf=0)
+    heights = np.abs(values - np.nanmedian(evaluate(function, {axis.name: axis.scan(SCAN)})))
+    is_top = (heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:])
+    return np.asarray(points[1:-1][is_top & (heights[1:-1] > _PROMINENT * heights.max())])

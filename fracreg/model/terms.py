@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,8 +22,8 @@ from fracreg.language.operators import IDENTITY, Componentwise, Delayed, Derivat
 from fracreg.language.program import evaluate
 from fracreg.language.sides import with_inner_slopes
 from fracreg.language.switches import breakpoints
-from fracreg.language.tree import Expr, Term, walk
-from fracreg.model.crossings import with_crossings
+from fracreg.language.tree import Term, walk
+from fracreg.model import crossings
 from fracreg.model.impulses import truly_jumps
 from fracreg.model.on_grids import plain_in_space
 from fracreg.numerics.approximation import Sampler, approximate, diverges, series_on, unresolved_share
@@ -258,7 +258,7 @@ class Terms:
                 edges = np.unique(np.concatenate([edges, singular, landmarks(orders, self.problem.axes)[axis]]))
                 edges = edges[np.isfinite(edges)]
                 for order in (each for each in orders if each.names == {line.name}):
-                    edges, singular = with_crossings(order, line.name, partial(_column, line.name), edges, singular)
+                    edges, singular = crossings.along(order, line.name, edges, singular)
             edges, series = approximate(sample, edges, singular)
             if np.isnan(series).any():
                 solution.note_lost(1.0, _NOT_REAL)
@@ -304,10 +304,6 @@ class Terms:
         shares = found.doubts / np.nansum(masses, axis=0).clip(np.finfo(float).tiny)
         self.solution.note_lost(min(float(shares.sum(axis=0).max()), 1.0), _IMPULSE_AT_JUMP)
         return np.where(shares < _AMBIGUOUS, found.strengths, np.full(masses.shape, np.nan))
-
-
-def _column(name: str, formula: Expr, points: Array) -> Array:
-    return evaluate(formula, {name: points})[:, None]
 
 
 def _is_local(operator: Operator) -> bool:

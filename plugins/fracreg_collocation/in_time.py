@@ -29,6 +29,8 @@ _DEEP_NODES = 21
 _DEEP_EFFORT, _DEEP_WORK, _FEW_STATES = 8, 30_000, 10
 """A deep pass gives up after this multiple of the last pass's elements, and this many more for each state: about a
 second's work. Fewer states cost no less than ten."""
+_DELAYED_WORK = 1_000_000
+"""In place of that, since no guard follows the modes of a very short lag."""
 
 
 def system_of(problem: Problem, tolerance: float) -> System:
@@ -65,7 +67,7 @@ class Ordinary(Marched):
         solution = deep or self._pass(index, count, tolerance)
         self.is_deep = deep is not None or tolerance <= DEEPEST
         states = sum(block.width for block in self.system.blocks)
-        spare = _DEEP_WORK // max(states, _FEW_STATES)
+        spare = (_DELAYED_WORK if self.problem.analysis.has_delays else _DEEP_WORK) // max(states, _FEW_STATES)
         self._deep_elements = _DEEP_EFFORT * len(solution.edges[0]) + spare if self._may_go_deep else 0
         return solution
 

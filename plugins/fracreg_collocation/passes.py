@@ -64,6 +64,8 @@ class Passes(ABC):
         """In time, beyond which a pass gives up."""
         self.exhausted = False
         """Whether no further pass could be finer."""
+        self.caution = 1.0
+        """By which the difference between two passes may understate their error."""
         self.is_deep = False
         """Whether the last pass worked nearly to rounding, and so lost nothing for being faint."""
         self.caveat = ""

@@ -29,6 +29,8 @@ _SETBACKS = 2
 """So many passes that fail to halve a small estimate mean that rounding has been reached."""
 _HOPELESS, _FAIR_TRIES = 1e-2, 4
 """An estimate above this after so many passes is no matter of resolution."""
+_LEFT_OUT = 0.01
+"""Of the range: the most that lies so near to flips that it is not compared."""
 _OVERHEAD = 5
 """The work of a solve besides its elements, counted in elements."""
 _CHAOTIC_PASS = 1
@@ -75,7 +77,8 @@ def _around_flips(passes: Passes, tolerance: float) -> list[tuple[float, float]]
     if passes.problem.time is None:
         return []
     _, start, stop = passes.problem.axes[passes.problem.time]
-    return [(flip - tolerance * (stop - start), flip + tolerance * (stop - start)) for flip in passes.flips]
+    margin = min(tolerance, _LEFT_OUT / max(len(passes.flips), 1)) * (stop - start)
+    return [(flip - margin, flip + margin) for flip in passes.flips]
 
 
 def _share_flips(coarse: CollocationSolution, fine: CollocationSolution, tolerance: float) -> None:
@@ -102,7 +105,7 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
         _share_flips(coarse, fine, tolerance)
         found = difference(coarse, fine, tolerance, _around_flips(passes, tolerance), observed)
         passes.disagreement, passes.culprit = found.relative, found.culprit
-        fine.relative_estimate = relative = max(found.relative, passes.own_error, passes.pulse_error)
+        fine.relative_estimate = relative = max(passes.caution * found.relative, passes.own_error, passes.pulse_error)
         fine.error_estimate, fine.trusted_until = found.absolute * relative / (found.relative or 1), found.trusted_until
         setbacks += estimate < _COARSEST and relative > estimate / 2
         if relative < estimate or min(relative, estimate) > _HOPELESS:  # While all are hopeless, take the finest.

@@ -316,3 +316,15 @@ def test_a_seed_that_rides_on_a_steady_profile():
     plate = custom({"x": [0, 1], "t": [0, 1]}, "diff(diff(u, x), t) = 400*(u - 1 - x) + 1e-7", given, "u")
     found = fracreg.solve({"equation": plate, "tolerance": 1e-4})["u"](1, 1)
     assert found == pytest.approx(2 + 1e-7 / 400 * (i0(40) - 1), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("stop", "others", "given"),
+    [(math.inf, [], []), (2, ["caputo(z, 0.6 + 0.1*x) = 1 + y"], ["y'(2) = 0", "z(0) = 0"])],
+)
+def test_regrowth_in_a_river_or_beside_a_memory(stop, others, given):
+    # The slow roots are -40, 40 and -40, and the fast ones 1040, 960 and 1040. Each interface passes on a share.
+    river = "-1e-3*y'' + y' = where(0.5 < x < 1, 38.4, -41.6)*y"
+    equation = custom({"x": [0, stop]}, [river, *others], ["y(0) = 1", *given], ["y", "z"][: 1 + len(others)])
+    found = fracreg.solve({"equation": equation, "tolerance": 1e-3})["y"](1)
+    assert found == pytest.approx(1080 / 1000 * 920 / 1000, rel=1e-3)

@@ -201,12 +201,13 @@ def test_a_gate_in_a_phase_that_is_far_from_zero():
     assert solved(gated)["y"](9.9) == pytest.approx(1009, rel=1e-10)
 
 
-def test_a_flash_at_the_start_of_a_field_leaves_its_mark():
+@pytest.mark.parametrize("flash", ["exp(-t/1e-9)", "where(t > 0.25, exp(-(t - 0.25)/1e-9), 0)"])
+def test_a_flash_after_a_singular_point_leaves_its_mark_on_a_field(flash):
     def surface(t):  # In nanoseconds, on a half-space.
         return 2 * math.sqrt(10 / math.pi) * dawsn(math.sqrt(t))
 
     equations = ["diff(u, t) = diff(u, x, 2)", "diff(v, t) = 1e9*max(u - 1, 0)^2"]
-    given = ["u(x, 0) = 0", "v(x, 0) = 1", "diff(u, x)(0, t) = -1e5*exp(-t/1e-9)", INSULATED[1]]
+    given = ["u(x, 0) = 0", "v(x, 0) = 1", f"diff(u, x)(0, t) = -1e5*{flash}", INSULATED[1]]
     found = solved(custom({"x": [0, 1], "t": [0, 1]}, equations, given, ["u", "v"]), tolerance=1e-3)
     assert found["v"](0, 1) == pytest.approx(1 + quad(lambda t: max(surface(t) - 1, 0) ** 2, 0, 10)[0], rel=1e-3)
 

@@ -9,12 +9,15 @@ from functools import cached_property
 
 import numpy as np
 
-from fracreg.api import Problem
+from fracreg.api import Expr, Problem, evaluate
+from fracreg.language.features import is_sharp
 from fracreg.language.survey import highest_value, survey
 from fracreg.numerics.newton import finite
 
 _AROUND = 100
 """Times such a scale: the length of which a strip is then its usual share."""
+_SHARES, _ACROSS, _MUCH = np.geomspace(1e-15, 1e-2, 14), 9, 0.1
+"""Functions are read at these shares of the range after a point, and at so many places. Much is this of their size."""
 _LEAST_SHARE = 1e-30
 """Of the range. Under a low order, a moderate rate gives a far shorter time, but changes little in each decade."""
 
@@ -33,7 +36,25 @@ class TimeScales:
             return math.inf
         marks = np.concatenate([analysis.landmarks[self.time], analysis.breakpoints[self.time], [start]])
         flash = float(np.abs(marks - point).min(initial=math.inf, where=marks != point))
-        return max(_AROUND * min(flash, self._reaction), _LEAST_SHARE * (stop - start))
+        return max(_AROUND * min(flash, self._onset(point), self._reaction), _LEAST_SHARE * (stop - start))
+
+    def _onset(self, point: float) -> float:
+        """The least time after a point by which a function has made much of its change. Before it, that may be huge."""
+        problem, (name, start, stop) = self.problem, self.problem.axes[self.time]
+        waits = _SHARES * (stop - start)
+        waits = waits[waits > np.spacing(abs(point))]
+        where = {each.name: each.scan(_ACROSS)[:, None] for each in problem.axes} | {name: point + waits}
+        found = [math.inf]
+        for node in self._functions if len(waits) else ():
+            values = finite(np.atleast_2d(evaluate(node, where)))
+            is_much = np.abs(values - values[:, :1]) > _MUCH * np.abs(values).max()
+            found += waits[is_much.any(axis=0)][:1].tolist()
+        return min(found)
+
+    @cached_property
+    def _functions(self) -> list[Expr]:
+        name, nodes = self.problem.names[self.time], self.problem.analysis.nodes
+        return [node for node in nodes if is_sharp(node) and name in node.names and not node.has_terms]
 
     @cached_property
     def _reaction(self) -> float:

@@ -28,6 +28,7 @@ class Budget:
         vectors = 1 + (problem.eigenvalues.number / 4 if problem.eigenvalues else 0)
         by_memory = self.memory / _BYTES[kind] / vectors
         self._most = min(by_memory, _MOST_ENTRIES[kind]) / len(problem.unknowns)
+        self._is_line = len(problem.domain.space.axes) == 1
         self._bytes = _BYTES[kind] * len(problem.unknowns)
         self.lacks_memory = by_memory < _MOST_ENTRIES[kind]
         """Whether it is memory, and not time, that sets the limit."""
@@ -45,6 +46,8 @@ class Budget:
         """What to say if it was not enough."""
         if self.lacks_memory:
             return f"A finer grid would need more memory than the {self.memory / _SHARE / 1e9:.2g} GB that are free."
+        if self._is_line:
+            return "A finer grid would take too long. Perhaps the problem has a jump that moves, or many narrow peaks."
         return (
             "A finer grid would take too long, or too much memory. Perhaps the solution has a front or a corner that "
             "does not lie along an axis."

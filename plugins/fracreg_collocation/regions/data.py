@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fracreg.api import Array, Expr, Problem, evaluate
+from fracreg.api import Array, Axis, Expr, Problem, evaluate
+from fracreg.language.features import is_sharp
 from fracreg.language.landmarks import Feature
 from fracreg.language.peaks import peaks_of
 from fracreg.language.tree import walk
+from fracreg.language.vocabulary import is_periodic
+from fracreg.model.crossings import every_peak
 from fracreg.numerics.grids.grid import Grid
 from fracreg.numerics.grids.polar import Polar
 
@@ -24,6 +27,8 @@ _PROBES, _PROBE_MARGIN = 6, 10.0
 """So many directions test a polar grid between its own. They may show this multiple of the error that is allowed."""
 _SEEN = 0.01
 """A feature that an interpolant has to within this share of its size shows in the series, which do the rest."""
+_FAINT = 1e-10
+"""Of their peak, down to which the data count on an infinite axis."""
 _PEAK_SEEN = 0.9
 """A peak is wider, so any trace of it will do."""
 
@@ -32,6 +37,16 @@ def _parts(roots: Sequence[Expr]) -> list[Expr]:
     """The largest formulas with no unknowns."""
     nodes = [node for node in walk(*roots) if node.has_terms]
     return [arg for node in nodes for arg in node.args if not (arg.has_terms or arg.has_flux)]
+
+
+def _trains(problem: Problem, features: Sequence[Feature]) -> list[Feature]:
+    """All the peaks of each function of one coordinate that has shown any, where the data lie."""
+    found = []
+    for node in dict.fromkeys(node for node, _ in features if is_sharp(node) and not is_periodic(node)):
+        for axis, extent in zip(problem.domain.space.axes, problem.analysis.extents(_FAINT), strict=True):
+            if node.names == {axis.name} and len(tops := every_peak(node, Axis(axis.name, *extent))) > 1:
+                found += [Feature(node, {axis.name: top}) for top in tops.tolist()]
+    return found
 
 
 class Data:
@@ -47,6 +62,7 @@ class Data:
         self.peak_times = [point[name] for _, point in peaks for name in point.keys() - set(self.names)]
         self.peak_times += self._times_of_largest([*problem.conservative, *on_walls])
         self.features = [each for each in analysis.features if each.point.keys() & set(self.names)]
+        self.features += _trains(problem, self.features)
         self.peaks = [each for each in peaks if each.point.keys() & set(self.names)]
         self.narrow = {each.node for each in (*self.features, *self.peaks) if each.node.function}
         is_ball = problem.domain.space.ball

@@ -28,6 +28,7 @@ from fracreg_collocation.regions import guards
 from fracreg_collocation.regions.budget import Budget
 from fracreg_collocation.regions.correction import Averages, Correction
 from fracreg_collocation.regions.formulation import Formulation
+from fracreg_collocation.regions.hidden import showing_features
 from fracreg_collocation.regions.plan import Plan, Refinement
 from fracreg_collocation.regions.rows import Rows, States
 
@@ -304,7 +305,10 @@ class GridEquations(Equations):
     def finer_system(self, values: Sequence[Array], allowed: Sequence[Array], may_coarsen: bool) -> System | None:
         """On a grid that follows the values. The budget hears of each step that is kept."""
         system = self.system
-        if (finer := system.on_plan(self._refinement(values, allowed))) is None:
+        refinement = self._refinement(values, allowed)
+        if refinement.plan is None and not refinement.excess:
+            refinement = showing_features(system.plan, self.rows, self.at, self.element.times[-1])
+        if (finer := system.on_plan(refinement)) is None:
             system.budget.store(self._point.size)
         return finer
 

@@ -18,6 +18,7 @@ from fracreg_collocation.regions.evolving import GridSystem
 from fracreg_collocation.regions.first_plan import first_plan, holding_waves
 from fracreg_collocation.regions.formulation import Formulation
 from fracreg_collocation.regions.guards import hides_feature
+from fracreg_collocation.regions.hidden import showing_features
 from fracreg_collocation.regions.periodic import faintest_seed
 from fracreg_collocation.regions.plan import Plan, Refinement
 from fracreg_collocation.regions.solution import FieldSolution
@@ -145,7 +146,8 @@ class SteadyGridPasses(Passes):
         if self.before is None:
             steady.check(tolerance)
         self.before = steady
-        return refinement_for(steady, steady.states()[None, : len(self.problem.outputs)], tolerance)
+        refinement = refinement_for(steady, steady.states()[None, : len(self.problem.outputs)], tolerance)
+        return refinement if refinement.plan or refinement.excess else showing_features(plan, steady.rows, steady.at)
 
     def solve(self, index: int) -> FieldSolution:
         """Starting from the last pass's solution."""

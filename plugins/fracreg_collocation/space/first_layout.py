@@ -18,6 +18,7 @@ from fracreg.language.tree import walk
 from fracreg.language.vocabulary import is_periodic
 from fracreg.numerics import legendre
 from fracreg.numerics.grading import graded, with_ends
+from fracreg.numerics.mesh import Mesh
 from fracreg_collocation.space.density import Support
 from fracreg_collocation.space.layers import layers_of
 from fracreg_collocation.space.layout import SHORTEST, Layout
@@ -36,6 +37,8 @@ _LEAST_TAIL_DECAY = 1.5
 """It limits the factor between edges, which keeps the mass far out within the tolerance."""
 _FAINT = 1e-12
 """Data down to this share of their peak must lie inside the mesh."""
+_FURTHEST_FEATURE = 1e12
+"""Widths."""
 _ROUNDS = 200
 _MOST_ELEMENTS, _MOST_FOR_FEATURES = 400, 20_000
 """Beyond the first, the solution's own error decides, unless there are narrow features, which that cannot see."""
@@ -66,9 +69,23 @@ def first_layout(problem: Problem, tolerance: float, origin: float = 0.0, suppor
     elif reach:
         faint = max(abs(end - sum(bulk) / 2) for end in analysis.extent(_FAINT))
         layout = layout.reaching(max(reach, 2 * faint))
+    if reach:
+        layout = layout.reaching(2 * np.abs(_far_features(problem) - sum(bulk) / 2).max(initial=0))
     marks = analysis.landmarks[space] - origin
     layout = layout.with_edges(marks[(marks > layout.edges[0]) & (marks < layout.edges[-1])]) or layout
     return _following_formulas(problem, graded_for_operators(problem, layout, tolerance), tolerance)
+
+
+def _far_features(problem: Problem, node: Expr | None = None) -> Array:
+    """Those of the equations along space, or of one function in them, that a solution may come to reach.
+
+    A periodic function has them without end, and so does not count.
+    """
+    analysis, name = problem.analysis, problem.names[problem.domain.line]
+    (low, high), own = analysis.extent(), set(walk(*problem.residuals)) if node is None else {node}
+    found = [each for each in analysis.features if each.node in own and name in each.point]
+    points = np.array([each.point[name] for each in found if not any(map(is_periodic, walk(each.node)))])
+    return np.asarray(points[np.abs(points - low) < _FURTHEST_FEATURE * (high - low)])
 
 
 def tail_reach(problem: Problem, layout: Layout, tolerance: float) -> float:
@@ -143,11 +160,12 @@ def _following_formulas(problem: Problem, layout: Layout, tolerance: float) -> L
         moments = np.append(analysis.landmarks[problem.time], problem.axes[problem.time].start)
         times[problem.names[problem.time]] = moments[:, None, None]
     audit = Audit([node for node in sharp if node.names == {name}])
+    marks = {node: _far_features(problem, node) - layout.origin for node in (*sharp, *waves)}
     has_features = bool(len(analysis.landmarks[problem.domain.line]))
 
     for _ in range(_ROUNDS):
         found = [_excess_of_start(layout, each, tolerance) for each in starts]
-        found += [_excess_of_coefficient(layout, each, times, tolerance) for each in (*sharp, *waves)]
+        found += [_excess_of_coefficient(layout, each, own, times, tolerance) for each, own in marks.items()]
         finer = None
         if found:
             excess, singular = zip(*found, strict=True)
@@ -185,13 +203,17 @@ def _excess_of_start(layout: Layout, formula: Expr, tolerance: float) -> tuple[A
 
 
 def _excess_of_coefficient(
-    layout: Layout, formula: Expr, times: Mapping[str, Array], tolerance: float
+    layout: Layout, formula: Expr, marks: Array, times: Mapping[str, Array], tolerance: float
 ) -> tuple[Array, Array]:
-    """The same for a coefficient. It is let off where it is infinite, and far out, where it may grow or oscillate."""
+    """The same for a coefficient.
+
+    It is let off where it is infinite, and far out, where it may grow or oscillate, except beside its own `marks`.
+    """
     tail, singular, sizes = _interpolated(layout, formula, times)
     at_edges = evaluate(formula, {**times, layout.axis.name: layout.edges + layout.origin})
     finite = np.asarray(np.isfinite(at_edges).reshape(-1, len(layout) + 1).all(axis=0))
-    in_bulk = layout.lengths <= layout.width
+    is_marked = (np.abs(marks[:, None] - Mesh(layout.edges, 1).nodes) <= layout.lengths).any(axis=0)
+    in_bulk = (layout.lengths <= layout.width) | is_marked
     counted = finite[1:] & finite[:-1] & in_bulk & (layout.lengths > _SHORTEST_FOLLOWED * layout.width)
     typical = sizes[in_bulk].max() if finite.all() else np.median(sizes)
     allowed = _COEFFICIENT_SHARE * math.sqrt(tolerance)

@@ -40,6 +40,8 @@ _MOST_STATES = {"dense": 2400, "banded": 12_000, "steady": 200_000}
 _FIRST_EXCESS = 4
 """Times those, which a first mesh may have, since it is not reached by many smaller ones."""
 _MORE_POINTS, _MOST_POINTS = 2, 18
+_ERRATIC = 4.0
+"""Where a corner moves through the elements, errors fall slowly and unevenly, and may be so many times a difference."""
 _DEEPER = 0.2
 """Each pass grades toward singular points, and reaches into tails, as for this share of the last one's tolerance."""
 
@@ -211,6 +213,8 @@ class EvolvingPasses(Marched):
                     ) from None
                 self.tolerance *= self._LOOSER
 
+        if self.formulation.audit.has_flipped and not self.formulation.sensors:
+            self.caution = _ERRATIC
         state, first = _on_common_mesh(state)
         assert isinstance(state.system, LinesSystem)
         series, forms, last = {}, {}, state.system.layout

@@ -9,10 +9,13 @@ Cost: one small eigenvalue problem for each element.
 """
 
 import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fracreg.api import Array, Laplacian, Problem, RunError
+from fracreg.language.survey import highest_value
+from fracreg.model.conditions import Condition
 from fracreg.numerics.newton import finite
 from fracreg_collocation.marching.growth import SHARP, Symbol, most_turn
 from fracreg_collocation.space.layout import Layout
@@ -25,44 +28,65 @@ _GAIN = 3.0
 _OVERFLOW = 2 * math.log(np.finfo(float).max)
 """A mode that changes by exp of this in an element is a layer at an end. If it were not, it would overflow."""
 
+Entry = tuple[int, int, float]
+"""Of a term: its equation, its unknown and its order."""
 
-def _unheld(problem: Problem, roots: Array, lengths: Array) -> Array:
-    """By element, the largest |z| among the modes that may grow away from the end whose conditions set them."""
-    (_, start, stop), speeds = problem.axes[0], np.zeros(len(lengths))
-    gains = np.where(np.abs(roots.real) * lengths[:, None] < _OVERFLOW, roots, 0)
-    if not problem.axes[0].bounded:
-        return speeds
-    if len(problem.outputs) > 1:  # A count cannot tell which end sets which mode.
-        return np.abs(gains).max(axis=1) if np.abs(gains.real).max(axis=1) @ lengths > _GAIN else speeds
-    for sign, end in ((1, stop), (-1, start)):
-        held = sum(each.positions == {end} for each in problem.conditions_on(0))
+
+def _unheld(layout: Layout, roots: Array, conditions: Sequence[Condition]) -> Array:
+    """By element, the largest |z| among the modes that grow away from the end that sets them, and before they do."""
+    speeds, lengths = np.zeros(len(layout)), layout.lengths
+    _, start, stop = layout.axis
+    for sign, end, other, last in ((1, stop, start, -1), (-1, start, stop, 0)):
         ranked = np.take_along_axis(roots, np.argsort(-sign * roots.real, axis=1), axis=1)
-        if held < ranked.shape[1] and (sign * ranked[:, held].real).clip(0) @ lengths > _GAIN:
-            own = np.abs(ranked[:, held])
-            speeds = np.maximum(speeds, np.where(own * lengths < _OVERFLOW, own, 0))
+        held = sum(each.positions != {other} for each in conditions)  # An integral may serve either end.
+        if math.isinf(end):  # It holds down all that grow out there.
+            held += int((sign * roots[last].real > 0).sum())
+        if held >= ranked.shape[1]:
+            continue
+        turns, gains = np.abs(ranked[:, held]) * lengths, (sign * ranked[:, held].real).clip(0) * lengths
+        if gains[turns < _OVERFLOW].sum() > _GAIN:
+            precedes = np.cumsum(gains[::-sign])[::-sign] > 0
+            # On a long element a faster mode seems to grow less, and the end would then hold down the wrong one.
+            own = np.sqrt(np.abs(ranked[:, held]) * np.abs(ranked[:, : held + 1]).max(axis=1))
+            speeds = np.maximum(speeds, np.where(precedes & (turns < _OVERFLOW), own, 0))
     return speeds
+
+
+def _each_alone(problem: Problem, entries: Sequence[Entry], slopes: Array) -> Iterator[tuple[Array, list[Condition]]]:
+    """The roots of each equation in its leading unknown, and that one's conditions. Among all, counts may cancel."""
+    for row in dict.fromkeys(row for row, *_ in entries) if len(problem.outputs) > 1 else ():
+        _, column, order = max((each for each in entries if each[0] == row), key=lambda each: each[2])
+        own = [index for index, each in enumerate(entries) if each[:2] == (row, column)]
+        if order > 0 and len(own) > 1:
+            roots = Symbol(*zip(*(entries[index] for index in own), strict=True)).modes(slopes[:, own], fading=True)
+            name = problem.unknowns[column]
+            yield roots, [each for each in problem.conditions if any(term.unknown == name for term in each.factors)]
 
 
 def holding_modes(rows: Rows, evaluation: Evaluation, tolerance: float, most_states: int) -> Layout | None:
     """A mesh that follows every such mode, if this one does not."""
     formulation, layout, problem = rows.formulation, rows.layout, rows.formulation.problem
-    entries, columns = [], []
+    entries: list[Entry] = []
+    columns = []
     for (row, term), slope in zip(formulation.program.entries, evaluation.slopes, strict=True):
         if row >= len(problem.unknowns) or term >= len(formulation.terms):
             continue
         operator = rows.operators[term]
-        if isinstance(operator, Laplacian) or not operator.order.is_number:
+        if isinstance(operator, Laplacian):
             return None
         if not operator.removes_coordinate:
             by_element = np.broadcast_to(slope, rows.discretisation.points.shape).reshape(len(layout), -1)
-            entries.append((row, problem.unknowns.index(formulation.terms[term].unknown), operator.order.value))
+            order = highest_value(operator.order, problem.axes)
+            entries.append((row, problem.unknowns.index(formulation.terms[term].unknown), order))
             columns.append(by_element[:, by_element.shape[1] // 2])
     if not entries:
         return None
-    roots = Symbol(*zip(*entries, strict=True)).modes(finite(np.column_stack(columns)), fading=True)
+    slopes = finite(np.column_stack(columns))
+    roots = Symbol(*zip(*entries, strict=True)).modes(slopes, fading=True)
     waves = np.where(np.abs(roots.imag) > SHARP * np.abs(roots.real), np.abs(roots), 0).max(axis=1)
     waves = np.where(layout.lengths <= layout.width, waves, 0)  # A tail has no end to reflect it.
-    turns = np.maximum(waves, _unheld(problem, roots, layout.lengths)) * layout.lengths
+    groups = [(roots, problem.conditions), *_each_alone(problem, entries, slopes)]
+    turns = np.max([waves, *(_unheld(layout, *each) for each in groups)], axis=0) * layout.lengths
     excess = turns / most_turn(layout.count, tolerance)
     if not excess.max() > 1:
         return None
@@ -71,6 +95,8 @@ def holding_modes(rows: Rows, evaluation: Evaluation, tolerance: float, most_sta
         raise RunError(
             f"the solution may oscillate {turns.sum() / (2 * math.pi):.0e} times, too often to follow, and resonance "
             "may magnify that. Damp the wave, or shorten the domain."
+            if waves.any()
+            else f"a mode may grow by exp({turns.sum():.0f}) along the axis, too much to follow. Shorten the domain."
         )
     cuts = map(np.linspace, layout.edges[:-1], layout.edges[1:], parts.astype(int) + 1)
     return layout.with_edges(np.concatenate([each[1:-1] for each in cuts]))
