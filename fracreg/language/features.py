@@ -11,17 +11,16 @@ Cost: one pass of interval arithmetic if nothing is hidden, and about one more f
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import combinations
-from typing import NamedTuple
 
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.language.cells import Find, Side
 from fracreg.language.fronts import bends, can_bend, folded, fronts
-from fracreg.language.functions import DIVIDE, MULTIPLY, POWERS, WHERE
 from fracreg.language.intervals import enclose
 from fracreg.language.off_nodes import along_sides, bounds_between, interpolation, spread_along, tamed
 from fracreg.language.program import Program
+from fracreg.language.sharpness import gates_among, holding, is_quotient, is_sharp, windows_of
 from fracreg.language.tree import ONE, Expr, terms_of, walk
 from fracreg.language.vocabulary import switch_of
 
@@ -33,8 +32,6 @@ MOST_BOXES = (2048, 2048, 512, 64)
 """Followed in one round, by the number of axes. Those whose bounds reach furthest are kept."""
 _SHRINKING = 2
 """Bounds that are too wide shrink with the box, so in one round at least to this over the number of parts."""
-_LOW_POWER = 12
-"""Up to this exponent, a power is as easy to follow as its base."""
 _NEGLIGIBLE = 1e-15
 """A feature this small beside a function's largest value is below rounding."""
 _NOISE = 1e-9
@@ -42,77 +39,6 @@ _NOISE = 1e-9
 _GRAZE, _ROUNDED_SWITCH = 1e-4, 1e-13
 """A switch that crosses 0 by less than this share of the tolerance, or this of its size, only touches it. Solutions are
 seldom more accurate than that."""
-
-
-class Side(NamedTuple):
-    """Cells along one coordinate, and the nodes in [-1, 1] at which a method samples each."""
-
-    name: str
-    low: Array
-    high: Array
-    nodes: Array
-    stretch: float = 1.0
-    """The nodes are even in this power of the distance from `low`."""
-    is_rough: bool = False
-    """Whether the terms are no polynomials between the nodes, and are taken to stay within their samples."""
-
-    def place(self, cells: Array, references: Array) -> Array:
-        """The coordinate at places in [-1, 1], with a row for each of some cells."""
-        low, high = self.low[cells, None], self.high[cells, None]
-        return np.asarray(low + (high - low) * ((1 + references) / 2) ** (1 / self.stretch))
-
-    def inside(self, cells: Array, references: Array) -> Array:
-        """The same, kept off the edges, where a formula may jump."""
-        low, high = self.low[cells, None], self.high[cells, None]
-        margin = 2 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
-        return np.asarray(np.minimum(np.maximum(self.place(cells, references), low + margin), high - margin))
-
-
-class Find(NamedTuple):
-    """A point at which a function is far from what its samples on a cell suggest."""
-
-    cell: int
-    places: tuple[float, ...]
-    """Along each side, in [-1, 1]."""
-    node: Expr
-    side: int
-    """The side whose nodes are most to blame for missing it."""
-
-
-def is_sharp(node: Expr) -> bool:
-    """Whether a node can be flat at every sample and yet have a spike between them."""
-    if node.kind != "call" or not (node.names or node.has_terms):
-        return False
-    if node.content is DIVIDE:  # Dividing by a coordinate itself, as in y'/x, is felt far from its zero.
-        return not (node.args[1].is_number or node.args[1].kind == "symbol")
-    if node.content in POWERS:
-        return not 0 < node.args[1].value <= _LOW_POWER
-    return not node.content.tame
-
-
-def _windows(switches: Sequence[Expr]) -> list[Expr]:
-    """The product of two switches changes its sign only between their flips."""
-    return [first * second for first, second in combinations(switches, 2)]
-
-
-def _holding(nodes: Sequence[Expr], parts: Iterable[Expr]) -> set[Expr]:
-    """Some parts, and the nodes that hold any of them."""
-    found = set(parts)
-    for node in walk(*nodes):
-        if found.intersection(node.args):
-            found.add(node)
-    return found
-
-
-def _gates(nodes: Sequence[Expr], switched: set[Expr]) -> list[Expr]:
-    """The nodes in which a switch cuts off something steep, or another switch. Each part alone may be plain to see."""
-    steep = _holding(nodes, [*switched, *filter(is_sharp, nodes)])
-    cutting = [node for node in nodes if node in switched and (node.function in (MULTIPLY, WHERE) or switch_of(node))]
-    return [node for node in cutting if len(steep.intersection(node.args)) > 1]
-
-
-def _is_quotient(node: Expr) -> bool:
-    return node.content is DIVIDE and not node.args[0].is_number
 
 
 class Audit:
@@ -140,12 +66,12 @@ class Audit:
         own = list(dict.fromkeys(each for each in switches if each.has_terms or len(each.names) > 1 or known_switches))
         self.passed = len(own) if windows else 0
         """So many of the first switches may flip inside a cell."""
-        self.switches = [*own, *_windows(own[: self.passed])]
-        switched = _holding(nodes, (node for node in nodes if switch_of(node) in own)) if self.passed else set()
-        gates = _gates(nodes, switched) if switched else []
+        self.switches = [*own, *windows_of(own[: self.passed])]
+        switched = holding(nodes, (node for node in nodes if switch_of(node) in own)) if self.passed else set()
+        gates = gates_among(nodes, switched) if switched else []
         self.tested = [*self.switches, *filter(is_sharp, nodes), *gates]
         # The bounds on a/b are far too wide if a and b share a leaf. But only b can make it sharp, so 1/b must agree.
-        quotients = [node for node in self.tested[len(self.switches) :] if _is_quotient(node)]
+        quotients = [node for node in self.tested[len(self.switches) :] if is_quotient(node)]
         self.quotients = [self.tested.index(node) for node in quotients]
         self.reciprocals = slice(len(self.tested), None)
         self.tested += [ONE / node.args[1] for node in quotients]

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.language.cells import Side
 from fracreg.language.domain import Axis
-from fracreg.language.features import MOST_BOXES, Audit, Side, is_sharp
+from fracreg.language.features import MOST_BOXES, Audit
 from fracreg.language.fronts import can_bend
 from fracreg.language.program import evaluate
+from fracreg.language.sharpness import is_sharp
 from fracreg.language.tree import Expr, walk
 from fracreg.language.vocabulary import switch_of
 from fracreg.numerics import legendre

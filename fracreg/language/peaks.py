@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from fracreg.language.domain import Axis, grid
-from fracreg.language.features import is_sharp
 from fracreg.language.landmarks import Feature
 from fracreg.language.program import evaluate
+from fracreg.language.sharpness import is_sharp
 from fracreg.language.tree import Expr, walk
 
 _POINTS = (513, 97, 29, 13)

@@ -17,8 +17,8 @@ from fracreg.language.operators import IDENTITY, Delayed, Memory, Operator
 from fracreg.language.program import Program
 from fracreg.language.survey import highest_value, survey
 from fracreg.language.tree import ZERO, Expr, Term, walk, without_terms
+from fracreg.model.exact import ExactSolution
 from fracreg.model.problem import Problem
-from fracreg.model.solution import ExactSolution
 from fracreg.numerics.newton import finite
 
 _POINTS = 9

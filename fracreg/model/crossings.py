@@ -13,12 +13,14 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
+from fracreg.language.cells import Side
 from fracreg.language.domain import Axis
-from fracreg.language.features import Audit, Side, is_sharp
+from fracreg.language.features import Audit
 from fracreg.language.landmarks import features_of
 from fracreg.language.operators import IDENTITY
 from fracreg.language.program import evaluate
 from fracreg.language.sampling import SCAN, pieces_of
+from fracreg.language.sharpness import is_sharp
 from fracreg.language.tree import Expr, Term, substitute, symbol, terms_of, walk
 from fracreg.language.vocabulary import is_periodic, switch_of
 from fracreg.numerics import legendre

@@ -45,10 +45,10 @@ _WIDER_MARGINS = 16.0
 def _has_decayed(state: State, tolerance: float) -> bool:
     """Whether, on some element, an unknown was lost in the error that its earlier size allowed."""
     system = state.system
-    for block in range(len(state.tracks)):
+    for block in (index for index, each in enumerate(system.blocks) if not each.is_algebraic):
         magnitudes = np.abs(series_of(state, block)[0]).sum(axis=1) * system.influence(block)
         sizes = np.array([system.overall_size(block, each) for each in magnitudes])
-        if not system.blocks[block].is_algebraic and (sizes < _LOST * tolerance * np.maximum.accumulate(sizes)).any():
+        if (sizes < _LOST * tolerance * np.maximum.accumulate(sizes)).any():
             return True
     return False
 

@@ -10,8 +10,9 @@ import numpy as np
 from fracreg.api import Array, PiecewiseSolution, Problem, RunError, Solution, Term, evaluate
 from fracreg.language.operators import Delayed
 from fracreg.language.vectors import MOST_JUDGED_APART
+from fracreg.model.exact import ExactSolution
 from fracreg.model.piecewise import contract
-from fracreg.model.solution import ExactSolution, Shortfall
+from fracreg.model.solution import Shortfall
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation import flips, jumps
 from fracreg_collocation.interfaces import on_one_side

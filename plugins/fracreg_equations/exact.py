@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from fracreg.api import Array, Context, Problem, Solution, Solver, StudyError
 from fracreg.language.operators import Operator
-from fracreg.model.solution import ExactSolution
+from fracreg.model.exact import ExactSolution
 from fracreg_equations.ornstein_uhlenbeck import OrnsteinUhlenbeck, has_closed_form
 
 

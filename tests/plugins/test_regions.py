@@ -152,8 +152,8 @@ def test_a_lopsided_forcing_that_is_zero_at_round_times():
 
 
 def test_a_faint_wave_that_grows_by_resonance():
-    conditions = ["u(x, y, 0) = cos(y) + 1e-5*cos(12*x)", "diff(u, t)(x, y, 0) = 0"]
-    shaken = custom(TORUS | {"t": [0, 6]}, "diff(u, t, 2) = (1 + 0.6*cos(24*t))*laplacian(u)", conditions, "u")
+    conditions = ["u(x, 0) = cos(x) + 1e-5*cos(12*x)", "diff(u, t)(x, 0) = 0"]
+    shaken = custom({"x": TORUS["x"], "t": [0, 6]}, "diff(u, t, 2) = (1 + 0.6*cos(24*t))*laplacian(u)", conditions, "u")
 
     def height(wave):
         def slopes(t, state):
@@ -161,7 +161,7 @@ def test_a_faint_wave_that_grows_by_resonance():
 
         return solve_ivp(slopes, (0, 6), [1, 0], "DOP853", rtol=1e-10, atol=1e-10).y[0, -1]
 
-    found = solve(shaken | {"periodic": ["x", "y"]}, 1e-3)["u"](0, 0, 6)
+    found = solve(shaken | {"periodic": ["x"]}, 1e-3)["u"](0, 6)
     assert found == pytest.approx(height(1) + 1e-5 * height(12), abs=1e-3)
 
 

@@ -106,3 +106,9 @@ def test_a_well_that_is_the_derivative_of_a_jump():
     well, drift = "-y'' - diff(b*y, x) + b*y' = lam*y", {"b": "100*(x > 0.5)"}
     found = modes({"x": [0, 1]}, well, ["y(0) = 0", "y(1) = 0"], 1, parameters=drift)
     assert found.eigenvalues == pytest.approx([-2500], rel=1e-6)
+
+
+def test_eight_states_of_hydrogen():
+    atom = custom({"x": [0, math.inf]}, "-y'' - 2/x*y = lam*y", "y(0) = 0", eigenvalues={"name": "lam", "count": 8})
+    found = fracreg.solve({"equation": atom, "tolerance": 1e-6}).eigenvalues
+    np.testing.assert_allclose(found, -1 / np.arange(1, 9) ** 2, rtol=1e-6)

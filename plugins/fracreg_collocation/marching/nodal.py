@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from fracreg.api import Array, Expr, Problem
-from fracreg.language.features import Audit, Side
+from fracreg.language.cells import Side
+from fracreg.language.features import Audit
 from fracreg.language.operators import IDENTITY
 from fracreg.language.program import program_of
 from fracreg.model.checks import require_real

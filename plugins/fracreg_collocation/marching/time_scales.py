@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from fracreg.api import Expr, Problem, evaluate
-from fracreg.language.features import is_sharp
+from fracreg.language.sharpness import is_sharp
 from fracreg.language.survey import highest_value, survey
 from fracreg.numerics.newton import finite
 

@@ -18,6 +18,8 @@ from fracreg_collocation.space.steady import Steady
 from fracreg_collocation.strips import Zoom
 
 _LEAST_ERROR = 1e-13
+_NOISE, _UNFELT = 0.5, 1e-4
+"""Of the tolerance: the error that the search may leave in a mode, and a share of its norm that does not matter."""
 _WIDEST = 1e12
 """Widths. A mode that has not faded by then is given up."""
 
@@ -69,14 +71,23 @@ class OnLine(Discrete):
             weights.append(np.outer(self.layout.lengths / 2, own).ravel())
         return np.hstack(values), np.concatenate(weights)
 
+    def _has_faded(self, series: list[Array], ends: list[int], tolerance: float) -> bool:
+        """Whether the last elements hold no more than the search's own error, in values and in the norm."""
+        heights = np.abs(series).sum(axis=-1).max(axis=0)
+        masses = heights**2 * self.layout.lengths
+        is_low = heights[:, ends].max() < _NOISE * tolerance
+        return bool(is_low and (masses[:, ends].max(axis=1) < _UNFELT * tolerance * masses.sum(axis=1)).all())
+
     def finer(self, vectors: Array, tolerance: float) -> "OnLine | None":
         """By the last coefficients of all the modes."""
         series = self._series(vectors / np.abs(self.samples(vectors)[0]).max(axis=1, keepdims=True))
         allowed = [max(tolerance, _LEAST_ERROR)] * len(series)
         roughness = Roughness.of(self.layout, series, allowed, self.steady.discretisation.exempt)
+        ends = [index for index in (0, -1) if math.isinf(self.layout.axis[1:][index])]
+        if roughness.at_cut and self._has_faded(series, ends, tolerance):
+            roughness = roughness._replace(at_cut=False)
         if roughness.at_cut and self.layout.reach > _WIDEST * self.layout.width:
             # A power-law tail carries the search's own error as far out as any mesh reaches.
-            ends = [index for index in (0, -1) if math.isinf(self.layout.axis[1:][index])]
             if max(np.abs(each[:, ends]).max() for each in series) < tolerance:
                 return None
             raise RunError(

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fracreg.api import Array, Axis, Expr, Problem, evaluate
-from fracreg.language.features import is_sharp
 from fracreg.language.landmarks import Feature
 from fracreg.language.peaks import peaks_of
+from fracreg.language.sharpness import is_sharp
 from fracreg.language.tree import walk
 from fracreg.language.vocabulary import is_periodic
 from fracreg.model.crossings import every_peak

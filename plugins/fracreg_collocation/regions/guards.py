@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from fracreg.api import Array, Axis, Expr, Problem, Term, evaluate
-from fracreg.language.features import Audit, Side
+from fracreg.language.cells import Side
+from fracreg.language.features import Audit
 from fracreg.language.landmarks import features_of
 from fracreg.language.operators import Operator
 from fracreg.language.switches import breakpoints

@@ -11,7 +11,8 @@ from functools import lru_cache
 import numpy as np
 
 from fracreg.api import Array, Expr, Problem, Term
-from fracreg.language.features import Audit, Side
+from fracreg.language.cells import Side
+from fracreg.language.features import Audit
 from fracreg.language.program import program_of
 from fracreg.language.sampling import SCAN
 from fracreg.language.tree import substitute, symbol, terms_of, walk

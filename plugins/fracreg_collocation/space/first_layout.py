@@ -11,8 +11,9 @@ from functools import partial
 import numpy as np
 
 from fracreg.api import Array, Expr, Memory, Problem, RunError, evaluate
-from fracreg.language.features import Audit, is_sharp
+from fracreg.language.features import Audit
 from fracreg.language.functions import REAL_POWER
+from fracreg.language.sharpness import is_sharp
 from fracreg.language.switches import linear_zero
 from fracreg.language.tree import walk
 from fracreg.language.vocabulary import is_periodic

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fracreg.api import Array
-from fracreg.language.features import Find
+from fracreg.language.cells import Find
 from fracreg.language.off_nodes import interpolation
 from fracreg.language.program import program_of
 from fracreg.language.sampling import SCAN

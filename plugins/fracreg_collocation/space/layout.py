@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from fracreg.api import Array, Axis
+from fracreg.language.cells import Find, Side
 from fracreg.language.domain import FARTHEST
-from fracreg.language.features import Find, Side
 from fracreg.numerics.grading import toward
 from fracreg.numerics.mesh import Mesh
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from fracreg.api import Array, Expr, evaluate
-from fracreg.language.features import Side
+from fracreg.language.cells import Side
 from fracreg.language.operators import Operator
 from fracreg.numerics import legendre
 from fracreg.numerics.factors import Pencil, ReducedPencil

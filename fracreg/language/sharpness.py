@@ -1,0 +1,48 @@
+"""Which nodes of a formula could hide a feature between samples, judged by their form alone."""
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+from fracreg.language.functions import DIVIDE, MULTIPLY, POWERS, WHERE
+from fracreg.language.tree import Expr, walk
+from fracreg.language.vocabulary import switch_of
+
+_LOW_POWER = 12
+"""Up to this exponent, a power is as easy to follow as its base."""
+
+
+def is_sharp(node: Expr) -> bool:
+    """Whether a node can be flat at every sample and yet have a spike between them."""
+    if node.kind != "call" or not (node.names or node.has_terms):
+        return False
+    if node.content is DIVIDE:  # Dividing by a coordinate itself, as in y'/x, is felt far from its zero.
+        return not (node.args[1].is_number or node.args[1].kind == "symbol")
+    if node.content in POWERS:
+        return not 0 < node.args[1].value <= _LOW_POWER
+    return not node.content.tame
+
+
+def windows_of(switches: Sequence[Expr]) -> list[Expr]:
+    """The product of two switches changes its sign only between their flips."""
+    return [first * second for first, second in combinations(switches, 2)]
+
+
+def holding(nodes: Sequence[Expr], parts: Iterable[Expr]) -> set[Expr]:
+    """Some parts, and the nodes that hold any of them."""
+    found = set(parts)
+    for node in walk(*nodes):
+        if found.intersection(node.args):
+            found.add(node)
+    return found
+
+
+def gates_among(nodes: Sequence[Expr], switched: set[Expr]) -> list[Expr]:
+    """The nodes in which a switch cuts off something steep, or another switch. Each part alone may be plain to see."""
+    steep = holding(nodes, [*switched, *filter(is_sharp, nodes)])
+    cutting = [node for node in nodes if node in switched and (node.function in (MULTIPLY, WHERE) or switch_of(node))]
+    return [node for node in cutting if len(steep.intersection(node.args)) > 1]
+
+
+def is_quotient(node: Expr) -> bool:
+    """Whether it divides something that varies."""
+    return node.content is DIVIDE and not node.args[0].is_number
