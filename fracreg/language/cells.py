@@ -18,7 +18,7 @@ class Side(NamedTuple):
     stretch: float = 1.0
     """The nodes are even in this power of the distance from `low`."""
     is_rough: bool = False
-    """Whether the terms are no polynomials between the nodes, and are taken to stay within their samples."""
+    """Whether the terms are no polynomials between the nodes, which are then even."""
 
     def place(self, cells: Array, references: Array) -> Array:
         """The coordinate at places in [-1, 1], with a row for each of some cells."""

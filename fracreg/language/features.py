@@ -4,21 +4,21 @@ Method: each function in the formulas is tested on its own, since in a sum one f
 each cell, its bounds by interval arithmetic are compared with the range of its values at the nodes. Where they reach
 far beyond, the cell is divided, until a sample shows the feature or the bounds close in. Only a sample counts as a
 find, so bounds that are merely too wide cost time and nothing else. The unknowns are polynomials on a cell, and are
-bounded by their samples and their curvature. A pair of `fronts` between two nodes also counts as a find.
+bounded by their samples and their curvature. Unresolved `fronts` also count as finds.
 Cost: one pass of interval arithmetic if nothing is hidden, and about one more for each factor 8 of narrowness.
 """
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.cells import Find, Side
-from fracreg.language.fronts import bends, can_bend, folded, fronts
+from fracreg.language.fronts import bends, can_bend, folded, fronts, steps
 from fracreg.language.intervals import enclose
-from fracreg.language.off_nodes import along_sides, bounds_between, interpolation, spread_along, tamed
+from fracreg.language.off_nodes import along_sides, bounds_between, interpolation, near_samples, spread_along, tamed
 from fracreg.language.program import Program
 from fracreg.language.sharpness import gates_among, holding, is_quotient, is_sharp, windows_of
 from fracreg.language.tree import ONE, Expr, terms_of, walk
@@ -41,14 +41,25 @@ _GRAZE, _ROUNDED_SWITCH = 1e-4, 1e-13
 seldom more accurate than that."""
 
 
+def _never_stepping(nodes: Sequence[Expr], steep: Sequence[Expr], switched: set[Expr], terms_move: bool) -> list[int]:
+    """The places of those `steep` functions whose every front is resolved. What may truly jump never could be."""
+    jumping = holding(nodes, (node for node in nodes if node.function and node.function.jumps and node in switched))
+    is_folded = folded(nodes, steep)
+    return [
+        index
+        for index, node in enumerate(steep)
+        if not (node in jumping or node.is_opaque)
+        and (node in is_folded or not (len(node.names) > 1 or (node.has_terms and terms_move)))
+    ]
+
+
 class Audit:
     """The functions among some nodes that could hide a feature, and the largest value that each has shown.
 
     A switch counts if it holds unknowns or two coordinates, or if `known_switches`; the others are breakpoints. One
     that flips by far less than `tolerance` is not taken to. A method that does not stop at each flip asks for
     `windows` too: for what lies between a flip and another, or a front.
-    Without `pairs`, two fronts between the same nodes are not sought. If what the cells give `is_summed` afterwards,
-    any front may be one of two. `repairs` is that of `Program`.
+    Without `pairs`, two fronts between the same nodes are not sought. `repairs` is that of `Program`.
     """
 
     def __init__(
@@ -58,7 +69,6 @@ class Audit:
         known_switches: bool = False,
         windows: bool = False,
         pairs: bool = True,
-        is_summed: bool = False,
         repairs: bool = True,
     ) -> None:
         nodes = list(nodes)
@@ -85,9 +95,9 @@ class Audit:
         """Those of the gates. They jump wherever a switch flips, which is no front of their own."""
         self.has_flipped = False
         """Whether a switch has flipped inside a cell, in any search."""
-        self.folded = [steep.index(node) for node in (steep if is_summed or not steep else folded(nodes, steep))]
-        """The places after the switches of the functions whose front counts as two."""
-        self.may_pair = (pairs and len(steep) + len(self.bending) + bool(self.passed) > 1) or bool(self.folded)
+        self.lone = _never_stepping(nodes, steep[: len(steep) - len(quotients)], switched, windows)
+        """The places after the switches of the functions that may not have a step between two nodes."""
+        self.may_pair = (pairs and len(steep) + len(self.bending) + bool(self.passed) > 1) or bool(self.lone)
         self.bending = self.bending if self.may_pair else []
         self.nodes = walk(*self.tested)
         self.terms = terms_of([*self.tested, *self.bending])
@@ -138,8 +148,8 @@ class _Search:
         if not self.samples:
             return []
         matrices = [interpolation(side.nodes, each) for side, each in zip(self.sides, references, strict=True)]
-        nodes = None if self.sides[0].is_rough else self.sides[0].nodes
-        return [tamed(along_sides(matrices, each[cells]), each[cells], nodes) for each in self.samples]
+        tame = near_samples if self.sides[0].is_rough else partial(tamed, nodes=self.sides[0].nodes)
+        return [tame(along_sides(matrices, each[cells]), each[cells]) for each in self.samples]
 
     def _band(self) -> tuple[Array, Array]:
         """The values that would be no surprise, by function and cell."""
@@ -212,13 +222,15 @@ class _Search:
             flips = (np.diff(np.sign(np.moveaxis(passed, 2 + index, -1))) != 0).any(axis=0)
             flips &= at_fronts[audit.smooth].any(axis=0)
             marks = np.concatenate([at_fronts, bends(np.moveaxis(bending, 2 + index, -1), evenly), flips[None]])
-            if marks.sum(axis=0).max() < (1 if audit.folded else 2):
+            at_steps = steps(np.moveaxis(steep[audit.lone], 2 + index, -1), audit.largest[first:][audit.lone][spread])
+            if marks.sum(axis=0).max() < 2 and not at_steps.any():
                 continue
+            marks[audit.lone] |= at_steps
             if len(steep):
                 marks[: len(steep)] &= ~self._singular[first:][spread]
                 marks[-1] &= marks[audit.smooth].any(axis=0)
             others = [each for each in self.sides if each is not side]
-            paired = np.argwhere(marks.sum(axis=0) + marks[audit.folded].sum(axis=0) > 1)
+            paired = np.argwhere(marks.sum(axis=0) + (marks[audit.lone] & at_steps).sum(axis=0) > 1)
             for cell, *across, gap in paired[np.unique(paired[:, 0], return_index=True)[1]].tolist():
                 places = [float(other.nodes[node]) for other, node in zip(others, across, strict=True)]
                 places.insert(index, float(side.nodes[gap : gap + 2].mean()))

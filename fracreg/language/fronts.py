@@ -1,7 +1,8 @@
 """Steep fronts and tight bends between neighbouring nodes.
 
-Each is sampled on both its sides, so no bound shows anything amiss. But two between the same nodes may make a pulse
-that no sample sees, as tanh(t - 7) - tanh(t - 8) does on a long element.
+Each is sampled on both its sides, so no bound shows anything amiss. But it may be one side of a pulse that no sample
+sees, as in tanh(t - 7) - tanh(t - 8) on a long element. So a front must be resolved. One that moves through a mesh
+would cost too much, and is resolved only beside another, or where the formulas could fold it into a pulse.
 
 The functions here take samples with the nodes along the last axis, and mark each gap between two nodes.
 """
@@ -12,7 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.functions import CLIPPED_POWER, REAL_POWER, WHOLE_POWER
+from fracreg.language.functions import CLIPPED_POWER, DIVIDE, MULTIPLY, REAL_POWER, WHOLE_POWER
 from fracreg.language.tree import Expr
 from fracreg.language.vocabulary import is_periodic
 
@@ -20,6 +21,8 @@ _FRONT, _FRONT_HEIGHT = 0.5, 1e-3
 """A front makes this share of a function's change along a cell between two nodes, and this share of its size."""
 _ONE_OF_MANY = 0.9
 """Among several, it makes this share of the function's range there."""
+_FLAT = 0.05
+"""Beside a step, a function changes by less than this share of it."""
 _BEND, _BEND_HEIGHT = 0.95, 1e-3
 """A bend makes this share of the change in slope, which no root of the distance from an end does."""
 
@@ -33,10 +36,11 @@ def can_bend(node: Expr) -> bool:
     return is_smooth or (function in (REAL_POWER, CLIPPED_POWER) and node.args[1].value < 1)
 
 
-def folded(nodes: Sequence[Expr], steep: Iterable[Expr]) -> list[Expr]:
+def folded(nodes: Sequence[Expr], steep: Iterable[Expr]) -> set[Expr]:
     """Those of some `steep` functions whose one front the other nodes may fold into a pulse, as 1 - tanh^2 does.
 
-    That takes a function with a turn, or two arguments that both hold the front. Arguments come before their nodes.
+    That takes a function with a turn, two arguments that both hold the front, or a product with another steep function.
+    Arguments come before their nodes.
     """
     own, found = set(steep), set[Expr]()
     holds: dict[Expr, set[Expr]] = {}
@@ -47,7 +51,18 @@ def folded(nodes: Sequence[Expr], steep: Iterable[Expr]) -> list[Expr]:
         is_even = node.function is WHOLE_POWER and node.args[1].value % 2 == 0
         if is_even or is_periodic(node):
             found |= parts[0]
-    return [node for node in nodes if node in found]
+        if node.function in (MULTIPLY, DIVIDE) and all(parts):
+            found.update(*parts)
+    return found
+
+
+def steps(values: Array, sizes: Array) -> Array:
+    """The fronts that no node lies in, so that a function is flat on both sides."""
+    changes = np.abs(np.diff(values))
+    beside = np.zeros_like(changes)
+    beside[..., 1:] = changes[..., :-1]
+    beside[..., :-1] = np.maximum(beside[..., :-1], changes[..., 1:])
+    return np.asarray((_FLAT * changes > beside) & (changes > _FRONT_HEIGHT * sizes) & np.isfinite(changes))
 
 
 def fronts(values: Array, sizes: Array) -> Array:

@@ -10,6 +10,8 @@ from fracreg.numerics import legendre
 
 _UNRESOLVED = 1e-3
 """A term whose last Legendre coefficients are above this share of its size is not a polynomial between its nodes."""
+_WAVY = 0.7
+"""Fourth differences over second ones. A sine with eight points in a period has less, and a corner more."""
 _ROUNDING = 16 * np.finfo(float).eps
 """Of an interpolated value."""
 
@@ -50,16 +52,22 @@ def bounds_between(values: Array) -> Array:
     return np.array([low, high])
 
 
-def tamed(values: Array, samples: Array, nodes: Array | None) -> Array:
+def tamed(values: Array, samples: Array, nodes: Array) -> Array:
     """Interpolated values, kept from straying where the term does not.
 
     Rounding could take one back across a switch that has only just flipped. And next to a singular point a term is no
-    polynomial, so its interpolant would swing past its true range. With no `nodes`, it is never taken for one.
+    polynomial, so its interpolant would swing past its true range.
     """
     inner, margin = tuple(range(1, samples.ndim)), _ROUNDING * np.abs(values)
     values = np.asarray(values + np.clip(samples.mean(axis=inner, keepdims=True) - values, -margin, margin))
-    if nodes is not None:
-        tail = np.tensordot(_analysis(tuple(nodes.tolist()))[-2:], samples, (1, 1))
-        if np.abs(tail).max() <= _UNRESOLVED * np.abs(samples).max():
-            return values
+    tail = np.tensordot(_analysis(tuple(nodes.tolist()))[-2:], samples, (1, 1))
+    if np.abs(tail).max() <= _UNRESOLVED * np.abs(samples).max():
+        return values
     return np.asarray(values.clip(samples.min(axis=inner, keepdims=True), samples.max(axis=inner, keepdims=True)))
+
+
+def near_samples(values: Array, samples: Array) -> Array:
+    """The same for rows of even samples of something rough. Only a smooth crest may rise above them."""
+    bends, wiggles = (np.abs(np.diff(samples, order)).max(axis=1, keepdims=True) for order in (2, 4))
+    within = values.clip(samples.min(axis=1, keepdims=True), samples.max(axis=1, keepdims=True))
+    return np.where(wiggles < _WAVY * bends, values, within)

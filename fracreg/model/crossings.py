@@ -114,6 +114,12 @@ def _at_flips(
     return edges, singular
 
 
+def _mixed(formula: Expr, sample: Sample, points: Array) -> Array:
+    """Its sum over the lines, with weights that no symmetry cancels."""
+    values = sample(formula, points)
+    return np.asarray(np.nansum(values * np.random.default_rng(0).uniform(0.5, 1, values.shape[1]), axis=1))
+
+
 def _may_hide(formula: Expr, axis: Axis) -> bool:
     """Whether it has a feature in the unknowns or one that moves, or a landmark, which may stand for many."""
     nodes = walk(formula)
@@ -127,7 +133,7 @@ def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singu
     found = dict.fromkeys(each for node in walk(formula) if (each := switch_of(node)))
     switches = [each for each in found if each.has_terms or each.names > {name}]  # The others are breakpoints.
     if formula.is_opaque:
-        scanned = pieces_of(lambda points: np.nansum(sample(formula, points), axis=1), Axis(name, edges[0], edges[-1]))
+        scanned = pieces_of(partial(_mixed, formula, sample), Axis(name, edges[0], edges[-1]))
         edges, singular = np.unique(np.concatenate([edges, *scanned])), np.union1d(singular, scanned.singular)
     if not _may_hide(formula, Axis(name, edges[0], edges[-1])):
         return _at_flips(switches, sample, edges, singular)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy.integrate import quad
-from scipy.special import gamma, i0e
+from scipy.special import dawsn, gamma, i0e
 
 import fracreg
 from fracreg_collocation.passes import Focus
@@ -73,3 +73,56 @@ def test_many_flips_leave_something_to_compare():
     passes = _passes(solved(custom({"t": [0, 1]}, "y' = 1", "y(0) = 0")).problem, 1e-3, Focus())
     passes.flips = np.linspace(0, 1, 2000).tolist()
     assert np.diff(_around_flips(passes, 1e-3)).sum() < 0.05
+
+
+@pytest.mark.parametrize("centre", [30, 50, 70])
+def test_a_front_times_a_steep_exponential(centre):
+    peak = f"exp(1/18 - (t - {centre})/0.06)*erfc((1/3 - (t - {centre})/0.02)/sqrt(2))/0.12"
+    assert solved(custom({"t": [0, 100]}, f"y' = 1 + {peak}", "y(0) = 0"))["y"](100) == pytest.approx(101, rel=1e-8)
+
+
+@pytest.mark.parametrize("centre", [25, 50, 61.8])
+def test_an_observed_gate_around_a_round_time(centre):
+    gate = f"tanh((t - {centre} + 0.1)/0.01) - tanh((t - {centre} - 0.1)/0.01)"
+    held = solved(custom({"t": [0, 100]}, "y' = 0", "y(0) = 1"))
+    assert held[f"fractional_integral(y*(1 + 5*({gate})), 1)"](100) == pytest.approx(102, rel=1e-8)
+
+
+def test_an_observed_python_pulse_in_components_that_add_up_to_zero():
+    pulse = {"f": lambda t: 10 * math.exp(-(((t - 37) / 0.15) ** 2))}
+    held = custom({"t": [0, 100]}, "y' = 0", ["y[0](0) = 1", "y[1](0) = -1"], "y[2]", parameters=pulse)
+    total = solved(held, observe={"q": "fractional_integral((1 + f(t))*y, 1)"})["q"](100)
+    np.testing.assert_allclose(total, np.array([1, -1]) * (100 + 1.5 * math.sqrt(math.pi)), rtol=1e-8)
+
+
+def test_a_threshold_just_below_a_crest_on_a_ring():
+    equations = ["c - c'' = 2*sin(x - 0.3)", "fractional_laplacian(y, 1.5) + y = 1 + 5*exp(2000*(c - 1))"]
+    found = solved(custom(RING, equations, [], ["c", "y"], periodic=["x"]), tolerance=1e-4)
+    assert found["integral(y)"](0) == pytest.approx(2 * math.pi * (1 + 5 * i0e(2000)), rel=1e-4)
+
+
+def test_a_faint_second_colony_far_away_under_jumps():
+    start = "u(x, 0) = 1/(1 + x^2) + 0.05/(1 + (x - 3000)^2)"
+    flight = custom(
+        {"x": [-math.inf, math.inf], "t": [0, 1]}, "diff(u, t) + fractional_laplacian(u, 1) = 0", start, "u"
+    )
+    assert solved(flight, tolerance=1e-2)["u"](3000, 1) == pytest.approx(0.025, abs=1e-3)
+
+
+def test_a_patch_that_a_fast_decay_spares():
+    given = ["u(x, 0) = 1", "diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"]
+    dark = custom({"x": [0, 1], "t": [0, 1e4]}, "diff(u, t) = 1e-6*diff(u, x, 2) - 1e6*(x - 0.37)^2*u", given, "u")
+    assert solved(dark, tolerance=1e-4)["u"](0.37, 1.5) == pytest.approx(math.cosh(3) ** -0.5, abs=1e-4)
+
+
+@pytest.mark.parametrize("noise", [0.05, 0.01])
+def test_a_splitting_probability_between_two_barriers(noise):
+    walk = custom({"x": [0, 12]}, f"{noise}*y'' - sin(x)*y' = 0", ["y(0) = 0", "y(12) = 1"])
+    assert solved(walk)["y"](6) == pytest.approx(0.5, abs=1e-8)
+
+
+def test_the_layer_lies_at_the_wall_with_the_higher_barrier():
+    # The slope is a multiple of exp(500 x^2).
+    outflow = solved(custom({"x": [-1, 2]}, "-1e-3*y'' + x*y' = 0", ["y(-1) = 0", "y(2) = 1"]))
+    near = math.exp(500 * (1.999**2 - 4)) * dawsn(1.999 * math.sqrt(500)) / dawsn(2 * math.sqrt(500))
+    np.testing.assert_allclose(outflow["y"]([0, 1.999]), [0, near], atol=1e-8)

@@ -1,15 +1,17 @@
-"""The short times on which a nonlinear field changes just after a singular point.
+"""The short times on which a field changes just after a singular point.
 
 An error in a strip fades as its layer spreads. But what a nonlinear term makes of a flash or of a fast reaction there
-may last, so the strip must be far shorter than those.
+may last, and so may a patch that a fast decay spares. The strip must be far shorter than those.
 """
 
 import math
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 
-from fracreg.api import Expr, Problem, evaluate
+from fracreg.api import Expr, Problem, Term, evaluate
+from fracreg.language.operators import IDENTITY
 from fracreg.language.sharpness import is_sharp
 from fracreg.language.survey import highest_value, survey
 from fracreg.numerics.newton import finite
@@ -32,8 +34,10 @@ class TimeScales:
     def after(self, point: float) -> float:
         """The length that sets the strip after a singular point, if its segment is no shorter."""
         analysis, (_, start, stop) = self.problem.analysis, self.problem.axes[self.time]
-        if self.problem.space is None or analysis.is_linear:
+        if self.problem.space is None:
             return math.inf
+        if analysis.is_linear:
+            return max(_AROUND * self._reaction, _LEAST_SHARE * (stop - start))
         marks = np.concatenate([analysis.landmarks[self.time], analysis.breakpoints[self.time], [start]])
         flash = float(np.abs(marks - point).min(initial=math.inf, where=marks != point))
         return max(_AROUND * min(flash, self._onset(point), self._reaction), _LEAST_SHARE * (stop - start))
@@ -58,13 +62,27 @@ class TimeScales:
 
     @cached_property
     def _reaction(self) -> float:
-        """The least time in which an unknown's own term balances its rate, near the initial values."""
+        """The least time in which another term of an unknown balances its rate, near the initial values."""
         problem, times = self.problem, [math.inf]
         for row in problem.partials:
-            for rate, factor in row.items():
-                order, own = rate.operators[self.time].order, problem.term(rate.unknown)
-                if own in row and rate == own.along(self.time, rate.operators[self.time]) and not order.value <= 0:
-                    ratios = survey(problem.analysis.near_start(row[own] / factor), problem.axes, coarse=True).values
-                    with np.errstate(divide="ignore", over="ignore"):
-                        times.append(np.abs(finite(ratios)).max() ** (-1 / highest_value(order, problem.axes)))
+            for rate, other in product(row, row):
+                order = rate.operators[self.time].order
+                if order.value <= 0 or other.unknown != rate.unknown or other.operators[self.time] != IDENTITY:
+                    continue
+                ratio = problem.analysis.near_start(row[other] / row[rate])
+                bends = self._order_in_space(other) - self._order_in_space(rate)
+                if problem.analysis.is_linear and (bends or not ratio.names - {problem.names[self.time]}):
+                    continue
+                speeds = np.abs(finite(survey(ratio, problem.axes, coarse=True).values)) * self._wavenumber**bends
+                with np.errstate(divide="ignore", over="ignore"):
+                    times.append(speeds.max() ** (-1 / highest_value(order, problem.axes)))
         return float(min(times))
+
+    def _order_in_space(self, term: Term) -> float:
+        orders = [each.order for axis, each in enumerate(term.operators) if axis != self.time]
+        return max(highest_value(order, self.problem.axes) for order in orders)
+
+    @cached_property
+    def _wavenumber(self) -> float:
+        """Of the longest wave."""
+        return math.pi / float(np.diff(self.problem.analysis.extents()).max())

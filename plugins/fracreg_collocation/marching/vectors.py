@@ -123,7 +123,7 @@ class VectorSystem(NodalSystem):
         meanings = {each: node for node, each in cuts.items()}
         self.audits = []
         for size, nodes in by_size.items():
-            if audit := Audit(nodes, self.tolerance, is_summed=size > 1 and bool(cut_at)):
+            if audit := Audit(nodes, self.tolerance):
                 leaves = [meanings.get(term.expr, term.expr) for term in audit.terms]
                 self.audits.append((size, audit, Program(self.clock.rewritten(leaves), self.terms)))
 

@@ -1,7 +1,7 @@
 """Finds the windows and the peaks of a formula in the unknowns that lie between the points of a grid.
 
 Method: along a few lines of points in each direction, every run of five is a cell for the audit of `features`. The
-coordinates count as terms, and no term is taken to leave the range that it has on the run. The lines pass through the
+coordinates count as terms, and only a smooth crest takes one beyond its values there. The lines pass through the
 extremes of the terms, and through some other points. A Python function is sampled between the points instead.
 """
 
@@ -24,6 +24,8 @@ from fracreg_collocation.regions.rows import Linearisation, Rows
 
 _RUN = 5
 _OTHER_LINES = 4
+_TOUCHING = 100
+"""Times the usual margin within which a switch only touches 0, since the values between points are less exact."""
 _ROUNDING = 1e-9
 """Of its size, by which a function may leave the range of its samples."""
 
@@ -36,7 +38,7 @@ class _Formulas:
         moved = {symbol(name): term.expr for term, name in self.names.items()}
         own = [node for node in walk(*problem.residuals) if node.function and terms_of([node])]
         nodes = [substitute(node, moved) for node in own if not any(each.kind == "known" for each in walk(node))]
-        self.audit = Audit([node for node in nodes if node.function], tolerance, windows=True)
+        self.audit = Audit([node for node in nodes if node.function], _TOUCHING * tolerance, windows=True)
         self.calls = [node for node in nodes if node.function and node.function.opaque]
         self.terms: list[Term] = list(dict.fromkeys([*self.audit.terms, *terms_of(self.calls)]))
 

@@ -66,7 +66,10 @@ def first_layout(problem: Problem, tolerance: float, origin: float = 0.0, suppor
     layout = Layout(axis, edges, count, fixed, bulk, origin)
     reach = 0.0 if axis.bounded or support else tail_reach(problem, layout, tolerance)
     if reach and analysis.laplacian_order():
-        layout = layout.reaching(reach, partial(_power_tail_growth, analysis.tail_order(), count, tolerance))
+        data = max(abs(end - sum(bulk) / 2) for end in analysis.extent(tolerance))
+        layout = layout.reaching(
+            max(reach, 2 * data), partial(_power_tail_growth, analysis.tail_order(), count, tolerance)
+        )
     elif reach:
         faint = max(abs(end - sum(bulk) / 2) for end in analysis.extent(_FAINT))
         layout = layout.reaching(max(reach, 2 * faint))

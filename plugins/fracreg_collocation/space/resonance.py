@@ -25,6 +25,8 @@ _SPARE = 1.2
 """Elements are cut this much shorter than they must be, so that a varying wavenumber seldom calls for another round."""
 _GAIN = 3.0
 """Growth by less than exp of this magnifies too little to matter."""
+_LEVEL = 1e-3
+"""A mode that changes by less than this share along the axis is a constant."""
 _OVERFLOW = 2 * math.log(np.finfo(float).max)
 """A mode that changes by exp of this in an element is a layer at an end. If it were not, it would overflow."""
 
@@ -50,6 +52,17 @@ def _unheld(layout: Layout, roots: Array, conditions: Sequence[Condition]) -> Ar
             own = np.sqrt(np.abs(ranked[:, held]) * np.abs(ranked[:, : held + 1]).max(axis=1))
             speeds = np.maximum(speeds, np.where(precedes & (turns < _OVERFLOW), own, 0))
     return speeds
+
+
+def _across_barriers(layout: Layout, roots: Array) -> Array:
+    """By element, the largest |z|, if constants solve the equation and its slope falls deeply between two peaks.
+
+    The ratio of those peaks then shares out the change between the ends, however tiny the slope is between them.
+    """
+    speeds, logarithms = np.abs(roots).max(axis=1), np.cumsum(np.append(0, roots.real.sum(axis=1) * layout.lengths))
+    rims = np.minimum(np.maximum.accumulate(logarithms), np.maximum.accumulate(logarithms[::-1])[::-1])
+    is_level = roots.shape[1] == 2 and np.abs(roots).min(axis=1) @ layout.lengths < _LEVEL
+    return np.asarray(speeds * (is_level and layout.axis.bounded and (rims - logarithms).max() > _GAIN))
 
 
 def _each_alone(problem: Problem, entries: Sequence[Entry], slopes: Array) -> Iterator[tuple[Array, list[Condition]]]:
@@ -86,7 +99,8 @@ def holding_modes(rows: Rows, evaluation: Evaluation, tolerance: float, most_sta
     waves = np.where(np.abs(roots.imag) > SHARP * np.abs(roots.real), np.abs(roots), 0).max(axis=1)
     waves = np.where(layout.lengths <= layout.width, waves, 0)  # A tail has no end to reflect it.
     groups = [(roots, problem.conditions), *_each_alone(problem, entries, slopes)]
-    turns = np.max([waves, *(_unheld(layout, *each) for each in groups)], axis=0) * layout.lengths
+    needs = [np.maximum(_unheld(layout, own, given), _across_barriers(layout, own)) for own, given in groups]
+    turns = np.max([waves, *needs], axis=0) * layout.lengths
     excess = turns / most_turn(layout.count, tolerance)
     if not excess.max() > 1:
         return None
