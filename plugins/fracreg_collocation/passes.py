@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from fracreg.api import Problem
-from fracreg.language.tree import terms_of
+from fracreg.api import Expr, Problem
+from fracreg.language.switches import linear_zero
+from fracreg.language.tree import terms_of, walk
+from fracreg.language.vocabulary import switch_of
 from fracreg.model.quantities import Quantity
 from fracreg_collocation import shared_rounding
 from fracreg_collocation.solution import CollocationSolution
@@ -83,13 +85,25 @@ class Passes(ABC):
         return self.pulse_error > self.tolerance
 
     @cached_property
-    def observes_derivatives(self) -> bool:
-        """Whether an observed formula holds one. A layer then counts, however low it is in the unknowns."""
+    def _observed_parts(self) -> list[Expr]:
+        """The observed formulas, and whatever stands under an operator in them."""
         quantities = [Quantity(self.problem.scope, "formula", text) for text in self.observed]
         formulas = [each.formula for each in quantities]
-        formulas += [helper.meaning for each in quantities for helper in each.scope.helpers.values()]
-        operators = [operator for term in terms_of(formulas) for operator in term.operators]
+        return formulas + [helper.meaning for each in quantities for helper in each.scope.helpers.values()]
+
+    @cached_property
+    def observes_derivatives(self) -> bool:
+        """Whether an observed formula holds one. A layer then counts, however low it is in the unknowns."""
+        operators = [operator for term in terms_of(self._observed_parts) for operator in term.operators]
         return any(not operator.order.value <= 0 for operator in operators)
+
+    @cached_property
+    def observed_places(self) -> list[float]:
+        """Where on a line of space an observed formula reads a value, or cuts an integral off."""
+        line, parts = self.problem.domain.line, self._observed_parts
+        held = [place for term in terms_of(parts) if (place := term.operators[line].at) is not None]
+        switches = [switch for node in walk(*parts) if (switch := switch_of(node))]
+        return held + [found[0] for each in switches if (found := linear_zero(each, self.problem.names[line]))]
 
     @property
     def magnifies(self) -> bool:

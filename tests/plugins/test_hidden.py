@@ -126,3 +126,10 @@ def test_the_layer_lies_at_the_wall_with_the_higher_barrier():
     outflow = solved(custom({"x": [-1, 2]}, "-1e-3*y'' + x*y' = 0", ["y(-1) = 0", "y(2) = 1"]))
     near = math.exp(500 * (1.999**2 - 4)) * dawsn(1.999 * math.sqrt(500)) / dawsn(2 * math.sqrt(500))
     np.testing.assert_allclose(outflow["y"]([0, 1.999]), [0, near], atol=1e-8)
+
+
+def test_a_tail_that_is_observed_far_out_is_not_taken_for_zero():
+    line = {"x": [-math.inf, math.inf], "t": [0, 1]}
+    flight = custom(line, "diff(u, t) + fractional_laplacian(u, 1.8) = 0", "u(x, 0) = exp(-x^2)", "u")
+    with pytest.raises(fracreg.RunError, match="a quotient where they are tiny"):
+        solved(flight, tolerance=1e-3, observe={"q": "integral(u*(x > 1e5), x)"})

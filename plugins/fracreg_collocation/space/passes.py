@@ -1,6 +1,7 @@
 """The passes of problems with an axis of space."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,6 +43,8 @@ _FIRST_EXCESS = 4
 _MORE_POINTS, _MOST_POINTS = 2, 18
 _ERRATIC = 4.0
 """Where a corner moves through the elements, errors fall slowly and unevenly, and may be so many times a difference."""
+_BEYOND = 10
+"""Times the distance of the furthest place that is observed, to which a tail reaches."""
 _DEEPER = 0.2
 """Each pass grades toward singular points, and reaches into tails, as for this share of the last one's tolerance."""
 
@@ -63,8 +66,8 @@ class Meshes:
             self.last, self.known = None, False
         self.most_states = _MOST_STATES["dense" if nonlocal_ else "steady" if problem.time is None else "banded"]
 
-    def layout(self, index: int, for_derivatives: bool = False) -> Layout:
-        """For the pass with this number, and perhaps for observed derivatives."""
+    def layout(self, index: int, for_derivatives: bool = False, places: Sequence[float] = ()) -> Layout:
+        """For the pass with this number, and perhaps for observed derivatives, or `places` far out in a tail."""
         problem, tolerance = self.problem, max(self.tolerance * _DEEPER**index, np.finfo(float).eps)
         if self.last is not None and index == 0:
             return self.last
@@ -72,6 +75,8 @@ class Meshes:
             # Measured from a wall, its elements can be far shorter than the spacing of floats there.
             shifts = self.focus.wall is not None and not problem.analysis.has_memory(problem.domain.line)
             layout = first_layout(problem, tolerance, self.focus.wall or 0.0 if shifts else 0.0, self.support)
+            if places and problem.analysis.laplacian_order():  # Its tails are not 0 anywhere.
+                layout = layout.reaching(_BEYOND * np.abs(np.subtract(places, np.mean(layout.bulk))).max())
             layout = graded_for_layers(problem, layout, self.focus.stop, tolerance, for_derivatives)
             layout = layout.halved() if self.halves else layout
             if len(layout) * layout.count > _FIRST_EXCESS * self.most_states:
@@ -158,7 +163,7 @@ class SteadyPasses(Passes):
         """Starting from the last pass's solution."""
         tolerance, meshes, outputs = self.tolerance * self.shares[index], self.meshes, self.problem.outputs
         adapt = index > 0 or not meshes.known
-        layout = meshes.layout(index, self.observes_derivatives)
+        layout = meshes.layout(index, self.observes_derivatives, self.observed_places)
         if self.problem.analysis.laplacian_order():  # Under local operators, the search for a solution finds its waves.
             layout = _holding_waves(self.problem, layout, may_grow=False)
         found = self.before = solve_steady(self.formulation, layout, tolerance, self.before, meshes.most_states, adapt)
@@ -198,7 +203,8 @@ class EvolvingPasses(Marched):
         while True:
             tolerance = self.tolerance * self.shares[index]
             count = int(np.clip(2 * round(1 - math.log10(self.tolerance) / 2), self._LEAST_NODES, self._MOST_NODES))
-            layout = _holding_waves(self.problem, meshes.layout(index, self.observes_derivatives), self.magnifies)
+            layout = meshes.layout(index, self.observes_derivatives, self.observed_places)
+            layout = _holding_waves(self.problem, layout, self.magnifies)
             system = LinesSystem(
                 self.formulation, self.clock, layout, meshes.most_states, index > 0 or not meshes.known
             )
@@ -215,6 +221,7 @@ class EvolvingPasses(Marched):
 
         if self.formulation.audit.has_flipped and not self.formulation.sensors:
             self.caution = _ERRATIC
+            self.caveat = self.caveat or "A jump or a corner lies inside the elements. Smoothing it with tanh may help."
         state, first = _on_common_mesh(state)
         assert isinstance(state.system, LinesSystem)
         series, forms, last = {}, {}, state.system.layout
