@@ -200,7 +200,9 @@ class _Search:
         """A function that is infinite on a cell's edge has a singular point there, which the method knows of."""
         corners = [np.array([[-1.0, 1.0]])] * len(self.sides)
         values = self._values(self.cells, corners, self._terms(self.cells, corners), edges=True)
-        return np.asarray(~np.isfinite(values).all(axis=2))
+        # A term may have no value in a branch that holds only beyond the edge, as a delay has none in its history.
+        lacks_term = np.any([np.isnan(each).reshape(len(each), -1).any(axis=1) for each in self.samples], axis=0)
+        return np.asarray(np.isinf(values).any(axis=2) | (np.isnan(values).any(axis=2) & ~lacks_term))
 
     def _note_paired_fronts(self) -> None:
         """Record the cells in which two functions have a front or a bend between the same two nodes."""

@@ -133,3 +133,9 @@ def test_a_tail_that_is_observed_far_out_is_not_taken_for_zero():
     flight = custom(line, "diff(u, t) + fractional_laplacian(u, 1.8) = 0", "u(x, 0) = exp(-x^2)", "u")
     with pytest.raises(fracreg.RunError, match="a quotient where they are tiny"):
         solved(flight, tolerance=1e-3, observe={"q": "integral(u*(x > 1e5), x)"})
+
+
+def test_an_observed_window_while_a_delay_reads_its_history():
+    swing = custom({"t": [0, 2]}, "y' = -pi/2*y(t - 1)", [], history={"y": "cos(pi*t/2)"})
+    window = solved(swing)["fractional_integral(y*y(t - 1) > 0.4995, 1)"](2)
+    assert window == pytest.approx(2 * math.acos(0.999) / math.pi, rel=1e-6)
