@@ -12,6 +12,7 @@ from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate
 from fracreg.language.landmarks import features_of, landmarks
+from fracreg.language.named import KernelMemory
 from fracreg.language.operators import IDENTITY, Delayed
 from fracreg.language.sides import CLEAR, flips_between, gap_at, steps_along
 from fracreg.language.survey import highest_value
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from fracreg.model.quantities import Quantity
     from fracreg.numerics.grids.grid import Grid
 
+_MOST_ECHOES = 8
+"""Of a kernel's landmarks, which mostly lie together."""
 _ERROR = 1e-6
 """Of a term's size. The solver's error is taken to be no more."""
 
@@ -168,8 +171,20 @@ class Operand(Solution):
         """The solution's, with edges at its own corners and features."""
         mesh = self.solution.quadrature(axis)
         narrow = landmarks([self.meaning, *self._arguments()], self.problem.axes)[axis]
-        carried = self._carried(axis, lambda source: source.quadrature(axis).edges)
+        carried = np.append(self._carried(axis, lambda source: source.quadrature(axis).edges), self._echoes(axis))
         return Mesh(np.unique(np.concatenate([mesh.edges, self._own_breakpoints(axis), narrow, carried])), mesh.count)
+
+    def _echoes(self, axis: int) -> Array:
+        """Where the narrow peak of a kernel brings back the elements of what it acts on."""
+        (_, start, stop), found = self.problem.axes[axis], [np.empty(0)]
+        for term in terms_of([self.meaning]):
+            operator = term.operators[axis]
+            if isinstance(operator, KernelMemory) and not operator.removes_coordinate:
+                edges = self.owner.source(self.solution, term).quadrature(axis).edges
+                lags = operator.own_kernel.landmarks(stop - start)
+                found += [edges + lag for lag in lags[:: len(lags) // _MOST_ECHOES + 1]]
+        points = np.concatenate(found)
+        return np.asarray(points[points < stop])
 
     def _carried(self, axis: int, points_of: Callable[[Solution], Array]) -> Array:
         """Where some points of its terms' own solutions come to lie, if a term is delayed or is an expression."""
@@ -185,7 +200,8 @@ class Operand(Solution):
 
     def cells(self, axis: int, points: Sequence[Array]) -> tuple[Array, Array]:
         """Also where it switches with the unknowns, and at every peak of it or of an order or a lag in it."""
-        found, sample = super().cells(axis, points), partial(self._on_lines, axis, points)
+        (edges, singular), sample = super().cells(axis, points), partial(self._on_lines, axis, points)
+        found = np.union1d(edges, self._carried(axis, lambda source: source.cells(axis, points)[0])), singular
         for part in (*self._parts(axis), *self._arguments()):
             found = with_crossings(part, self.problem.names[axis], sample, *found)
         return found

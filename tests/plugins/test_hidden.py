@@ -139,3 +139,35 @@ def test_an_observed_window_while_a_delay_reads_its_history():
     swing = custom({"t": [0, 2]}, "y' = -pi/2*y(t - 1)", [], history={"y": "cos(pi*t/2)"})
     window = solved(swing)["fractional_integral(y*y(t - 1) > 0.4995, 1)"](2)
     assert window == pytest.approx(2 * math.acos(0.999) / math.pi, rel=1e-6)
+
+
+def test_a_crest_that_a_coarser_ring_overshot():
+    equations = ["c - c'' = 65*sin(8*x - 0.3)", "fractional_laplacian(y, 1.5) + y = 1 + 5*exp(2000*(c - 1))"]
+    found = solved(custom(RING, equations, [], ["c", "y"], periodic=["x"]), tolerance=1e-3)
+    assert found["integral(y)"](0) == pytest.approx(2 * math.pi * (1 + 5 * i0e(2000)), rel=1e-3)
+
+
+def test_a_threshold_that_is_passed_briefly_and_locally_on_a_ring():
+    tide = "diff(u, t) = diff(u, x, 2) + 5000*max(sin(t)*sin(x - 0.3) - 0.998, 0)"
+    found = solved(custom(RING | {"t": [0, 3]}, tide, "u(x, 0) = 1", "u", periodic=["x"]), tolerance=1e-3)
+    # Near the crest the source is a paraboloid, whose volume is pi times its height squared.
+    assert found["integral(u, x)"](0, 3) == pytest.approx(2 * math.pi + 5000 * math.pi * 0.002**2, rel=1e-3)
+
+
+def test_an_observed_window_under_two_operators():
+    ramp = solved(custom({"t": [0, 100]}, "y' = 1", "y(0) = 0"))
+    count = ramp["fractional_integral(1 + caputo_fabrizio(tanh((y - 37)/0.01), 0.99), 1)"](100)
+    assert count == pytest.approx(100 + 2 / 0.99, rel=1e-8)
+
+
+def test_an_observed_echo_under_a_second_operator():
+    decay = solved(custom({"t": [0, 10]}, "y' = -500*y", "y(0) = 500"))
+    total = decay["fractional_integral(0.1 + convolution(exp(-((t - 3.7)/0.02)^2)/(0.02*sqrt(pi)), y), 1)"](10)
+    assert total == pytest.approx(2, rel=1e-8)
+
+
+def test_a_patch_that_a_flash_spares():
+    given = ["u(x, 0) = 1", "diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"]
+    bleach = "diff(u, t) = 1e-14*diff(u, x, 2) - 1e10*exp(-((t - 1e-3)/1e-4)^2)*(x - 0.37)^2*u"
+    found = solved(custom({"x": [0, 1], "t": [0, 100]}, bleach, given, "u"), tolerance=1e-3)
+    assert found["u"](0.371, 1) == pytest.approx(math.exp(-math.sqrt(math.pi)), abs=1e-3)

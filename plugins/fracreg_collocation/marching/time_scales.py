@@ -36,7 +36,7 @@ class TimeScales:
         analysis, (_, start, stop) = self.problem.analysis, self.problem.axes[self.time]
         if self.problem.space is None:
             return math.inf
-        if analysis.is_linear:
+        if analysis.is_linear and not analysis.varies_in_time:
             return max(_AROUND * self._reaction, _LEAST_SHARE * (stop - start))
         marks = np.concatenate([analysis.landmarks[self.time], analysis.breakpoints[self.time], [start]])
         flash = float(np.abs(marks - point).min(initial=math.inf, where=marks != point))
@@ -73,7 +73,10 @@ class TimeScales:
                 bends = self._order_in_space(other) - self._order_in_space(rate)
                 if problem.analysis.is_linear and (bends or not ratio.names - {problem.names[self.time]}):
                     continue
-                speeds = np.abs(finite(survey(ratio, problem.axes, coarse=True).values)) * self._wavenumber**bends
+                speeds = (
+                    np.abs(finite(survey(ratio, problem.axes, narrow=True, coarse=True).values))
+                    * self._wavenumber**bends
+                )
                 with np.errstate(divide="ignore", over="ignore"):
                     times.append(speeds.max() ** (-1 / highest_value(order, problem.axes)))
         return float(min(times))

@@ -11,7 +11,7 @@ from fracreg.language.landmarks import Feature
 from fracreg.language.peaks import peaks_of
 from fracreg.language.sharpness import is_sharp
 from fracreg.language.tree import walk
-from fracreg.language.vocabulary import is_periodic
+from fracreg.language.vocabulary import is_periodic, switch_of
 from fracreg.model.crossings import every_peak
 from fracreg.numerics.grids.grid import Grid
 from fracreg.numerics.grids.polar import Polar
@@ -64,6 +64,7 @@ class Data:
         self.features = [each for each in analysis.features if each.point.keys() & set(self.names)]
         self.features += _trains(problem, self.features)
         self.peaks = [each for each in peaks if each.point.keys() & set(self.names)]
+        self.switches = set(map(switch_of, analysis.nodes))
         self.narrow = {each.node for each in (*self.features, *self.peaks) if each.node.function}
         is_ball = problem.domain.space.ball
         self.on_sphere = set(walk(*parts)) - set(walk(*inside, *problem.initial.values())) if is_ball else set()
@@ -151,6 +152,8 @@ class Data:
         values = np.nan_to_num(
             evaluate(node, {**point, **dict(zip(self.names, grid.coordinates, strict=True))}), posinf=0, neginf=0
         )
+        if node in self.switches:  # However well it is interpolated, some point must lie on its far side.
+            return bool((np.sign(values) == np.sign(true)).any())
         allowed = _SEEN if feature in self.features else _PEAK_SEEN
         error = np.abs(grid.sample(grid.gather(values), list(place[:, None]), [0] * len(place)) - true)
         return bool(error <= allowed * max(np.abs(values).max(), abs(true)))

@@ -307,7 +307,7 @@ class GridEquations(Equations):
         system = self.system
         refinement = self._refinement(values, allowed)
         if refinement.plan is None and not refinement.excess:
-            refinement = showing_features(system.plan, self.rows, self.at, self.element.times[-1])
+            refinement = showing_features(system.plan, self.rows, self.at, self.element)
         if (finer := system.on_plan(refinement)) is None:
             system.budget.store(self._point.size)
         return finer

@@ -16,14 +16,17 @@ from fracreg.language.features import Audit
 from fracreg.language.program import program_of
 from fracreg.language.sampling import SCAN
 from fracreg.language.tree import substitute, symbol, terms_of, walk
+from fracreg.language.vocabulary import switch_of
 from fracreg.numerics.grids.elements import Elements
 from fracreg.numerics.grids.line import Fourier
+from fracreg_collocation.marching.between import interpolation
+from fracreg_collocation.marching.system import Element
 from fracreg_collocation.regions import spans
 from fracreg_collocation.regions.plan import Plan, Refinement, fourier_up_to
 from fracreg_collocation.regions.rows import Linearisation, Rows
 
 _RUN = 5
-_OTHER_LINES = 4
+_OTHER_LINES, _MOMENTS = 4, 32
 _TOUCHING = 100
 """Times the usual margin within which a switch only touches 0, since the values between points are less exact."""
 _ROUNDING = 1e-9
@@ -31,12 +34,14 @@ _ROUNDING = 1e-9
 
 
 class _Formulas:
-    """The functions in a problem's equations that hold unknowns, with the coordinates as terms."""
+    """The functions in the equations that hold unknowns or have a corner that moves, with coordinates as terms."""
 
     def __init__(self, problem: Problem, tolerance: float) -> None:
         self.names = {problem.term(f"coordinate {name}"): name for name in problem.names}
         moved = {symbol(name): term.expr for term, name in self.names.items()}
-        own = [node for node in walk(*problem.residuals) if node.function and terms_of([node])]
+        time = set() if problem.time is None else {problem.names[problem.time]}
+        calls = [node for node in walk(*problem.residuals) if node.function]
+        own = [node for node in calls if terms_of([node]) or (time and node.names > time and switch_of(node))]
         nodes = [substitute(node, moved) for node in own if not any(each.kind == "known" for each in walk(node))]
         self.audit = Audit([node for node in nodes if node.function], _TOUCHING * tolerance, windows=True)
         self.calls = [node for node in nodes if node.function and node.function.opaque]
@@ -75,6 +80,7 @@ def _finds(formulas: _Formulas, runs: dict[Term, Array], count: int) -> list[tup
     for call in formulas.calls:
         found += _surprises(call, list(runs), list(runs.values()), math.ceil(SCAN / count))
     if formulas.audit:
+        formulas.audit.largest[:] = 0  # On an earlier grid, an overshoot may have shown a huge value.
         ends = np.ones(len(runs[formulas.terms[0]]))
         side = Side("a run", -ends, ends, np.linspace(-1, 1, _RUN), is_rough=True)
         finds = formulas.audit.hidden([side], [runs[term] for term in formulas.audit.terms])
@@ -82,16 +88,25 @@ def _finds(formulas: _Formulas, runs: dict[Term, Array], count: int) -> list[tup
     return found
 
 
-def showing_features(plan: Plan, rows: Rows, at: Linearisation, time: float = 0.0) -> Refinement:
-    """What they ask of a plan. If the terms have values at several times, the last is searched, which is `time`."""
+def _at_moments(values: Array, element: Element | None, is_line: bool) -> Array:
+    """Values with a row for each node of an element in time, at the times that are searched."""
+    if element is None or len(values) == 1 or not is_line:
+        return values[-1:]
+    return np.tensordot(interpolation(element, np.arange(1, _MOMENTS + 1) / _MOMENTS), values, 1)
+
+
+def showing_features(plan: Plan, rows: Rows, at: Linearisation, element: Element | None = None) -> Refinement:
+    """What they ask of a plan. On an element in time, a line is searched throughout, and a larger grid at the end."""
     formulas, grid = _formulas(rows.problem, rows.formulation.tolerance), plan.grid
     if not formulas.terms:
         return Refinement(None, 0.0, False)
     shape, leaves = grid.full(0).shape, {}
+    times = None if element is None else element.times.reshape(-1, *[1] * len(shape))
     for term in formulas.terms:
-        values = rows.coordinates.get(formulas.names[term], time) if term in formulas.names else at.values(term)
-        leaves[term] = grid.full(values).reshape(-1, *shape)[-1]
-    extremes = [pick(each) for each in leaves.values() for pick in (np.argmin, np.argmax)]
+        values = rows.coordinates.get(formulas.names[term], times) if term in formulas.names else at.values(term)
+        leaves[term] = _at_moments(grid.full(values).reshape(-1, *shape), element, len(shape) == 1)
+    leaves = dict(zip(leaves, np.broadcast_arrays(*leaves.values()), strict=True))
+    extremes = [pick(each[-1]) for each in leaves.values() for pick in (np.argmin, np.argmax)]
     through = np.append(extremes, np.random.default_rng(0).integers(math.prod(shape), size=_OTHER_LINES))
 
     lines, is_hidden = list(grid.lines), False
@@ -101,7 +116,8 @@ def showing_features(plan: Plan, rows: Rows, at: Linearisation, time: float = 0.
         if shape[axis] < _RUN:
             continue
         index = _runs(shape, axis, through, wraps)
-        if not (finds := _finds(formulas, {term: each[index] for term, each in leaves.items()}, shape[axis])):
+        runs = {term: np.concatenate([moment[index] for moment in each]) for term, each in leaves.items()}
+        if not (finds := [(run % len(index[axis]), place) for run, place in _finds(formulas, runs, shape[axis])]):
             continue
         is_hidden = True
         if isinstance(line, Elements):

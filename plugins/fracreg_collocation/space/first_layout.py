@@ -65,16 +65,15 @@ def first_layout(problem: Problem, tolerance: float, origin: float = 0.0, suppor
         edges = np.linspace(edges[0], edges[1], 3)
     layout = Layout(axis, edges, count, fixed, bulk, origin)
     reach = 0.0 if axis.bounded or support else tail_reach(problem, layout, tolerance)
-    if reach and analysis.laplacian_order():
-        data = max(abs(end - sum(bulk) / 2) for end in analysis.extent(tolerance))
-        layout = layout.reaching(
-            max(reach, 2 * data), partial(_power_tail_growth, analysis.tail_order(), count, tolerance)
-        )
-    elif reach:
-        faint = max(abs(end - sum(bulk) / 2) for end in analysis.extent(_FAINT))
-        layout = layout.reaching(max(reach, 2 * faint))
     if reach:
-        layout = layout.reaching(2 * np.abs(_far_features(problem) - sum(bulk) / 2).max(initial=0))
+        middle, alpha = sum(bulk) / 2, analysis.laplacian_order() and analysis.tail_order()
+        faint = np.abs(np.array(analysis.extent(_FAINT)) - middle).max()
+        furthest = np.abs(_far_features(problem) - middle).max(initial=min(faint, _FURTHEST_FEATURE * layout.width))
+        reach = max(reach, 2 * furthest)
+        if alpha:
+            layout = layout.reaching(reach, partial(_power_tail_growth, alpha, count, tolerance))
+        else:
+            layout = layout.reaching(max(reach, 2 * faint))
     marks = analysis.landmarks[space] - origin
     layout = layout.with_edges(marks[(marks > layout.edges[0]) & (marks < layout.edges[-1])]) or layout
     return _following_formulas(problem, graded_for_operators(problem, layout, tolerance), tolerance)

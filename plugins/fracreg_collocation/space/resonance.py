@@ -62,7 +62,9 @@ def _across_barriers(layout: Layout, roots: Array) -> Array:
     speeds, logarithms = np.abs(roots).max(axis=1), np.cumsum(np.append(0, roots.real.sum(axis=1) * layout.lengths))
     rims = np.minimum(np.maximum.accumulate(logarithms), np.maximum.accumulate(logarithms[::-1])[::-1])
     is_level = roots.shape[1] == 2 and np.abs(roots).min(axis=1) @ layout.lengths < _LEVEL
-    return np.asarray(speeds * (is_level and layout.axis.bounded and (rims - logarithms).max() > _GAIN))
+    is_deep = (rims - logarithms > _GAIN)[1:]
+    is_between = np.maximum.accumulate(is_deep) & np.maximum.accumulate(is_deep[::-1])[::-1]
+    return np.asarray(speeds * (is_level and is_deep.any()) * (is_between | (layout.lengths <= layout.width)))
 
 
 def _each_alone(problem: Problem, entries: Sequence[Entry], slopes: Array) -> Iterator[tuple[Array, list[Condition]]]:
@@ -80,22 +82,23 @@ def holding_modes(rows: Rows, evaluation: Evaluation, tolerance: float, most_sta
     """A mesh that follows every such mode, if this one does not."""
     formulation, layout, problem = rows.formulation, rows.layout, rows.formulation.problem
     entries: list[Entry] = []
-    columns = []
+    columns, unfit = [], set()
     for (row, term), slope in zip(formulation.program.entries, evaluation.slopes, strict=True):
         if row >= len(problem.unknowns) or term >= len(formulation.terms):
             continue
         operator = rows.operators[term]
         if isinstance(operator, Laplacian):
-            return None
-        if not operator.removes_coordinate:
-            by_element = np.broadcast_to(slope, rows.discretisation.points.shape).reshape(len(layout), -1)
+            unfit.add(row)
+        elif not operator.removes_coordinate:
+            by_element = rows.by_element(np.broadcast_to(slope, rows.discretisation.points.shape))
             order = highest_value(operator.order, problem.axes)
             entries.append((row, problem.unknowns.index(formulation.terms[term].unknown), order))
             columns.append(by_element[:, by_element.shape[1] // 2])
-    if not entries:
+    if not (kept := [index for index, (row, *_) in enumerate(entries) if row not in unfit]):
         return None
-    slopes = finite(np.column_stack(columns))
-    roots = Symbol(*zip(*entries, strict=True)).modes(slopes, fading=True)
+    entries, slopes = [entries[index] for index in kept], finite(np.column_stack(columns))[:, kept]
+    # Beside an equation that has no such roots, the others are only taken one by one.
+    roots = np.zeros((len(layout), 1)) if unfit else Symbol(*zip(*entries, strict=True)).modes(slopes, fading=True)
     waves = np.where(np.abs(roots.imag) > SHARP * np.abs(roots.real), np.abs(roots), 0).max(axis=1)
     waves = np.where(layout.lengths <= layout.width, waves, 0)  # A tail has no end to reflect it.
     groups = [(roots, problem.conditions), *_each_alone(problem, entries, slopes)]
