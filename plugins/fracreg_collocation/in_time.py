@@ -29,6 +29,8 @@ _DEEP_NODES = 21
 _DEEP_EFFORT, _DEEP_WORK, _FEW_STATES = 8, 30_000, 10
 """A deep pass gives up after this multiple of the last pass's elements, and this many more for each state: about a
 second's work. Fewer states cost no less than ten."""
+_MOST_DEEP_STATES = 500
+"""A larger system is mostly a field in space, whose stiffness leaves too much rounding: it took eight times as long."""
 _DELAYED_WORK = 1_000_000
 """In place of that, since no guard follows the modes of a very short lag."""
 
@@ -58,7 +60,8 @@ class Ordinary(Marched):
         self.count = min(max(round(self._SPARE_NODES - math.log10(tolerance)), self._LEAST_NODES), self._MOST_NODES)
         self._deep_elements = 0
         """The most that a deep pass may take. It is 0 before the first pass, and once a deep one has failed."""
-        self._may_go_deep = True
+        self._states = sum(block.width for block in self.system.blocks)
+        self._may_go_deep = self._states <= _MOST_DEEP_STATES
 
     def solve(self, index: int) -> CollocationSolution:
         """With more nodes and a lower tolerance each time."""
@@ -66,8 +69,8 @@ class Ordinary(Marched):
         deep = self._deep_pass(index, count) if self._deep_elements and tolerance > DEEPEST else None
         solution = deep or self._pass(index, count, tolerance)
         self.is_deep = deep is not None or tolerance <= DEEPEST
-        states = sum(block.width for block in self.system.blocks)
-        spare = (_DELAYED_WORK if self.problem.analysis.has_delays else _DEEP_WORK) // max(states, _FEW_STATES)
+        work = _DELAYED_WORK if self.problem.analysis.has_delays else _DEEP_WORK
+        spare = work // max(self._states, _FEW_STATES)
         self._deep_elements = _DEEP_EFFORT * len(solution.edges[0]) + spare if self._may_go_deep else 0
         return solution
 
