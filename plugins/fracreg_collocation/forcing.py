@@ -9,10 +9,14 @@ from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from fracreg.language.named import KernelMemory
 from fracreg.language.operators import Delayed
 from fracreg.language.sampling import SCAN
+from fracreg.language.sharpness import holding
+from fracreg.language.switches import linear_zero
 from fracreg.language.tree import number, substitute, symbol, walk
 from fracreg.language.vocabulary import is_periodic
 from fracreg_collocation.marching.growth import SHARP
 
+_MANY_WAVES = 24
+"""Fewer make no pulse that is narrower than the gaps between an element's nodes."""
 _DWELLING = 0.9
 """A sweep counts with the frequency that it stays below for this share of the time. That of sin(1/t) has no bound."""
 
@@ -27,19 +31,27 @@ def _may_resonate(problem: Problem, time: int) -> bool:
     return has_state or has_loop or bool(problem.scope.periodic)
 
 
+def may_interfere(problem: Problem, axis: int) -> bool:
+    """Whether the formulas have so many waves along an axis that they may cancel everywhere but in a pulse."""
+    waves = [node for node in problem.analysis.nodes if is_periodic(node) and problem.names[axis] in node.names]
+    return sum(node.size or 1 for node in waves) > _MANY_WAVES
+
+
 def _functions_of_time(problem: Problem, time: int, is_observed: bool = False) -> list[Expr]:
     """The calls that hold a periodic function of time and no unknown, at one point in space.
 
     They count if they may resonate, or if a formula `is_observed`, which may magnify a ripple as a derivative does.
     """
-    if not (is_observed or _may_resonate(problem, time)):
+    if not (is_observed or _may_resonate(problem, time) or may_interfere(problem, time)):
         return []
     name, nodes = problem.names[time], problem.analysis.nodes
     under_operators = walk(*(node.content.derivatives[0] for node in nodes if node.kind == "known"))
     somewhere = {symbol(axis.name): number(axis.scan(3)[1]) for axis in problem.axes if axis.name != name}
     calls = [node for node in (*nodes, *under_operators) if node.function and name in node.names and not node.has_terms]
-    calls = [node for node in calls if any(map(is_periodic, walk(node)))]
-    return [each for each in dict.fromkeys(substitute(node, somewhere) for node in calls) if each.names == {name}]
+    swinging = holding(calls, filter(is_periodic, walk(*calls)))
+    calls = [node for node in calls if node in swinging]
+    calls = [node if node.names == {name} else substitute(node, somewhere) for node in calls]
+    return [each for each in dict.fromkeys(calls) if each.names == {name}]
 
 
 def phases(problem: Problem, time: int, is_observed: bool = False) -> list[tuple[Expr, float]]:
@@ -48,8 +60,15 @@ def phases(problem: Problem, time: int, is_observed: bool = False) -> list[tuple
     return list(dict.fromkeys((each.args[0], each.content.period) for each in periodic))
 
 
+def leading_phases(problem: Problem, time: int, is_observed: bool) -> list[tuple[Expr, float]]:
+    """Those that could limit a step. Of all that turn at a steady rate, only the fastest can."""
+    lines = {each: linear_zero(each[0], problem.names[time]) for each in phases(problem, time, is_observed)}
+    rates = {each: abs(line[1]) / each[1] for each, line in lines.items() if line}
+    return [each for each in lines if each not in rates] + sorted(rates, key=rates.__getitem__)[-1:]
+
+
 def phases_in_unknowns(problem: Problem, is_observed: bool) -> list[tuple[Expr, float]]:
-    """The same for those whose argument holds an unknown, in a problem in time alone."""
+    """The argument and the period of those whose argument holds an unknown, in a problem in time alone."""
     if problem.space is not None or not (is_observed or _may_resonate(problem, 0)):
         return []
     periodic = [node for node in problem.analysis.nodes if is_periodic(node) and node.has_terms]
@@ -58,15 +77,17 @@ def phases_in_unknowns(problem: Problem, is_observed: bool) -> list[tuple[Expr, 
 
 def with_harmonics(problem: Problem, time: int) -> list[Expr]:
     """Nonlinear functions of a periodic one, such as tanh(50 sin t) or sin(t)^5, whose harmonics may resonate too."""
+    functions = _functions_of_time(problem, time)
+    holders = holding(functions, filter(is_periodic, walk(*functions)))
 
     def is_nonlinear(node: Expr) -> bool:
-        swinging = [arg for arg in node.args if any(map(is_periodic, walk(arg)))]
+        swinging = [arg for arg in node.args if arg in holders]
         is_scaled = node.function is DIVIDE and node.args[1].is_number
         if node.function in (ADD, SUBTRACT) or is_scaled or node.content.jumps:
             return False
         return len(swinging) > (1 if node.function is MULTIPLY else 0)
 
-    return list(filter(is_nonlinear, _functions_of_time(problem, time)))
+    return list(filter(is_nonlinear, functions))
 
 
 def repeats_corners(problem: Problem, time: int) -> bool:

@@ -142,7 +142,7 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
     if unbounded_starts(problem):
         return _UNBOUNDED_START[0].upper() + _UNBOUNDED_START[1:]
     if passes.caveat:
-        return f"{passes.caveat} Raise tolerance to the estimate."
+        return passes.caveat if math.isinf(passes.own_error) else f"{passes.caveat} Raise tolerance to the estimate."
     if problem.time is not None and (
         passes.magnifies or (problem.analysis.has_delays and passes.disagreement > _COARSEST)
     ):

@@ -171,3 +171,26 @@ def test_a_patch_that_a_flash_spares():
     bleach = "diff(u, t) = 1e-14*diff(u, x, 2) - 1e10*exp(-((t - 1e-3)/1e-4)^2)*(x - 0.37)^2*u"
     found = solved(custom({"x": [0, 1], "t": [0, 100]}, bleach, given, "u"), tolerance=1e-3)
     assert found["u"](0.371, 1) == pytest.approx(math.exp(-math.sqrt(math.pi)), abs=1e-3)
+
+
+def test_a_pulse_that_is_written_as_a_fourier_series():
+    waves = np.arange(1, 301)
+    series = {"k": waves, "a": np.exp(-((waves / 50) ** 2))}
+    locked = custom({"t": [0, 100]}, "y' = 1.5 + sum(a*cos(2*pi*k*(t - 61)/100))", "y(0) = 0", parameters=series)
+    assert solved(locked, tolerance=1e-6)["y"](100) == pytest.approx(150, rel=1e-6)
+
+
+def test_a_patch_that_another_unknown_spares():
+    equations = ["diff(u, t) = 1e-6*diff(u, x, 2) - w*u", "w = 1e6*(x - 0.37)^2"]
+    given = ["u(x, 0) = 1", "diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"]
+    found = solved(custom({"x": [0, 1], "t": [0, 1e4]}, equations, given, ["u", "w"]), tolerance=1e-3)
+    assert found["u"](0.37, 1.5) == pytest.approx(math.cosh(3) ** -0.5, abs=1e-3)
+
+
+def test_the_barriers_of_a_density_on_a_ring_are_followed_or_declined():
+    def rotor(noise):
+        return custom(RING, f"diff({noise}*y' - 2*sin(2*x)*y, x) = 0", "integral(y) = 1", periodic=["x"])
+
+    assert solved(rotor(0.5))["y"](math.pi / 2) == pytest.approx(1 / (2 * math.pi * i0e(2)), rel=1e-8)
+    with pytest.raises(fracreg.RunError, match="below its own error between its peaks"):
+        solved(rotor(0.04), tolerance=1e-4)

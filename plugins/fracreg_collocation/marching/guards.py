@@ -83,7 +83,7 @@ class Guards:
         self._without_layer = 0.0, 0.0
         """The length and the stretch of the last first element in which the kernels left none."""
         self.branches = Branches(problem)
-        self.phases = forcing.phases(problem, problem.time, accuracy.follows_transients)
+        self.phases = forcing.leading_phases(problem, problem.time, accuracy.follows_transients)
         self.phases += forcing.phases_in_unknowns(problem, accuracy.follows_transients)
         self.harmonics = forcing.with_harmonics(problem, problem.time)
         self._heights = np.zeros(len(self.harmonics))

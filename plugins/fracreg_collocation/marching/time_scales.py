@@ -11,9 +11,9 @@ from itertools import product
 import numpy as np
 
 from fracreg.api import Expr, Problem, Term, evaluate
-from fracreg.language.operators import IDENTITY
 from fracreg.language.sharpness import is_sharp
 from fracreg.language.survey import highest_value, survey
+from fracreg.language.tree import substitute, without_terms
 from fracreg.numerics.newton import finite
 
 _AROUND = 100
@@ -66,10 +66,10 @@ class TimeScales:
         problem, times = self.problem, [math.inf]
         for row in problem.partials:
             for rate, other in product(row, row):
-                order = rate.operators[self.time].order
-                if order.value <= 0 or other.unknown != rate.unknown or other.operators[self.time] != IDENTITY:
+                order, lower = (each.operators[self.time].order for each in (rate, other))
+                if order.value <= 0 or other.unknown != rate.unknown or not lower.value <= 0:
                     continue
-                ratio = problem.analysis.near_start(row[other] / row[rate])
+                ratio = problem.analysis.near_start(substitute(row[other] / row[rate], self._given))
                 bends = self._order_in_space(other) - self._order_in_space(rate)
                 if problem.analysis.is_linear and (bends or not ratio.names - {problem.names[self.time]}):
                     continue
@@ -78,8 +78,18 @@ class TimeScales:
                     * self._wavenumber**bends
                 )
                 with np.errstate(divide="ignore", over="ignore"):
-                    times.append(speeds.max() ** (-1 / highest_value(order, problem.axes)))
+                    times.append(speeds.max() ** (-1 / highest_value(order - lower, problem.axes)))
         return float(min(times))
+
+    @cached_property
+    def _given(self) -> dict[Expr, Expr]:
+        """The unknowns that an equation gives outright, with their formulas."""
+        found = {}
+        for residual, row in zip(self.problem.residuals, self.problem.partials, strict=True):
+            (term, factor), *others = row.items()
+            if not (others or factor.has_terms):
+                found[term.expr] = -without_terms(residual) / factor
+        return found
 
     def _order_in_space(self, term: Term) -> float:
         orders = [each.order for axis, each in enumerate(term.operators) if axis != self.time]

@@ -27,6 +27,8 @@ _COLUMNS = 48
 """The points at which a formula is followed through time, besides those of its features and its terms' extremes."""
 _POINTS, _WAVENUMBERS = 100, 8
 """At which a system's coefficients are frozen."""
+_ERROR_MARGIN = 100
+"""Times the tolerance, within which a density counts as 0."""
 _VALUE = "the value of a term"
 
 
@@ -103,6 +105,15 @@ def hides_feature(rows: Rows, at: Linearisation) -> bool:
             if not sampled.min() - np.ptp(sampled) <= true <= sampled.max() + np.ptp(sampled):
                 return True
     return False
+
+
+def has_lost_barriers(density: Array, tolerance: float) -> bool:
+    """Whether a density on a ring has two peaks or more, and is nothing but its own error between each two."""
+    size = density.max()
+    if density.ndim > 1 or density.min() < -_ERROR_MARGIN * tolerance * size:
+        return False
+    is_peak = density[(density <= 0) | (density > _ERROR_MARGIN * tolerance * size)] > 0
+    return bool((is_peak & ~np.roll(is_peak, 1)).sum() > 1)
 
 
 def _has_bands(rows: Rows) -> bool:

@@ -17,7 +17,7 @@ from fracreg_collocation.regions.budget import Budget, OutOfRoom
 from fracreg_collocation.regions.evolving import GridSystem
 from fracreg_collocation.regions.first_plan import first_plan, holding_waves
 from fracreg_collocation.regions.formulation import Formulation
-from fracreg_collocation.regions.guards import hides_feature
+from fracreg_collocation.regions.guards import has_lost_barriers, hides_feature
 from fracreg_collocation.regions.hidden import showing_features
 from fracreg_collocation.regions.periodic import faintest_seed
 from fracreg_collocation.regions.plan import Plan, Refinement
@@ -39,6 +39,7 @@ _LEAST_ERROR = 1e-14
 _TIME_STRIPS, _INNER_STRIPS = (1e-4, 1e-3, 1e-2), (1e-4, 1e-2, 1e-1)
 """By dimension, the share of a segment at its start that is left for a finer solution, and what that leaves in turn.
 A layer there is as thin as the root of the time, and each axis that must follow it multiplies the cost."""
+_LOST_BARRIERS = "The density is below its own error between its peaks, so their shares are unknown. Solve for its log."
 _FURTHEST = 1e13
 """Widths. A solution that has not faded by then never does."""
 
@@ -170,6 +171,8 @@ class SteadyGridPasses(Passes):
                 self.caveat = "The integral condition cannot be met: the sources and the walls may not balance."
             if hides_feature(steady.rows, steady.at):
                 self.own_error, self.caveat = math.inf, "A formula in the unknowns has a feature between the nodes."
+            if self.formulation.total and has_lost_barriers(steady.grid.spread(steady.states()[0]), tolerance):
+                self.own_error, self.caveat = math.inf, _LOST_BARRIERS
         states = dict(zip(self.problem.outputs, steady.states(), strict=False))
         return self.plans.finish(FieldSolution(self.problem, plan.grid, None, states, {}, self.zoom), plan, tolerance)
 

@@ -20,6 +20,7 @@ from fracreg.language.vocabulary import is_periodic
 from fracreg.numerics import legendre
 from fracreg.numerics.grading import graded, with_ends
 from fracreg.numerics.mesh import Mesh
+from fracreg_collocation.forcing import may_interfere
 from fracreg_collocation.space.density import Support
 from fracreg_collocation.space.layers import layers_of
 from fracreg_collocation.space.layout import SHORTEST, Layout
@@ -157,7 +158,8 @@ def _following_formulas(problem: Problem, layout: Layout, tolerance: float) -> L
     sharp = [node for node in sharp if not _is_power_at_wall(node, name, analysis.walls)]
     starts = [value for value in problem.initial.values() if name in value.names]
     # A wave in them, however faint, could grow.
-    waves = [node for node in walk(*starts) if is_periodic(node) and name in node.names]
+    swinging = analysis.nodes if may_interfere(problem, problem.domain.line) else walk(*starts)
+    waves = [node for node in swinging if is_periodic(node) and name in node.names and not node.has_terms]
     times = {}
     if problem.time is not None:
         moments = np.append(analysis.landmarks[problem.time], problem.axes[problem.time].start)
