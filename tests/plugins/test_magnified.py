@@ -328,3 +328,9 @@ def test_regrowth_in_a_river_or_beside_a_memory(stop, others, given):
     equation = custom({"x": [0, stop]}, [river, *others], ["y(0) = 1", *given], ["y", "z"][: 1 + len(others)])
     found = fracreg.solve({"equation": equation, "tolerance": 1e-3})["y"](1)
     assert found == pytest.approx(1080 / 1000 * 920 / 1000, rel=1e-3)
+
+
+def test_a_thin_layer_beside_a_memory_is_not_taken_for_growth():
+    screened = "1e-14*y'' = y - 1 + 0.1*fractional_integral(y - 1, 0.5)"
+    film = custom({"x": [0, 1]}, screened, ["y'(0) = -1e6", "y'(1) = 0"])
+    assert fracreg.solve({"equation": film, "tolerance": 1e-3})["y"](0) == pytest.approx(1.1, abs=1e-4)

@@ -34,8 +34,11 @@ Entry = tuple[int, int, float]
 """Of a term: its equation, its unknown and its order."""
 
 
-def _unheld(layout: Layout, roots: Array, conditions: Sequence[Condition]) -> Array:
-    """By element, the largest |z| among the modes that grow away from the end that sets them, and before they do."""
+def _unheld(layout: Layout, roots: Array, conditions: Sequence[Condition], remembers: bool) -> Array:
+    """By element, the largest |z| among the modes that grow away from the end that sets them, and before they do.
+
+    If an operator `remembers`, a root that fades is found on both sides of the cut, and such a pair counts as one.
+    """
     speeds, lengths = np.zeros(len(layout)), layout.lengths
     _, start, stop = layout.axis
     for sign, end, other, last in ((1, stop, start, -1), (-1, start, stop, 0)):
@@ -43,6 +46,8 @@ def _unheld(layout: Layout, roots: Array, conditions: Sequence[Condition]) -> Ar
         held = sum(each.positions != {other} for each in conditions)  # An integral may serve either end.
         if math.isinf(end):  # It holds down all that grow out there.
             held += int((sign * roots[last].real > 0).sum())
+        if remembers and sign < 0:
+            held *= 2
         if held >= ranked.shape[1]:
             continue
         turns, gains = np.abs(ranked[:, held]) * lengths, (sign * ranked[:, held].real).clip(0) * lengths
@@ -102,7 +107,8 @@ def holding_modes(rows: Rows, evaluation: Evaluation, tolerance: float, most_sta
     waves = np.where(np.abs(roots.imag) > SHARP * np.abs(roots.real), np.abs(roots), 0).max(axis=1)
     waves = np.where(layout.lengths <= layout.width, waves, 0)  # A tail has no end to reflect it.
     groups = [(roots, problem.conditions), *_each_alone(problem, entries, slopes)]
-    needs = [np.maximum(_unheld(layout, own, given), _across_barriers(layout, own)) for own, given in groups]
+    remembers = problem.analysis.has_memory(0)
+    needs = [np.maximum(_unheld(layout, *each, remembers), _across_barriers(layout, each[0])) for each in groups]
     turns = np.max([waves, *needs], axis=0) * layout.lengths
     excess = turns / most_turn(layout.count, tolerance)
     if not excess.max() > 1:
