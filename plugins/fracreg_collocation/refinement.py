@@ -115,6 +115,8 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
         is_hopeless = estimate > _HOPELESS and index + 1 >= _FAIR_TRIES
         if estimate <= max(tolerance, passes.tolerance) or setbacks == _SETBACKS or is_hopeless or passes.exhausted:
             break
+    if passes.magnifies and _HOPELESS < estimate < math.inf and failure != _DIVERGED_ONCE:
+        failure = ""  # Two passes have parted for good, which says more than the failure of a third.
     best.tolerance, best.advice = tolerance, failure or _advice(passes, best)
     if not passes.problem.analysis.is_linear and estimate <= tolerance < (spoilt := rounding_error(best, tolerance)):
         best.relative_estimate, best.error_estimate = spoilt, math.inf
