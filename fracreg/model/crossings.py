@@ -67,14 +67,13 @@ def _with_peaks(formula: Expr, name: str, sample: Sample, edges: Array) -> Array
     meanings = {stand_in: each for each, stand_in in stand_ins.items()}
     if not (audit := Audit(walk(substitute(formula, stand_ins)))):
         return edges
+    references = _references()
     for _ in range(_PASSES):
         nodes = _nodes(edges)
         columns = np.broadcast_arrays(*(sample(meanings.get(term.expr, term.expr), nodes) for term in audit.terms))
-        values, lines = (
-            [each.T.reshape(-1, len(_references())) for each in columns],
-            columns[0].shape[1] if columns else 1,
-        )
-        side = Side(name, np.tile(edges[:-1], lines), np.tile(edges[1:], lines), _references())
+        values = [each.T.reshape(-1, len(references)) for each in columns]
+        lines = columns[0].shape[1] if columns else 1
+        side = Side(name, np.tile(edges[:-1], lines), np.tile(edges[1:], lines), references)
         places = [
             side.place(np.array([find.cell]), np.array(find.places)).item() for find in audit.hidden([side], values)
         ]

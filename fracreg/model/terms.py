@@ -155,9 +155,8 @@ class Terms:
         if isinstance(operator, Delayed):
             return self._delayed(term, axis, operator, points)
         for other, name in enumerate(self.problem.names):
-            most = 1 if name in operator.order.names else _FEW_LINES if self.solution.has_moving_edges() else math.inf
-            if other != axis and len(points[other]) > most:
-                batches = np.array_split(points[other], math.ceil(len(points[other]) / most))
+            if other != axis and (count := self._batches(operator, name, len(points[other]))) > 1:
+                batches = np.array_split(points[other], count)
                 lines = [self._by_axis(term, _replaced(points, other, each)) for each in batches]
                 return np.concatenate(lines, other - len(points))
 
@@ -167,6 +166,12 @@ class Terms:
             *(len(each) for index, each in enumerate(points) if index != axis),
         ]
         return np.moveaxis(rows.reshape(-1, *shape), 0, place)
+
+    def _batches(self, operator: Operator, name: str, lines: int) -> int:
+        """Into how many an operator's lines are divided, which lie at so many points along another coordinate."""
+        if name in operator.order.names:
+            return lines
+        return math.ceil(lines / _FEW_LINES) if lines > _FEW_LINES and self.solution.has_moving_edges() else 1
 
     def _is_total(self, term: Term, points: Sequence[Array]) -> bool:
         """Whether a term is an integral over a whole region, which values at a grid's points give."""

@@ -1,6 +1,7 @@
 """The periodic terms of a problem that evolves. One too faint to be seen may still drive a mode in resonance."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -54,10 +55,13 @@ def _functions_of_time(problem: Problem, time: int, is_observed: bool = False) -
     return [each for each in dict.fromkeys(calls) if each.names == {name}]
 
 
+def _phases_among(nodes: Iterable[Expr]) -> list[tuple[Expr, float]]:
+    return list(dict.fromkeys((each.args[0], each.content.period) for each in nodes if is_periodic(each)))
+
+
 def phases(problem: Problem, time: int, is_observed: bool = False) -> list[tuple[Expr, float]]:
     """The argument and the period of each periodic function of time."""
-    periodic = filter(is_periodic, _functions_of_time(problem, time, is_observed))
-    return list(dict.fromkeys((each.args[0], each.content.period) for each in periodic))
+    return _phases_among(_functions_of_time(problem, time, is_observed))
 
 
 def leading_phases(problem: Problem, time: int, is_observed: bool) -> list[tuple[Expr, float]]:
@@ -71,8 +75,7 @@ def phases_in_unknowns(problem: Problem, is_observed: bool) -> list[tuple[Expr, 
     """The argument and the period of those whose argument holds an unknown, in a problem in time alone."""
     if problem.space is not None or not (is_observed or _may_resonate(problem, 0)):
         return []
-    periodic = [node for node in problem.analysis.nodes if is_periodic(node) and node.has_terms]
-    return list(dict.fromkeys((each.args[0], each.content.period) for each in periodic))
+    return _phases_among(node for node in problem.analysis.nodes if node.has_terms)
 
 
 def with_harmonics(problem: Problem, time: int) -> list[Expr]:

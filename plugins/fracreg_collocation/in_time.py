@@ -58,31 +58,32 @@ class Ordinary(Marched):
         restated = integrated(problem, self.time)
         self.system, self.opening = system_of(restated, tolerance), Opening(restated)
         self.count = min(max(round(self._SPARE_NODES - math.log10(tolerance)), self._LEAST_NODES), self._MOST_NODES)
-        self._deep_elements = 0
-        """The most that a deep pass may take. It is 0 before the first pass, and once a deep one has failed."""
+        self._last_elements = 0
+        """In the last pass, if there was one."""
         self._states = sum(block.width for block in self.system.blocks)
         self._may_go_deep = self._states <= _MOST_DEEP_STATES
 
     def solve(self, index: int) -> CollocationSolution:
         """With more nodes and a lower tolerance each time."""
         count, tolerance = self.count + self._MORE_NODES[index], self.tolerance * self.shares[index]
-        deep = self._deep_pass(index, count) if self._deep_elements and tolerance > DEEPEST else None
+        goes_deep = self._may_go_deep and self._last_elements and tolerance > DEEPEST
+        deep = self._deep_pass(index, count) if goes_deep else None
         solution = deep or self._pass(index, count, tolerance)
         self.is_deep = deep is not None or tolerance <= DEEPEST
-        work = _DELAYED_WORK if self.problem.analysis.has_delays else _DEEP_WORK
-        spare = work // max(self._states, _FEW_STATES)
-        self._deep_elements = _DEEP_EFFORT * len(solution.edges[0]) + spare if self._may_go_deep else 0
+        self._last_elements = len(solution.edges[0])
         return solution
 
     def _deep_pass(self, index: int, count: int) -> CollocationSolution | None:
         """None if a formula is too noisy or too rough for that. The guards must then find what is faint."""
-        log, usual, self.most_elements = self.log, self.most_elements, self._deep_elements
+        log, usual = self.log, self.most_elements
+        work = _DELAYED_WORK if self.problem.analysis.has_delays else _DEEP_WORK
+        self.most_elements = _DEEP_EFFORT * self._last_elements + work // max(self._states, _FEW_STATES)
         try:
             return self._pass(index, max(count, _DEEP_NODES), DEEPEST)
         except RunError as error:
             if error.status == "diverged":
                 raise
-            self.log, self._may_go_deep, self._deep_elements = log, False, 0
+            self.log, self._may_go_deep = log, False
             return None
         finally:
             self.most_elements = usual

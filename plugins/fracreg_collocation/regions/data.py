@@ -27,8 +27,8 @@ _PROBES, _PROBE_MARGIN = 6, 10.0
 """So many directions test a polar grid between its own. They may show this multiple of the error that is allowed."""
 _SEEN = 0.01
 """A feature that an interpolant has to within this share of its size shows in the series, which do the rest."""
-_FAINT = 1e-10
-"""Of their peak, down to which the data count on an infinite axis."""
+FAINT = 1e-10
+"""Data down to this share of their peak must lie inside the grid."""
 _PEAK_SEEN = 0.9
 """A peak is wider, so any trace of it will do."""
 
@@ -43,7 +43,7 @@ def _trains(problem: Problem, features: Sequence[Feature]) -> list[Feature]:
     """All the peaks of each function of one coordinate that has shown any, where the data lie."""
     found = []
     for node in dict.fromkeys(node for node, _ in features if is_sharp(node) and not is_periodic(node)):
-        for axis, extent in zip(problem.domain.space.axes, problem.analysis.extents(_FAINT), strict=True):
+        for axis, extent in zip(problem.domain.space.axes, problem.analysis.extents(FAINT), strict=True):
             if node.names == {axis.name} and len(tops := every_peak(node, Axis(axis.name, *extent))) > 1:
                 found += [Feature(node, {axis.name: top}) for top in tops.tolist()]
     return found

@@ -20,7 +20,7 @@ from fracreg.numerics.grids.elements import Elements
 from fracreg.numerics.grids.line import Line
 from fracreg.numerics.grids.polar import Polar
 from fracreg_collocation.regions import spans
-from fracreg_collocation.regions.data import Data
+from fracreg_collocation.regions.data import FAINT, Data
 from fracreg_collocation.regions.periodic import fourier_line
 from fracreg_collocation.regions.plan import Plan, highest_needed
 from fracreg_collocation.regions.radial import acts_jointly, centre_of, is_radial, radial_breakpoints, suits_polar
@@ -35,8 +35,6 @@ _ASIDE = 0.25
 """Of the width of the wells."""
 _MOST_FIRST_HARMONICS = {2: 96, 3: 28}
 """Data that need more do better on a box."""
-_FAINT = 1e-10
-"""Data down to this share of their peak must lie inside the grid."""
 _ROUNDS = 40
 _MOST_MARKED = 4_000_000
 _DATA_SHARE = 0.5
@@ -106,7 +104,7 @@ def _line(problem: Problem, direction: int, data: Data, strip: float) -> tuple[L
     elements = Elements(
         edges, degrees, origin, region.periodic[direction], int(_is_axis_of_symmetry(problem, direction))
     )
-    faint = np.abs(np.array(analysis.extents(_FAINT)[direction]) - origin - span.middle)
+    faint = np.abs(np.array(analysis.extents(FAINT)[direction]) - origin - span.middle)
     return _with_marks(spans.reaching(elements, span, 2 * faint.max()), span, analysis.sampled[index].edges), span
 
 
@@ -132,7 +130,7 @@ def _polar(problem: Problem, data: Data) -> Plan | None:
     span = Span(fixed, (False, not region.ball), -origin, width, BETWEEN_FLOATS)
     edges = with_ends(fixed, np.array([0, width]) - origin)
     radius = Elements(edges, np.full(len(edges) - 1, _degree(data.tolerance)), origin, dimension=len(centre))
-    radius = spans.reaching(radius, span, 2 * furthest(_FAINT))
+    radius = spans.reaching(radius, span, 2 * furthest(FAINT))
     return Plan(Polar(radius, _FIRST_HARMONICS, centre), (span,), data.tolerance)
 
 

@@ -41,7 +41,7 @@ class _Columns:
         roots = [*problem.residuals, *(each.residual for each in problem.analysis.wall_conditions)]
         varying = [node for node in walk(*roots) if node.function and (node.has_terms or node.names & time)]
         moved = {symbol(name): term.expr for term, name in self.names.items()}
-        nodes = [substitute(node, moved) for node in varying if not _only_known(node)]
+        nodes = [substitute(node, moved) for node in varying if not holds_known(node)]
         self.audit = Audit([node for node in nodes if node.function], tolerance, windows=True)
         self.points = [each.point for each in problem.analysis.features]
 
@@ -53,7 +53,7 @@ class _Columns:
         ]
 
 
-def _only_known(node: Expr) -> bool:
+def holds_known(node: Expr) -> bool:
     """A fractional operator on a formula reads the coordinates itself. Its formula was searched when it was read."""
     return any(each.kind == "known" for each in walk(node))
 

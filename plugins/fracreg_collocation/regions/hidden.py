@@ -22,6 +22,7 @@ from fracreg.numerics.grids.line import Fourier
 from fracreg_collocation.marching.between import interpolation
 from fracreg_collocation.marching.system import Element
 from fracreg_collocation.regions import spans
+from fracreg_collocation.regions.guards import holds_known
 from fracreg_collocation.regions.plan import Plan, Refinement, fourier_up_to
 from fracreg_collocation.regions.rows import Linearisation, Rows
 
@@ -42,7 +43,7 @@ class _Formulas:
         time = set() if problem.time is None else {problem.names[problem.time]}
         calls = [node for node in walk(*problem.residuals) if node.function]
         own = [node for node in calls if terms_of([node]) or (time and node.names > time and switch_of(node))]
-        nodes = [substitute(node, moved) for node in own if not any(each.kind == "known" for each in walk(node))]
+        nodes = [substitute(node, moved) for node in own if not holds_known(node)]
         self.audit = Audit([node for node in nodes if node.function], _TOUCHING * tolerance, windows=True)
         self.calls = [node for node in nodes if node.function and node.function.opaque]
         self.terms: list[Term] = list(dict.fromkeys([*self.audit.terms, *terms_of(self.calls)]))

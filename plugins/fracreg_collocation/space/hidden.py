@@ -58,10 +58,11 @@ def at_surprises(rows: Rows, terms: Sequence[Array], times: Mapping[str, Array],
     It is sampled along the solution at the last of any times.
     """
     formulation, layout, references = rows.formulation, rows.layout, rows.discretisation.references
-    calls = [call for call in formulation.problem.analysis.python_calls if terms_of([call])]
+    if not (calls := [call for call in formulation.problem.analysis.python_calls if terms_of([call])]):
+        return None
     scan = np.linspace(*layout.bulk, SCAN)[1:-1] - layout.origin
     scan = scan[(scan > layout.edges[0]) & (scan < layout.edges[-1])]
-    if not (calls and len(scan)):
+    if not len(scan):
         return None
     elements = layout.edges.searchsorted(scan) - 1
     places = 2 * (scan - layout.edges[elements]) / layout.lengths[elements] - 1

@@ -67,7 +67,8 @@ class LinesSystem(System):
             adapt,
         )
         self.problem = problem = formulation.problem
-        self.rows, self.has_switches = formulation.on(layout), bool(formulation.sensors)
+        self.has_switches = bool(formulation.sensors)
+        self.rows = formulation.on(layout)
         self.discretisation = self.rows.discretisation
         self.blocks = blocks_of(problem, self.discretisation.widths)
         self.columns = list(self.rows.columns.values())
