@@ -16,6 +16,7 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate
 from fracreg.language.domain import Axis, grid
 from fracreg.language.dummies import Piece, orders_with, with_symbols
+from fracreg.language.fronts import can_bend
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, POWERS, SUBTRACT, WHERE, WHOLE_POWER
 from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
@@ -111,6 +112,11 @@ def _trial_points(axis: Axis, count: int, random: np.random.Generator) -> Array:
     return np.concatenate([spread, start + distances, stop - distances])
 
 
+def _around(marks: Array, count: int, random: np.random.Generator) -> Array:
+    """Points from the first of any marks to the last."""
+    return random.uniform(marks.min(), marks.max(), count) if len(marks) else marks
+
+
 def _around_switches(functions: Sequence[Expr], axis: Axis) -> Array:
     """The ends, and points near both ends and in the middle of each stretch between switches, however brief."""
     cuts = np.union1d(axis.scan(2), breakpoints(walk(*functions), [], axis))
@@ -170,13 +176,17 @@ def rule_for(
     for name, order in derivatives.items():
         functions += [differentiate(each, name, times=1 + more) for each in functions for more in range(order)]
     used = [axis for axis in (*axes, *outer) if any(axis.name in each.names for each in functions)]
+    # A logarithm or a root is steep where its argument is near 0, which may be on a tiny part of a coordinate's range.
+    near_zeros = [ONE / node.args[0] for node in walk(*functions) if can_bend(node) and {dummy.name} < node.names]
     *marks, cuts = landmarks(functions, [*used, dummy])
+    *steep, _ = landmarks(near_zeros, [*used, dummy])
     edges = np.unique([dummy.start, dummy.stop, *cuts, *breakpoints(walk(*functions), [], dummy)])
     marks = [np.append(own, _around_switches(functions, axis)) for axis, own in zip(used, marks, strict=True)]
+    count = _POINTS.get(len(used), 1)
     for trial in range(_MOST_TRIALS):
         points = [
-            np.append(own, _trial_points(axis, _POINTS.get(len(used), 1), random))
-            for axis, own in zip(used, marks, strict=True)
+            np.concatenate([own, _trial_points(axis, count, random), _around(stretch, count, random)])
+            for axis, own, stretch in zip(used, marks, steep, strict=True)
         ]
         finer = _refined(edges, _integrands(functions, dummy.name, grid([axis.name for axis in used], points)))
         if finer is None:

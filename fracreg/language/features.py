@@ -16,13 +16,12 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.cells import Find, Side
-from fracreg.language.fronts import bends, can_bend, folded, fronts, steps
+from fracreg.language.fronts import Gaps, bends, fronts, steps
 from fracreg.language.intervals import enclose
 from fracreg.language.off_nodes import along_sides, bounds_between, interpolation, near_samples, spread_along, tamed
 from fracreg.language.program import Program
-from fracreg.language.sharpness import gates_among, holding, is_quotient, is_sharp, windows_of
-from fracreg.language.tree import ONE, Expr, terms_of, walk
-from fracreg.language.vocabulary import switch_of
+from fracreg.language.suspects import Suspects
+from fracreg.language.tree import Expr, terms_of, walk
 
 _PARTS = (8, 8, 4, 4)
 """Into which a box is divided along each axis, by the number of axes."""
@@ -36,30 +35,17 @@ _NEGLIGIBLE = 1e-15
 """A feature this small beside a function's largest value is below rounding."""
 _NOISE = 1e-9
 """The share by which a value may stray from its samples before anything is made of it."""
+_PEAK = 2
+"""A peak inside a cell is at least this many times as high as its corners."""
 _GRAZE, _ROUNDED_SWITCH = 1e-4, 1e-13
 """A switch that crosses 0 by less than this share of the tolerance, or this of its size, only touches it. Solutions are
 seldom more accurate than that."""
 
 
-def _never_stepping(nodes: Sequence[Expr], steep: Sequence[Expr], switched: set[Expr], terms_move: bool) -> list[int]:
-    """The places of those `steep` functions whose every front is resolved. What may truly jump never could be."""
-    jumping = holding(nodes, (node for node in nodes if node.function and node.function.jumps and node in switched))
-    is_folded = folded(nodes, steep)
-    return [
-        index
-        for index, node in enumerate(steep)
-        if not (node in jumping or node.is_opaque)
-        and (node in is_folded or not (len(node.names) > 1 or (node.has_terms and terms_move)))
-    ]
-
-
 class Audit:
-    """The functions among some nodes that could hide a feature, and the largest value that each has shown.
+    """The `Suspects` among some nodes, and the largest value that each has shown.
 
-    A switch counts if it holds unknowns or two coordinates, or if `known_switches`; the others are breakpoints. One
-    that flips by far less than `tolerance` is not taken to. A method that does not stop at each flip asks for
-    `windows` too: for what lies between a flip and another, or a front.
-    Without `pairs`, two fronts between the same nodes are not sought. `repairs` is that of `Program`.
+    A switch that flips by far less than `tolerance` is not taken to. `repairs` is that of `Program`.
     """
 
     def __init__(
@@ -71,42 +57,21 @@ class Audit:
         pairs: bool = True,
         repairs: bool = True,
     ) -> None:
-        nodes = list(nodes)
-        switches = [switch for node in nodes if (switch := switch_of(node)) and not switch.is_number]
-        own = list(dict.fromkeys(each for each in switches if each.has_terms or len(each.names) > 1 or known_switches))
-        self.passed = len(own) if windows else 0
-        """So many of the first switches may flip inside a cell."""
-        self.switches = [*own, *windows_of(own[: self.passed])]
-        switched = holding(nodes, (node for node in nodes if switch_of(node) in own)) if self.passed else set()
-        gates = gates_among(nodes, switched) if switched else []
-        self.tested = [*self.switches, *filter(is_sharp, nodes), *gates]
-        # The bounds on a/b are far too wide if a and b share a leaf. But only b can make it sharp, so 1/b must agree.
-        quotients = [node for node in self.tested[len(self.switches) :] if is_quotient(node)]
-        self.quotients = [self.tested.index(node) for node in quotients]
-        self.reciprocals = slice(len(self.tested), None)
-        self.tested += [ONE / node.args[1] for node in quotients]
-        self.slack = np.full((len(self.switches), 1), max(_GRAZE * tolerance, _ROUNDED_SWITCH))
-        self.slack[len(own) :] **= 2
-        self.bending = list(filter(can_bend, nodes))
-        steep = self.tested[len(self.switches) :]
-        self.smooth = [index for index, node in enumerate(steep) if node not in switched]
-        """The places after the switches of the functions that hold none of those that may flip."""
-        self.gates = [steep.index(node) for node in gates]
-        """Those of the gates. They jump wherever a switch flips, which is no front of their own."""
+        self.suspects = suspects = Suspects(nodes, known_switches, windows, pairs)
+        slack = max(_GRAZE * tolerance, _ROUNDED_SWITCH)
+        self.slack = np.reshape(
+            [slack**2 if each in suspects.windows else slack for each in suspects.switches], (-1, 1)
+        )
+        self.nodes = walk(*suspects.tested)
+        self.terms = terms_of([*suspects.tested, *suspects.bending])
+        self.program = Program(suspects.tested, self.terms, repairs=repairs)
+        self.bending_program = Program(suspects.bending, self.terms, repairs=repairs)
+        self.largest = np.zeros((len(suspects.tested), 1))
         self.has_flipped = False
         """Whether a switch has flipped inside a cell, in any search."""
-        self.lone = _never_stepping(nodes, steep[: len(steep) - len(quotients)], switched, windows)
-        """The places after the switches of the functions that may not have a step between two nodes."""
-        self.may_pair = (pairs and len(steep) + len(self.bending) + bool(self.passed) > 1) or bool(self.lone)
-        self.bending = self.bending if self.may_pair else []
-        self.nodes = walk(*self.tested)
-        self.terms = terms_of([*self.tested, *self.bending])
-        self.bending_program = Program(self.bending, self.terms, repairs=repairs)
-        self.program = Program(self.tested, self.terms, repairs=repairs)
-        self.largest = np.zeros((len(self.tested), 1))
 
     def __bool__(self) -> bool:
-        return bool(self.tested or self.bending)
+        return bool(self.suspects.tested or self.suspects.bending)
 
     def hidden(self, sides: Sequence[Side], terms: Sequence[Array] = ()) -> list[Find]:
         """At most one find for each cell. `terms` has the values of `self.terms`, by cell and node along each side."""
@@ -119,12 +84,12 @@ class _Search:
 
     def __init__(self, audit: Audit, sides: Sequence[Side], terms: Sequence[Array]) -> None:
         self.parts = _PARTS[len(sides) - 1]
-        self.audit, self.sides, self.samples = audit, sides, terms
+        self.audit, self.suspects, self.sides, self.samples = audit, audit.suspects, sides, terms
         self.cells = np.arange(len(sides[0].low))
         self.sampled = sampled = self._values(self.cells, [side.nodes[None] for side in sides], terms)
         self.least, self.most = np.fmin.reduce(sampled, axis=2), np.fmax.reduce(sampled, axis=2)
         self.finds: dict[int, Find] = {}
-        if passed := audit.passed:
+        if passed := len(self.suspects.passed):
             slack = audit.slack[:passed] * np.abs(sampled[:passed]).max(axis=(1, 2))[:, None]
             audit.has_flipped |= bool(((self.least[:passed] < -slack) & (self.most[:passed] > slack)).any())
 
@@ -157,7 +122,7 @@ class _Search:
         audit.largest = np.maximum(audit.largest, np.where(np.isfinite(sizes), sizes, 0).max(axis=1, keepdims=True))
         margin = self.most - self.least + _NEGLIGIBLE * audit.largest + _NOISE * sizes + np.finfo(float).tiny
         low, high = self.least - margin, self.most + margin
-        if count := len(audit.switches):
+        if count := len(self.suspects.switches):
             slack = audit.slack * audit.largest[:count]
             low[:count] = np.where(self.least[:count] >= 0, -slack, -np.inf)
             high[:count] = np.where(self.most[:count] <= 0, slack, np.inf)
@@ -179,64 +144,83 @@ class _Search:
                     [spread_along(each, index, len(self.sides)) for each in (ends[:, :-1], ends[:, 1:])]
                 )
         bounds = enclose(audit.nodes, leaves)
-        table = np.empty((2, len(audit.tested), len(cells), *(self.parts for _ in self.sides)))
-        for row, node in enumerate(audit.tested):
+        table = np.empty((2, len(self.suspects.tested), len(cells), *(self.parts for _ in self.sides)))
+        for row, node in enumerate(self.suspects.tested):
             table[:, row] = bounds[node]
-        return table.reshape(2, len(audit.tested), len(cells), -1)
+        return table.reshape(*table.shape[:3], -1)
 
-    def _excess(self, cells: Array, low: Array, high: Array) -> Array:
-        """How far values reach out of the band, relative to the function's size. Arrays are by function and box."""
+    def _excess(self, cells: Array, low: Array, high: Array, is_peak: Array | bool = False) -> Array:
+        """How far values reach out of the band, relative to the function's size. Arrays are by function and box.
+
+        A reciprocal counts for itself only where it `is_peak`.
+        """
         band_low, band_high = (each[:, cells, None] for each in self._band())
         beyond = np.fmax(band_low - low, high - band_high) / (self.audit.largest[:, :, None] + np.finfo(float).tiny)
         excess = np.fmax(beyond, 0)
-        if self.audit.quotients:
-            reciprocals = excess[self.audit.reciprocals]
-            excess[self.audit.quotients] = np.where(reciprocals > 0, excess[self.audit.quotients], 0)
-            reciprocals[:] = 0
+        if quotients := self.suspects.quotient_rows:
+            reciprocals = excess[self.suspects.reciprocal_rows]
+            excess[quotients] = np.where(reciprocals > 0, excess[quotients], 0)
+            reciprocals[:] = np.where(is_peak, reciprocals, 0)
         return np.asarray(excess)
+
+    @cached_property
+    def _at_corners(self) -> Array:
+        corners = [np.array([[-1.0, 1.0]])] * len(self.sides)
+        return self._values(self.cells, corners, self._terms(self.cells, corners), edges=True)
+
+    def _at_finite_peaks(self, cells: Array, values: Array, bounds: Array) -> Array:
+        """By reciprocal, box and point: whether it stands out inside a cell in which its denominator is never 0.
+
+        There a quotient may have a notch that is shallower than its trend. At a 0, the numerator may cancel it.
+        """
+        rows = self.suspects.reciprocal_rows
+        has_pole = np.zeros(self.least[rows].shape, dtype=bool)
+        np.logical_or.at(has_pole.T, cells, ~np.isfinite(bounds[:, rows]).all(axis=(0, 3)).T)
+        rims = np.where(has_pole, np.inf, np.abs(self._at_corners[rows]).max(axis=2))
+        return np.asarray(np.abs(values[rows]) > _PEAK * rims[:, cells, None])
 
     @cached_property
     def _singular(self) -> Array:
         """A function that is infinite on a cell's edge has a singular point there, which the method knows of."""
-        corners = [np.array([[-1.0, 1.0]])] * len(self.sides)
-        values = self._values(self.cells, corners, self._terms(self.cells, corners), edges=True)
+        values = self._at_corners
         # A term may have no value in a branch that holds only beyond the edge, as a delay has none in its history.
         lacks_term = np.any([np.isnan(each).reshape(len(each), -1).any(axis=1) for each in self.samples], axis=0)
         return np.asarray(np.isinf(values).any(axis=2) | (np.isnan(values).any(axis=2) & ~lacks_term))
 
-    def _note_paired_fronts(self) -> None:
-        """Record the cells in which two functions have a front or a bend between the same two nodes."""
-        audit, first = self.audit, len(self.audit.switches)
-        grid, spread = (len(self.cells), *(len(side.nodes) for side in self.sides)), (..., *(None for _ in self.sides))
-        steep, passed = (each.reshape(-1, *grid) for each in (self.sampled[first:], self.sampled[: audit.passed]))
-        bending = np.empty((len(audit.bending), *grid))
-        if audit.bending:
-            nodes = [side.nodes[None] for side in self.sides]
-            bound = audit.bending_program.bind(self._coordinates(self.cells, nodes))
-            for row, output in enumerate(audit.bending_program(bound, self.samples)):
-                bending[row] = output
+    def _bending(self) -> Array:
+        """The functions that may bend, by function, cell and node along each side."""
+        program, nodes = self.audit.bending_program, [side.nodes[None] for side in self.sides]
+        table = np.empty((len(self.suspects.bending), len(self.cells), *(len(side.nodes) for side in self.sides)))
+        if len(table):
+            for row, output in enumerate(program(program.bind(self._coordinates(self.cells, nodes)), self.samples)):
+                table[row] = output
+        return table
 
+    def _note_fronts(self) -> None:
+        """Record the cells with a lone step, or in which two functions have a front or a bend in the same gap."""
+        suspects, bending, spread = self.suspects, self._bending(), (..., *(None for _ in self.sides))
+        sampled = self.sampled.reshape(-1, *bending.shape[1:])
+        sizes = self.audit.largest[suspects.steep_rows][spread]
         for index, side in enumerate(self.sides):
-            at_fronts = fronts(np.moveaxis(steep, 2 + index, -1), audit.largest[first:][spread])
+            along = np.moveaxis(sampled, 2 + index, -1)
+            steep, passed = along[suspects.steep_rows], along[: len(suspects.passed)]
             evenly = 2 * ((1 + side.nodes) / 2) ** (1 / side.stretch) - 1  # So that a straight line has no bend.
-            at_fronts[audit.gates] = False
-            # Beside a smooth front, a flip counts as a second one.
-            flips = (np.diff(np.sign(np.moveaxis(passed, 2 + index, -1))) != 0).any(axis=0)
-            flips &= at_fronts[audit.smooth].any(axis=0)
-            marks = np.concatenate([at_fronts, bends(np.moveaxis(bending, 2 + index, -1), evenly), flips[None]])
-            at_steps = steps(np.moveaxis(steep[audit.lone], 2 + index, -1), audit.largest[first:][audit.lone][spread])
-            if marks.sum(axis=0).max() < 2 and not at_steps.any():
+            gaps = Gaps(
+                fronts(steep, sizes) & ~suspects.is_gate[:, None][spread],
+                steps(steep, sizes) & suspects.is_lone[:, None][spread],
+                bends(np.moveaxis(bending, 2 + index, -1), evenly),
+                (np.diff(np.sign(passed)) != 0).any(axis=0),
+            )
+            if not gaps.unresolved(suspects.is_smooth).any():
                 continue
-            marks[audit.lone] |= at_steps
-            if len(steep):
-                marks[: len(steep)] &= ~self._singular[first:][spread]
-                marks[-1] &= marks[audit.smooth].any(axis=0)
+            if suspects.steep:
+                gaps = gaps.without(self._singular[suspects.steep_rows][spread])
+            found = np.argwhere(gaps.unresolved(suspects.is_smooth))
             others = [each for each in self.sides if each is not side]
-            paired = np.argwhere(marks.sum(axis=0) + (marks[audit.lone] & at_steps).sum(axis=0) > 1)
-            for cell, *across, gap in paired[np.unique(paired[:, 0], return_index=True)[1]].tolist():
+            for cell, *across, gap in found[np.unique(found[:, 0], return_index=True)[1]].tolist():
                 places = [float(other.nodes[node]) for other, node in zip(others, across, strict=True)]
                 places.insert(index, float(side.nodes[gap : gap + 2].mean()))
-                function = [*audit.tested[first:], *audit.bending][marks[:, cell, *across, gap].argmax()]
+                function = [*suspects.steep, *suspects.bending][gaps.first_in((cell, *across, gap))]
                 self.finds.setdefault(cell, Find(cell, tuple(places), function, index))
 
     def _blame(self, cell: int, function: int, places: Sequence[float]) -> int:
@@ -251,11 +235,12 @@ class _Search:
             misses.append(np.nanmin(np.abs(self._values(cells, line, self._terms(cells, line))[function, 0] - true)))
         return int(np.argmax(misses))
 
-    def _note_finds(self, cells: Array, references: Sequence[Array], terms: Sequence[Array]) -> None:
+    def _note_finds(self, cells: Array, references: Sequence[Array], terms: Sequence[Array], bounds: Array) -> None:
         """Record the samples that lie outside the band, and widen it to hold them."""
         values = self._values(cells, references, terms)
         values[np.isinf(values)] = np.nan
-        excess = self._excess(cells, values, values)
+        is_peak = bool(self.suspects.quotient_rows) and self._at_finite_peaks(cells, values, bounds)
+        excess = self._excess(cells, values, values, is_peak)
         for cell in np.unique(cells[excess.any(axis=(0, 2))]).tolist():
             boxes = np.flatnonzero(cells == cell)
             function, box, point = np.unravel_index(excess[:, boxes].argmax(), excess[:, boxes].shape)
@@ -263,7 +248,7 @@ class _Search:
             rows = [np.broadcast_to(each, (len(cells), each.shape[1]))[boxes[box]] for each in references]
             found = tuple(float(row[place]) for row, place in zip(rows, places, strict=True))
             side = self.finds[cell].side if cell in self.finds else self._blame(cell, int(function), found)
-            self.finds[cell] = Find(cell, found, self.audit.tested[function], side)
+            self.finds[cell] = Find(cell, found, self.suspects.tested[function], side)
             self.least[:, cell] = np.fmin(self.least[:, cell], np.fmin.reduce(values[:, boxes], axis=(1, 2)))
             self.most[:, cell] = np.fmax(self.most[:, cell], np.fmax.reduce(values[:, boxes], axis=(1, 2)))
 
@@ -272,14 +257,14 @@ class _Search:
         shares, most = np.linspace(0, 1, 2 * self.parts + 1), MOST_BOXES[len(self.sides) - 1]
         cells, references = self.cells, [2 * shares[None] - 1] * len(self.sides)
         highest = 0.0
-        for depth in range(round(math.log(_FINEST, self.parts)) if self.audit.tested else 0):
+        for depth in range(round(math.log(_FINEST, self.parts)) if self.suspects.tested else 0):
             terms = self._terms(cells, references)
-            low, high = self._enclose(cells, references, terms)
+            low, high = bounds = self._enclose(cells, references, terms)
             if not self._excess(cells, low, high).any():
                 break
             if depth == 0:
                 self.least[self._singular], self.most[self._singular] = -np.inf, np.inf
-            self._note_finds(cells, references, terms)
+            self._note_finds(cells, references, terms, bounds)
             excess = self._excess(cells, low, high).max(axis=0)
             count = np.count_nonzero(excess)
             # A feature is narrow and keeps its height. Bounds that are too wide are so everywhere, and shrink.
@@ -293,6 +278,6 @@ class _Search:
                 for each, part in zip(ends, parts, strict=True)
             ]
             cells = cells[boxes]
-        if self.audit.may_pair:
-            self._note_paired_fronts()
+        if self.suspects.seeks_fronts:
+            self._note_fronts()
         return list(self.finds.values())

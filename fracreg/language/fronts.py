@@ -9,6 +9,7 @@ The functions here take samples with the nodes along the last axis, and mark eac
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -79,3 +80,25 @@ def bends(values: Array, nodes: Array) -> Array:
     across = turns[..., :-1] + turns[..., 1:]
     steepest = np.maximum(np.abs(slopes).max(axis=-1), np.abs(values).max(axis=-1))[..., None]
     return np.asarray((across > _BEND * turns.sum(axis=-1, keepdims=True)) & (across > _BEND_HEIGHT * steepest))
+
+
+class Gaps(NamedTuple):
+    """What lies in each gap. All but the flips have a row for each function, and the first two share theirs."""
+
+    fronts: Array
+    steps: Array
+    bends: Array
+    flips: Array
+
+    def unresolved(self, is_smooth: Array) -> Array:
+        """The gaps with a step, or with two fronts or bends. Beside a smooth front, a flip counts as a second one."""
+        beside_flip = self.flips & self.fronts[is_smooth].any(axis=0)
+        return np.asarray(self.steps.any(axis=0) | (self.fronts.sum(axis=0) + self.bends.sum(axis=0) + beside_flip > 1))
+
+    def without(self, is_singular: Array) -> Self:
+        """With no front in a cell where its function is singular."""
+        return self._replace(fronts=self.fronts & ~is_singular, steps=self.steps & ~is_singular)
+
+    def first_in(self, gap: tuple[int, ...]) -> int:
+        """The first function that does something there, with those that bend counted last."""
+        return int(np.concatenate([self.fronts | self.steps, self.bends]).argmax(axis=0)[gap])

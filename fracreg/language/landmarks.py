@@ -82,7 +82,8 @@ def _lone_peaks(node: Expr, axis: Axis, edges: Array) -> list[Feature]:
 
 def _search(nodes: Sequence[Expr], axes: Sequence[Axis], pairs: bool = True) -> list[Feature]:
     audit = Audit(nodes, known_switches=True, pairs=pairs, repairs=_is_line(axes))
-    used = [axis for axis in axes if any(axis.name in node.names for node in (*audit.tested, *audit.bending))]
+    suspects = audit.suspects
+    used = [axis for axis in axes if any(axis.name in node.names for node in (*suspects.tested, *suspects.bending))]
     if not used:
         return []
     found: list[Feature] = []
@@ -106,7 +107,7 @@ def _search(nodes: Sequence[Expr], axes: Sequence[Axis], pairs: bool = True) -> 
             }
             found.append(Feature(find.node, point))
     for axis, own in zip(used, first, strict=True):
-        for node in audit.tested[len(audit.switches) :]:
+        for node in suspects.tested[len(suspects.switches) :]:
             if node.names == {axis.name} and not any(each.kind == "known" for each in walk(node)):
                 found += _lone_peaks(node, axis, own)
     return found

@@ -24,6 +24,9 @@ from fracreg.numerics.smoothness import Longest, smooth_length
 if TYPE_CHECKING:
     from fracreg.language.scope import Scope
 
+_MOST_ECHOES = 8
+"""Of a kernel's landmarks, which mostly lie together."""
+
 
 def arguments_of(word: str, names: Sequence[str], given: Sequence[Expr]) -> Sequence[Expr]:
     """The first of the arguments after an operand, one for each name."""
@@ -149,6 +152,12 @@ class KernelMemory(Memory):
         """From the kernel's values."""
         length = _smooth_length(self, span)
         return lambda _: length
+
+    def echoes(self, points: Array, start: float, stop: float) -> Array:
+        """Where any narrow peak of the kernel brings some points back, within a range."""
+        lags = self.own_kernel.landmarks(stop - start)
+        found = np.add.outer(points, lags[:: len(lags) // _MOST_ECHOES + 1])
+        return np.asarray(found[found < stop])
 
     def after(self, derivatives: int) -> KernelMemory:
         """The same kernel on a higher level."""

@@ -56,14 +56,18 @@ def tamed(values: Array, samples: Array, nodes: Array) -> Array:
     """Interpolated values, kept from straying where the term does not.
 
     Rounding could take one back across a switch that has only just flipped. And next to a singular point a term is no
-    polynomial, so its interpolant would swing past its true range.
+    polynomial, so its interpolant would swing past its true range. Only a crest between inner nodes may do that.
     """
     inner, margin = tuple(range(1, samples.ndim)), _ROUNDING * np.abs(values)
     values = np.asarray(values + np.clip(samples.mean(axis=inner, keepdims=True) - values, -margin, margin))
     tail = np.tensordot(_analysis(tuple(nodes.tolist()))[-2:], samples, (1, 1))
     if np.abs(tail).max() <= _UNRESOLVED * np.abs(samples).max():
         return values
-    return np.asarray(values.clip(samples.min(axis=inner, keepdims=True), samples.max(axis=inner, keepdims=True)))
+    least, most = (extreme(samples, axis=inner, keepdims=True) for extreme in (np.min, np.max))
+    ends = samples[:, [0, -1]]
+    low = np.where(ends.min(axis=inner, keepdims=True) > least, -np.inf, least)
+    high = np.where(ends.max(axis=inner, keepdims=True) < most, np.inf, most)
+    return np.asarray(values.clip(low, high))
 
 
 def near_samples(values: Array, samples: Array) -> Array:

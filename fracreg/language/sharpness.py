@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from fracreg.language.functions import DIVIDE, MULTIPLY, POWERS, WHERE
-from fracreg.language.tree import Expr, walk
-from fracreg.language.vocabulary import switch_of
+from fracreg.language.tree import ZERO, Expr, walk
+from fracreg.language.vocabulary import call, switch_of
 
 _LOW_POWER = 12
 """Up to this exponent, a power is as easy to follow as its base."""
@@ -46,3 +46,27 @@ def gates_among(nodes: Sequence[Expr], switched: set[Expr]) -> list[Expr]:
 def is_quotient(node: Expr) -> bool:
     """Whether it divides something that varies."""
     return node.content is DIVIDE and not node.args[0].is_number
+
+
+def _exponents(node: Expr) -> list[Expr]:
+    """The logarithms of those factors of a product that are exponentials or high powers, and so may overflow."""
+    if node.function is MULTIPLY:
+        return [*_exponents(node.args[0]), *_exponents(node.args[1])]
+    if not is_sharp(node):
+        return []
+    if node.function in POWERS and abs(node.args[1].value) > _LOW_POWER:
+        return [node.args[1] / 2 * call("log", node.args[0] ** 2)]
+    return [node.args[0]] if node.content.name == "exp" else []
+
+
+def _variables(node: Expr) -> set[Expr]:
+    return {each for each in walk(node) if each.kind in ("symbol", "term")}
+
+
+def opposed_products(nodes: Sequence[Expr]) -> list[Expr]:
+    """Products of such factors in one variable, each as one exponential. t^900*exp(-900*t) is a pulse."""
+    found = []
+    for exponents in (_exponents(node) for node in nodes if node.function is MULTIPLY):
+        if any(_variables(first) & _variables(second) for first, second in combinations(exponents, 2)):
+            found.append(call("exp", sum(exponents, ZERO)))
+    return list(dict.fromkeys(found))

@@ -15,6 +15,7 @@ from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate
 from fracreg.language.domain import Axis
 from fracreg.language.intervals import enclose
+from fracreg.language.landmarks import landmarks
 from fracreg.language.precision import short_decimal
 from fracreg.language.program import evaluate
 from fracreg.language.survey import extremes
@@ -27,6 +28,8 @@ _MOST_ROUNDS = 110
 """Each divides by 8, so these find a zero at 1e-100 of the range from its start."""
 _SCAN = 8193
 """The points at which a switch is sampled if it holds a fractional operator on a formula, which has no bounds."""
+_CROWDED, _TOWARD_START = 32, np.geomspace(1e-30, 1, 1000)
+"""Before that point of the scan, more lie at these shares of the way from the start."""
 _CLEAR_OF_ROUNDING = np.array([1e-11, 1e-7])
 """Shares of the distance between breakpoints. The second serves where their times are far larger than that."""
 _SAME_POINT = 2e-15
@@ -114,12 +117,16 @@ def _beside(known: Array, axis: Axis) -> Array:
 
 
 def _with_turns(switch: Expr, axis: Axis) -> Array:
-    """A scan, and the vertex of the parabola at each peak or dip in it, where a switch may flip only briefly."""
-    points = axis.scan(_SCAN)
+    """Points that follow a switch with an operator on a formula, and the vertex of the parabola at each peak or dip.
+
+    That formula is a polynomial on some hundred even panels, so only the start and the other parts can be sharper.
+    """
+    points = np.union1d(axis.scan(_SCAN), landmarks([switch], [axis])[0])
+    points = np.union1d(points, points[0] + (points[_CROWDED] - points[0]) * _TOWARD_START)
     steps = np.diff(evaluate(switch, {axis.name: points}))
     turns = np.flatnonzero(steps[:-1] * steps[1:] < 0)
     shares = steps[turns] / (steps[turns] - steps[turns + 1])
-    return np.union1d(points, np.interp(np.nan_to_num(turns + 0.5 + shares), np.arange(_SCAN), points))
+    return np.union1d(points, np.interp(np.nan_to_num(turns + 0.5 + shares), np.arange(len(points)), points))
 
 
 def zeros_of(switch: Expr, axis: Axis, known: Array) -> Array:

@@ -13,6 +13,7 @@ from fracreg.language.domain import Axis, grid
 from fracreg.language.from_end import FromEnd
 from fracreg.language.functions import CLIPPED_POWER
 from fracreg.language.landmarks import Feature, by_axis, features_of
+from fracreg.language.named import KernelMemory
 from fracreg.language.operators import Laplacian, Memory, Operator, RiemannLiouville
 from fracreg.language.program import evaluate
 from fracreg.language.pulses import Width, brief_pulses
@@ -245,7 +246,17 @@ class Analysis:
     def landmarks(self) -> list[Array]:
         """For each axis, the points at which those lie."""
         found = by_axis(self.features, self.problem.axes)
-        return [np.union1d(own, pieces.edges) for own, pieces in zip(found, self.sampled, strict=True)]
+        found = [np.union1d(own, pieces.edges) for own, pieces in zip(found, self.sampled, strict=True)]
+        return [own if axis == self.problem.time else self._with_echoes(axis, own) for axis, own in enumerate(found)]
+
+    def _with_echoes(self, axis: int, marks: Array) -> Array:
+        """With the points in space to which the narrow peak of a kernel carries those, and the breakpoints."""
+        _, start, stop = self.problem.axes[axis]
+        for operator in self.operators(axis):
+            if isinstance(operator, KernelMemory) and not operator.removes_coordinate:
+                sources = np.union1d(marks, self.breakpoints[axis])
+                marks = np.union1d(marks, operator.echoes(sources, start, stop))
+        return marks
 
     def scan(self, axis: int, points: Array) -> Array:
         """Some points of an axis, and more that leave out no narrow feature and no piece between breakpoints."""

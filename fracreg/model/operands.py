@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     from fracreg.model.quantities import Quantity
     from fracreg.numerics.grids.grid import Grid
 
-_MOST_ECHOES = 8
-"""Of a kernel's landmarks, which mostly lie together."""
 _ERROR = 1e-6
 """Of a term's size. The solver's error is taken to be no more."""
 
@@ -181,10 +179,8 @@ class Operand(Solution):
             operator = term.operators[axis]
             if isinstance(operator, KernelMemory) and not operator.removes_coordinate:
                 edges = self.owner.source(self.solution, term).quadrature(axis).edges
-                lags = operator.own_kernel.landmarks(stop - start)
-                found += [edges + lag for lag in lags[:: len(lags) // _MOST_ECHOES + 1]]
-        points = np.concatenate(found)
-        return np.asarray(points[points < stop])
+                found.append(operator.echoes(edges, start, stop))
+        return np.concatenate(found)
 
     def _carried(self, axis: int, points_of: Callable[[Solution], Array]) -> Array:
         """Where some points of its terms' own solutions come to lie, if a term is delayed or is an expression."""

@@ -13,6 +13,7 @@ from fracreg.language.domain import grid
 from fracreg.language.operators import Laplacian
 from fracreg.language.program import evaluate
 from fracreg.language.tree import ZERO, Expr, Term, substitute
+from fracreg.language.vocabulary import is_periodic
 
 if TYPE_CHECKING:
     from fracreg.model.problem import Problem
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 _POINTS = (2001, 401, 81)
 _MOST_WELLS = 4
 """Besides one for each mode."""
+_FURTHEST, _ROUNDING = 1e12, 1e-9
+"""A line is searched this far, for wells that are deeper than this share of the potential."""
 _WIDTHS = 2.0 ** np.arange(-80, 80)
 """From below a nucleus to beyond a galaxy, in metres."""
 
@@ -68,6 +71,24 @@ def mode_width(problem: Problem, axis: int, wells: Array) -> float | None:
     return None
 
 
+def _far_out(problem: Problem, scan: Array, end: int) -> Array:
+    """Points of a line beyond one end of a scan, if the potential has a well there that is no mere rounding."""
+    (axis,) = problem.axes
+    if not (math.isinf(axis[1:][end]) and abs(scan[end] - axis.origin) < _FURTHEST):
+        return np.empty(0)
+    points = axis.origin + np.geomspace(1, _FURTHEST / abs(scan[end] - axis.origin), _POINTS[0])[1:] * (
+        scan[end] - axis.origin
+    )
+    for row in range(len(problem.partials)):
+        if energies := _energies(problem, row, {axis.name: points}):
+            potential, bottom = energies.potential, energies.potential.argmin()
+            rim = min(potential[: bottom + 1].max(), potential[bottom:].max())
+            binding = energies.stiffness[bottom] / abs(points[bottom] - axis.origin) ** energies.order
+            if rim - potential[bottom] > max(binding, _ROUNDING * abs(rim)):
+                return np.asarray(points)
+    return np.empty(0)
+
+
 def wells_of(problem: Problem) -> Array:
     """A row of coordinates for the bottom of each."""
     from scipy import ndimage
@@ -75,6 +96,8 @@ def wells_of(problem: Problem) -> Array:
     assert problem.eigenvalues is not None
     count = _POINTS[len(problem.axes) - 1]
     scans = [problem.analysis.scan(index, axis.scan(count)) for index, axis in enumerate(problem.axes)]
+    if len(scans) == 1 and not any(map(is_periodic, problem.analysis.nodes)):  # Those have wells without end.
+        scans = [np.concatenate([_far_out(problem, scans[0], 0)[::-1], scans[0], _far_out(problem, scans[0], -1)])]
     is_far = np.zeros([len(each) for each in scans], dtype=bool)
     for index, axis in enumerate(problem.axes):
         np.moveaxis(is_far, index, 0)[[end for end in (0, -1) if math.isinf(axis[1:][end])]] = True

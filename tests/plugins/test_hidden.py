@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy.integrate import quad
+from scipy.optimize import brentq
 from scipy.special import dawsn, gamma, i0e
 
 import fracreg
@@ -194,3 +195,110 @@ def test_the_barriers_of_a_density_on_a_ring_are_followed_or_declined():
     assert solved(rotor(0.5))["y"](math.pi / 2) == pytest.approx(1 / (2 * math.pi * i0e(2)), rel=1e-8)
     with pytest.raises(fracreg.RunError, match="below its own error between its peaks"):
         solved(rotor(0.04), tolerance=1e-4)
+
+
+def test_a_notch_that_is_shallower_than_its_trend():
+    notched = "fractional_integral(y*((y - 47)^6 + 0.9e-8)/((y - 47)^6 + 1e-8), 1)"
+    found = solved(custom({"t": [0, 100]}, "y' = 1", "y(0) = 0"), observe={"total": notched})
+    lost = 0.1 * 47 * 1e-8 ** (1 / 6) * 2 * math.pi / 3
+    assert found[notched](100) == pytest.approx(5000 - lost, rel=1e-8)
+
+
+def test_a_pulse_whose_two_factors_overflow():
+    arrival = "diff(u, t) = diff(u, x, 2) + 1 + (t/43)^30000*exp(30000*(1 - t/43))"
+    given = ["u(x, 0) = 0", "diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"]
+    area = 43 * math.exp(30000 + math.lgamma(30001) - 30001 * math.log(30000))
+    found = solved(custom({"x": [0, 1], "t": [0, 100]}, arrival, given, "u"), tolerance=1e-4)
+    assert found["u"](0.5, 100) == pytest.approx(100 + area, rel=1e-4)
+
+
+def test_a_brief_crest_between_the_nodes_of_an_element_on_a_grid():
+    equations = [
+        "diff(c, t) = cos(t)*(sin(pi*x) + 0.4*sin(2*pi*x))",
+        "diff(v, t) + 0.1*spectral_laplacian(v, 1.5) = 0.1*pi^1.5*sin(pi*x) + 5e4*max(c - 1.2127, 0)",
+    ]
+    given = ["c(x, 0) = 0", "v(x, 0) = sin(pi*x)", "boundary(v) = 0"]
+    found = solved(custom({"x": [0, 1], "t": [0, 3]}, equations, given, ["c", "v"]), tolerance=1e-3)
+    x, t = np.linspace(0.3, 0.4, 1001)[:, None], np.linspace(1.4, 1.75, 1001)
+    source = 5e4 * np.maximum(np.sin(t) * (np.sin(np.pi * x) + 0.4 * np.sin(2 * np.pi * x)) - 1.2127, 0)
+    gain = (source * np.sin(np.pi * x) * np.exp(-0.1 * np.pi**1.5 * (3 - t))).sum() * 1e-4 * 3.5e-4
+    assert gain > 0.01
+    assert found["integral(v*sin(pi*x), x)"](0, 3) == pytest.approx(0.5 + gain, abs=1e-3)
+
+
+def test_a_sensor_that_passes_its_threshold_by_less_than_the_tolerance():
+    def level(t):
+        return math.exp(-t) - math.exp(-10 * t)
+
+    top = math.log(10) / 9
+    threshold = level(top) - 4e-6
+    equations = [
+        "diff(u, t) = diff(u, x, 2)/pi^2 + 9*exp(-10*t)*sin(pi*x)",
+        f"diff(v, t) = 100*(u(0.5, t) > {threshold!r})",
+    ]
+    given = ["u(x, 0) = 0", "v(x, 0) = 1", "u(0, t) = 0", "u(1, t) = 0"]
+    found = solved(custom({"x": [0, 1], "t": [0, 10]}, equations, given, ["u", "v"]), tolerance=1e-3)
+    on, off = (brentq(lambda t: level(t) - threshold, top, end) for end in (0, 1))
+    assert found["v"](0.5, 10) == pytest.approx(1 + 100 * (off - on), rel=1e-3)
+
+
+def test_a_narrow_source_that_a_kernel_carries_through_space():
+    equations = ["diff(z, t) = 0", "diff(u, t) = 1 + convolution(exp(-((x - 0.4)/0.003)^2)/(0.003*sqrt(pi)), z, x)"]
+    given = ["z(x, 0) = 20*exp(-((x - 0.23)/0.003)^2)", "u(x, 0) = 0"]
+    found = solved(custom({"x": [0, 1], "t": [0, 1]}, equations, given, ["u", "z"]), tolerance=1e-3)
+    assert found["u"](0.63, 1) == pytest.approx(1 + 20 / math.sqrt(2), rel=1e-3)
+
+
+@pytest.mark.parametrize("floor", [1e-10, 0])
+def test_a_peak_where_a_reaction_all_but_vanishes(floor):
+    equation = f"({floor} + (x - 0.61)^2)*(y - 1) = 1e-10 + 1e-16*y''"
+    found = solved(custom({"x": [0, 1]}, equation, ["y(0) = 1", "y(1) = 1"]), tolerance=1e-4)
+    # Mehler's kernel gives the response of the oscillator to a constant load.
+    peak = 0.01 * quad(lambda s: math.exp(-1e8 * floor * s) / math.sqrt(math.cosh(2 * s)), 0, 100)[0]
+    assert found["y"](0.61) == pytest.approx(1 + peak, abs=1e-4)
+
+
+@pytest.mark.parametrize("centre", [7e4, -3e6])
+def test_a_wide_well_far_out(centre):
+    width = abs(centre) / 7
+    wells = f"-y'' - (exp(-x^2) + exp(-((x - {centre})/{width})^2))*y = lam*y"
+    found = solved(custom({"x": [-math.inf, math.inf]}, wells, [], eigenvalues={"name": "lam", "count": 1}))
+    assert found.eigenvalues[0] == pytest.approx(-1 + 1 / width - 3 / 8 / width**2, abs=1e-8)
+
+
+def test_an_integral_over_a_dummy_that_is_steep_on_a_thousandth_of_the_range():
+    potential = "y*integral(log((x - w)^2 + 1e-6), w, 53, 53.1)"
+    found = solved(custom({"x": [0, 100]}, "y' = 0", "y(0) = 1"), observe={"potential": potential})
+    true = 2 * (0.05 * math.log(0.05**2 + 1e-6) - 0.1 + 2e-3 * math.atan(50))
+    assert found[potential](53.05) == pytest.approx(true, abs=1e-8)
+
+
+def regrowing(gain):
+    return f"y' = {gain}*sin(x)*y - 0.5*y + 0.5*exp(-{gain}*(1 + cos(x)))"
+
+
+def test_a_steady_solution_that_grows_back_on_a_ring():
+    found = solved(custom(RING, regrowing(10), [], periodic=["x"]), tolerance=1e-4)
+    assert found["y"](math.pi) == pytest.approx(1, abs=1e-4)
+
+
+def test_regrowth_beyond_floats_on_a_ring_has_advice_that_works():
+    with pytest.raises(fracreg.RunError, match="join the ends"):
+        solved(custom(RING, regrowing(25), [], periodic=["x"]))
+    assert solved(custom(RING, regrowing(25), "y(0) = y(2*pi)"))["y"](math.pi) == pytest.approx(1, abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("level", "on", "off"),
+    [
+        (
+            "50*exp(-((t - 37.003)/1e-4)^2) > 25 + 1e-9*caputo(t^2, 0.5)",
+            37.003 - 1e-4 * math.sqrt(math.log(2)),
+            37.003 + 1e-4 * math.sqrt(math.log(2)),
+        ),
+        ("abs(caputo(t, 0.5)*gamma(1.5) - 0.02) < 0.01", 1e-4, 9e-4),
+    ],
+)
+def test_a_brief_threshold_that_holds_an_operator_on_a_formula(level, on, off):
+    found = solved(custom({"t": [0, 100]}, f"y' = 1e3*({level})", "y(0) = 1"), tolerance=1e-6)
+    assert found["y"](100) == pytest.approx(1 + 1e3 * (off - on), rel=1e-6)

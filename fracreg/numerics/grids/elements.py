@@ -146,6 +146,13 @@ class Elements(Line):
         degrees = self.degrees.tolist()
         return [_reference(degree, bool(self.dimension) and not index) for index, degree in enumerate(degrees)]
 
+    def alike(self) -> list[tuple[Array, Array]]:
+        """For each kind of element: its nodes in [-1, 1], and for each such element a row of its points."""
+        kinds: dict[int, tuple[Array, list[Array]]] = {}
+        for each, span in zip(self._references, self._spans, strict=True):
+            kinds.setdefault(id(each), (each.nodes, []))[1].append(np.arange(span.start, span.stop))
+        return [(nodes, np.array(points)) for nodes, points in kinds.values()]
+
     @cached_property
     def _values(self) -> Array:
         return np.asarray(np.eye(len(self.nodes))[self._owners])

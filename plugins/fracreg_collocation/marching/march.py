@@ -34,6 +34,7 @@ from fracreg.api import Array, RunError
 from fracreg_collocation.marching import failures
 from fracreg_collocation.marching.control import Accuracy, ErrorControl
 from fracreg_collocation.marching.delay_guards import DelayGuards
+from fracreg_collocation.marching.flip_locator import FlipLocator
 from fracreg_collocation.marching.guards import Guards
 from fracreg_collocation.marching.guide import Guide
 from fracreg_collocation.marching.lengths import StepSizes
@@ -45,7 +46,7 @@ from fracreg_collocation.marching.segments import segments_of
 from fracreg_collocation.marching.shapes import Shape
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, Time, advance, initial_state, nudged, take_step, transfer
-from fracreg_collocation.marching.switching import Switches, precision_for
+from fracreg_collocation.marching.switching import Switches
 from fracreg_collocation.marching.system import System
 from fracreg_collocation.marching.time_scales import TimeScales
 
@@ -63,10 +64,6 @@ _PATIENCE, _HEADWAY = 3000, 1e-3
 """So many attempts must advance the march by this share of the segment."""
 _STRUGGLE = 2
 """After so many rejections of a first element, its leading power is in doubt."""
-_FLICKER, _FLICKER_TIME = 12, 1e-9
-"""So many flips within this share of the segment mean that the solution slides along a switch."""
-_FLIP_FLOATS, _LONGEST_INSTANT = 16, 1e-11
-"""A flip is located to so many floats of the time or of the unknowns, and at worst to this share of the range."""
 _TO_ROUNDING = 1e200
 """A weight at which Newton's method goes on until rounding stops it."""
 
@@ -86,7 +83,7 @@ class March:
         self.guards = Guards(system.problem, accuracy, self.sizes, self.stop, self.log)
         has_delays = any(own.lags for own in self.rules)
         self.delay_guards = DelayGuards(system.problem, self.rules, self.guards) if has_delays else None
-        self._precision = precision_for(accuracy.tolerance)
+        self.locator = FlipLocator(accuracy.tolerance, self.start, self.stop, self.log.flips)
         self._random = np.random.default_rng(hash(accuracy.phase)) if accuracy.nudge else None
         self._attempts_left, self._milestone = _PATIENCE, self.start
 
@@ -150,10 +147,10 @@ class March:
             shapes = self._shapes(leg, position)
             last_chance = length <= _LAST_CHANCE * shortest
             # A solution that comes to rest on a switch has no polynomial that crosses it, however short.
-            may_coast = last_chance and self._at_switch(position) and not position.opens
+            may_coast = last_chance and self.locator.is_at_switch(position) and not position.opens
             attempt = self._attempt(leg, position, shapes, length, arrives, bool(rejected), may_coast)
 
-            if attempt and attempt.flips and (last_chance or length <= 2 * self._instant(position, attempt)):
+            if attempt and attempt.flips and (last_chance or length <= 2 * self.locator.instant(position, attempt)):
                 return attempt  # The switch is located as closely as floats allow.
             if attempt is None or attempt.ratio > 1:
                 rejected.append((length, attempt.ratio if attempt else math.inf))
@@ -170,21 +167,9 @@ class March:
             if length < shortest and not last_chance:  # Try once with no guards before giving up.
                 length = _LAST_CHANCE * shortest
             if length < shortest or self._attempts_left < 0:
-                raise failures.stuck(position.state, newton_fails=attempt is None, switching=self._at_switch(position))
-
-    def _instant(self, position: Position, attempt: Attempt) -> float:
-        """A step so short moves the time or the unknowns by only a few floats, so a flip is located no better."""
-        floats = max(np.nanmax(np.ptp(each, axis=0) / np.spacing(np.abs(each[-1]))) for each in attempt.measure.values)
-        longest = min(_LONGEST_INSTANT, _FLIP_FLOATS * self.accuracy.tolerance) * (self.stop - self.start)
-        in_unknowns = min(_FLIP_FLOATS * attempt.length / max(float(floats), 1.0), longest)
-        return max(in_unknowns, _FLIP_FLOATS * math.ulp(position.state.time.high - self.start))
-
-    def _to_flip(self, position: Position, attempt: Attempt | None) -> float | None:
-        """If an attempt has passed a switch by too much: the length for another try."""
-        if not (attempt and attempt.switches and attempt.switches.overshoots(self._precision)):
-            return None
-        length = attempt.switches.length_to_flip(position.switches, self._precision)
-        return max(length, self._instant(position, attempt))
+                raise failures.stuck(
+                    position.state, newton_fails=attempt is None, switching=self.locator.is_at_switch(position)
+                )
 
     def _arrival(self, leg: Leg, remaining: float) -> float:
         """The length of a segment's last element. That of a brief pulse makes up for the rounding of its edges."""
@@ -199,9 +184,6 @@ class March:
         longest = min(own.longest(start) for own in self.rules)
         longest = min(longest, self.delay_guards.longest(start, length)) if self.delay_guards else longest
         return self.sizes.on_ladder(longest) if longest < length else length
-
-    def _at_switch(self, position: Position) -> bool:
-        return position.switches is not None and position.switches.at_zero(self.accuracy.tolerance)
 
     def _first_try(self, leg: Leg, position: Position) -> float:
         """The length that the last step proposed, or less if earlier steps near here were shorter."""
@@ -276,7 +258,7 @@ class March:
         attempt: Attempt | None,
     ) -> float:
         """The next length to try, given the lengths and the error ratios that were `rejected`."""
-        if shorter := self._to_flip(position, attempt):
+        if shorter := self.locator.to_flip(position, attempt):
             return shorter
         if not position.opens:
             return self.sizes.after_rejection(*rejected[-1])
@@ -288,11 +270,12 @@ class March:
 
     def _objection(self, leg: Leg, position: Position, attempt: Attempt) -> float | System | None:
         """What stands against a step whose error is small: a shorter length, a finer mesh in space, or nothing."""
-        if shorter := self._to_flip(position, attempt):
+        if shorter := self.locator.to_flip(position, attempt):
             return shorter
         if self.accuracy.guarded:
             found = (
                 self.guards.against_features(attempt)
+                or self.locator.against_graze(attempt)
                 or self.guards.against_kernel_layers(self.rules, attempt)
                 or (self.delay_guards and self.delay_guards.objection(leg.segment, attempt))
                 or self.guards.against_ringing(leg, position, attempt)
@@ -329,7 +312,7 @@ class March:
         del self.log.demands[position.state.elements :]  # The march may have gone back, for a finer mesh in space.
         self.log.demands.append(1 / self.sizes.factor(attempt.ratio))
         if attempt.flips:
-            self._note_flip(leg, state)
+            self.locator.note_flip(leg, state)
             return Position(state, scales, origin=end, switches=attempt.switches)
         if position.opens:
             self.guards.require_smooth(leg, attempt, self.opening.name)
@@ -337,12 +320,6 @@ class March:
         else:
             following = self.sizes.after_acceptance(length, attempt.ratio, position.last_length, position.elapsed)
         return Position(state, scales, position.origin, following, length, attempt.switches)
-
-    def _note_flip(self, leg: Leg, state: State) -> None:
-        flips = self.log.flips
-        flips.append(state.time.high)
-        if len(flips) > _FLICKER and flips[-1] - flips[-_FLICKER] < _FLICKER_TIME * leg.length:
-            raise failures.stuck(state, newton_fails=False, switching=True)
 
     def _require_positives(self) -> None:
         """Each is judged against its largest value, which is known only now."""

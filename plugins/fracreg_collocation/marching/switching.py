@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.api import Array
+from fracreg.numerics import legendre
 
 _PRECISION, _FINEST = 1e-4, 1e-14
 """A switch is located to this share of the tolerance, in case the motion is far slower beyond, or to rounding."""
@@ -22,6 +23,7 @@ _PAST_FLIP = 2.0
 """The share that it covers when the switch is near enough to be passed."""
 _BEFORE_FIRST_NODE = 0.05
 """The share to which an element is cut if a switch has flipped before its first node."""
+_BETWEEN = np.linspace(-1, 1, 65)
 
 
 def precision_for(tolerance: float) -> float:
@@ -58,6 +60,15 @@ class Switches(NamedTuple):
     def overshoots(self, precision: float) -> bool:
         """Whether one has been passed by more than the precision."""
         return bool((np.abs(self.values) * self.flipped > precision * self.largest[:, None]).any())
+
+    def may_graze(self, precision: float) -> bool:
+        """Whether one turns back inside the element, nearer to 0 than its last coefficients can tell."""
+        series = self.values @ legendre.radau_analysis(len(self.offsets)).T
+        doubts = np.abs(series[:, -2:]).sum(axis=1)
+        distances = np.abs(series @ legendre.vandermonde(_BETWEEN, len(self.offsets)).T)
+        nearest = distances.min(axis=1)
+        turns_back = (nearest < distances[:, [0, -1]].min(axis=1)) & ~self.flipped.any(axis=1)
+        return bool((turns_back & (doubts > np.maximum(nearest, precision * self.largest))).any())
 
     def at_zero(self, precision: float) -> bool:
         """Whether one is all but 0 at the element's end."""

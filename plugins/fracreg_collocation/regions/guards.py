@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from fracreg.api import Array, Axis, Expr, Problem, Term, evaluate
+from fracreg.api import Array, Expr, Problem
 from fracreg.language.cells import Side
 from fracreg.language.features import Audit
-from fracreg.language.landmarks import features_of
 from fracreg.language.operators import Operator
-from fracreg.language.switches import breakpoints
-from fracreg.language.tree import substitute, symbol, terms_of, walk
+from fracreg.language.tree import substitute, symbol, walk
 from fracreg.model.on_grids import gains_of
 from fracreg.numerics import legendre
 from fracreg.numerics.grids.grid import Action
+from fracreg_collocation.marching.growth import Symbol
 from fracreg_collocation.marching.response import response_of
 from fracreg_collocation.marching.system import Element, Growth
 from fracreg_collocation.regions.plan import Plan
@@ -29,7 +28,6 @@ _POINTS, _WAVENUMBERS = 100, 8
 """At which a system's coefficients are frozen."""
 _ERROR_MARGIN = 100
 """Times the tolerance, within which a density counts as 0."""
-_VALUE = "the value of a term"
 
 
 class _Columns:
@@ -85,28 +83,6 @@ def share_before_feature(rows: Rows, at: Linearisation, element: Element, time: 
     return ((1 + min(places)) / 2) ** (1 / element.stretch) if places else None
 
 
-def hides_feature(rows: Rows, at: Linearisation) -> bool:
-    """Whether a function of one term has a window or a peak in that term's range, and yet at none of the points."""
-    if rows.problem.analysis.is_linear:
-        return False
-    by_term: dict[Term, list[Expr]] = {}
-    for node in walk(*rows.problem.residuals):
-        if node.function and not (node.names or node.is_opaque) and len(terms := terms_of([node])) == 1:
-            by_term.setdefault(terms[0], []).append(substitute(node, {terms[0].expr: symbol(_VALUE)}))
-    for term, nodes in by_term.items():
-        values = np.unique(at.values(term))
-        if len(values) < 2:
-            continue
-        axis = Axis(_VALUE, values[0], values[-1])
-        if (np.diff(values.searchsorted(breakpoints(nodes, [], axis))) == 0).any():
-            return True
-        for node, point in features_of(nodes, [axis]):
-            sampled, true = evaluate(node, {_VALUE: values}), evaluate(node, point)
-            if not sampled.min() - np.ptp(sampled) <= true <= sampled.max() + np.ptp(sampled):
-                return True
-    return False
-
-
 def has_lost_barriers(density: Array, tolerance: float) -> bool:
     """Whether a density on a ring has two peaks or more, and is nothing but its own error between each two."""
     size = density.max()
@@ -114,6 +90,27 @@ def has_lost_barriers(density: Array, tolerance: float) -> bool:
         return False
     is_peak = density[(density <= 0) | (density > _ERROR_MARGIN * tolerance * size)] > 0
     return bool((is_peak & ~np.roll(is_peak, 1)).sum() > 1)
+
+
+def regrowth_on_ring(rows: Rows, at: Linearisation) -> float:
+    """The logarithm of the factor by which a steady mode decays along a ring and then grows back.
+
+    Errors are magnified by as much, and no grid shows it, since each has errors where the mode is faintest.
+    """
+    formulation, (line, *others) = rows.formulation, rows.grid.lines
+    actions = [formulation.actions[term] for _, term in formulation.entries]
+    if others or not rows.problem.scope.periodic or formulation.total or any(each.across for each in actions):
+        return 0.0
+    unknowns = [rows.problem.unknowns.index(term.unknown) for _, term in formulation.entries]
+    slopes = np.column_stack([rows.grid.full(each).ravel() for each in rows.slopes(at)])
+    symbol = Symbol([row for row, _ in formulation.entries], unknowns, [each.order for each in actions])
+    rates = np.sort(symbol.modes(slopes, fading=True).real, axis=1)
+    changes = rates * np.gradient(line.points)[:, None]
+    levels = np.cumsum(np.tile(changes, (2, 1)), axis=0)
+    rises, falls = (
+        each.max(axis=0) for each in (levels - np.minimum.accumulate(levels), np.maximum.accumulate(levels) - levels)
+    )
+    return float(np.minimum(rises, falls).max())
 
 
 def _has_bands(rows: Rows) -> bool:

@@ -17,8 +17,8 @@ from fracreg_collocation.regions.budget import Budget, OutOfRoom
 from fracreg_collocation.regions.evolving import GridSystem
 from fracreg_collocation.regions.first_plan import first_plan, holding_waves
 from fracreg_collocation.regions.formulation import Formulation
-from fracreg_collocation.regions.guards import has_lost_barriers, hides_feature
-from fracreg_collocation.regions.hidden import showing_features
+from fracreg_collocation.regions.guards import has_lost_barriers, regrowth_on_ring
+from fracreg_collocation.regions.hidden import hides_feature, showing_features
 from fracreg_collocation.regions.periodic import faintest_seed
 from fracreg_collocation.regions.plan import Plan, Refinement
 from fracreg_collocation.regions.solution import FieldSolution
@@ -40,6 +40,10 @@ _TIME_STRIPS, _INNER_STRIPS = (1e-4, 1e-3, 1e-2), (1e-4, 1e-2, 1e-1)
 """By dimension, the share of a segment at its start that is left for a finer solution, and what that leaves in turn.
 A layer there is as thin as the root of the time, and each axis that must follow it multiplies the cost."""
 _LOST_BARRIERS = "The density is below its own error between its peaks, so their shares are unknown. Solve for its log."
+_REGROWTH = (
+    "A mode decays along the ring and grows back, which magnifies rounding. Drop periodic, and write conditions that "
+    "join the ends, as in y(0) = y(1)."
+)
 _FURTHEST = 1e13
 """Widths. A solution that has not faded by then never does."""
 
@@ -134,8 +138,11 @@ class SteadyGridPasses(Passes):
         super().__init__(problem, tolerance, focus, zoom)
         self.formulation, self.plans = Formulation(problem, tolerance), Plans(self, problem, known)
         self.before: Steady | None = None
+        self.gain = 1.0
+        """By which the equations magnify errors, in a way that no grid shows."""
 
     def _solve_on(self, plan: Plan, tolerance: float) -> Refinement:
+        tolerance = max(tolerance / self.gain, min(tolerance, _LEAST_ERROR))
         steady = Steady(self.formulation, plan)
         if not steady.solve(self.before, tolerance):
             raise RunError(
@@ -146,7 +153,7 @@ class SteadyGridPasses(Passes):
             )
         if self.before is None:
             steady.check(tolerance)
-        self.before = steady
+        self.before, self.gain = steady, np.exp(regrowth_on_ring(steady.rows, steady.at))
         refinement = refinement_for(steady, steady.states()[None, : len(self.problem.outputs)], tolerance)
         return refinement if refinement.plan or refinement.excess else showing_features(plan, steady.rows, steady.at)
 
@@ -169,6 +176,8 @@ class SteadyGridPasses(Passes):
                 self.caveat = "The iterations stall, as they do for a strong drift, a strong contrast or a resonance."
             if steady.imbalance() > self.tolerance:
                 self.caveat = "The integral condition cannot be met: the sources and the walls may not balance."
+            if _LEAST_ERROR * self.gain > self.tolerance and self.gain > 1:
+                self.own_error, self.caveat = min(_LEAST_ERROR * self.gain, 1.0), _REGROWTH
             if hides_feature(steady.rows, steady.at):
                 self.own_error, self.caveat = math.inf, "A formula in the unknowns has a feature between the nodes."
             if self.formulation.total and has_lost_barriers(steady.grid.spread(steady.states()[0]), tolerance):

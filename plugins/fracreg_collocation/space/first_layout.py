@@ -131,6 +131,8 @@ def graded_for_layers(
 ) -> Layout:
     """Graded toward each layer that the equations foretell."""
     for point, side, thickness in layers_of(problem, stop, tolerance, in_derivatives):
+        if layout.edges[0] < point - layout.origin < layout.edges[-1]:
+            layout = layout.with_edges(np.array([point - layout.origin])) or layout
         edges = layout.edges[:-1] if side > 0 else layout.edges[1:]
         if point - layout.origin in edges:
             layout = graded_toward(layout, point, thickness / layout.width, side)

@@ -12,7 +12,8 @@ import numpy as np
 
 from fracreg.api import Array, Laplacian, Problem, RunError, Term, evaluate
 from fracreg.language.operators import IDENTITY
-from fracreg.language.survey import highest_value
+from fracreg.language.survey import highest_value, survey
+from fracreg.language.switches import slope_of, zeros_of
 from fracreg.model.conditions import Condition, SphereCondition
 from fracreg.numerics.newton import finite
 from fracreg_collocation.marching.growth import Symbol
@@ -30,6 +31,10 @@ _SLOPE_STEP, _ONE_SIDED = 1e-5, np.array([-1.5, 2, -0.5])
 """The step, as a share of the width, and the weights of a difference of second order."""
 _JUMP, _ROUNDED = 0.1, 1e-13
 """An initial value jumps if it leaves its tangent by the first share of its rise, plus the second of its size."""
+_FADED = 1e-3
+"""A reaction all but vanishes where it is below this share of its largest rate."""
+_TURNING_WIDTHS = np.geomspace(1e-12, _THIN / 10, 19)
+"""The shares of the width that are tried. A wider peak meets a node."""
 
 
 class Layer(NamedTuple):
@@ -233,11 +238,34 @@ def has_thin_layers(problem: Problem, stop: float | None) -> bool:
     return False
 
 
+def _at_turning_points(problem: Problem) -> Iterator[Layer]:
+    """Where a strong reaction all but vanishes, a source that is faint elsewhere raises a narrow peak.
+
+    Its width is the least distance at which layers are no thicker than that.
+    """
+    space, (low, high) = problem.domain.line, problem.analysis.extent()
+    axis, distances = problem.axes[space]._replace(start=low, stop=high), (high - low) * _TURNING_WIDTHS
+    for factors in problem.partials if problem.time is None and not problem.eigenvalues else ():
+        for term, rate in factors.items():
+            if term != problem.term(term.unknown) or not rate.names or rate.has_terms or rate.is_opaque:
+                continue
+            if _thicknesses(problem, space, low + (high - low) * _SHARES, np.inf).min() > _THIN * (high - low):
+                return
+            formulas = [each for each in (rate, slope_of(rate, axis.name)) if each and each.names]
+            points = np.unique(np.concatenate([zeros_of(each, axis, np.empty(0)) for each in formulas]))
+            rates = np.abs(evaluate(rate, {axis.name: points}))
+            for point in points[rates < _FADED * np.abs(finite(survey(rate, [axis]).values)).max()].tolist():
+                holds = _thicknesses(problem, space, point + distances, np.inf).min(axis=1) < distances
+                if holds.any() and low < point < high:
+                    yield from (Layer(point, side, float(distances[holds.argmax()])) for side in (-1, 1))
+
+
 def layers_of(problem: Problem, stop: float | None, tolerance: float, in_derivatives: bool) -> list[Layer]:
     """All of them, on a line. With `in_derivatives`, also those that are too low to matter in the unknowns."""
     space, faintest = problem.domain.line, 0.0 if in_derivatives else tolerance
     layers = [
         *_fed_by_walls(problem),
+        *_at_turning_points(problem),
         *at_breakpoints(problem, space, problem.analysis.breakpoints[space], stop, faintest),
         *(_at_all_ends(problem, space, stop) if in_derivatives else ()),
     ]
