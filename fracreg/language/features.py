@@ -73,10 +73,10 @@ class Audit:
     def __bool__(self) -> bool:
         return bool(self.suspects.tested or self.suspects.bending)
 
-    def hidden(self, sides: Sequence[Side], terms: Sequence[Array] = ()) -> list[Find]:
+    def hidden(self, sides: Sequence[Side], terms: Sequence[Array] = (), with_fronts: bool = True) -> list[Find]:
         """At most one find for each cell. `terms` has the values of `self.terms`, by cell and node along each side."""
         with np.errstate(all="ignore"):
-            return _Search(self, sides, terms).run()
+            return _Search(self, sides, terms).run(with_fronts)
 
 
 class _Search:
@@ -252,7 +252,7 @@ class _Search:
             self.least[:, cell] = np.fmin(self.least[:, cell], np.fmin.reduce(values[:, boxes], axis=(1, 2)))
             self.most[:, cell] = np.fmax(self.most[:, cell], np.fmax.reduce(values[:, boxes], axis=(1, 2)))
 
-    def run(self) -> list[Find]:
+    def run(self, with_fronts: bool) -> list[Find]:
         """Divide the boxes whose bounds leave the band, until none does."""
         shares, most = np.linspace(0, 1, 2 * self.parts + 1), MOST_BOXES[len(self.sides) - 1]
         cells, references = self.cells, [2 * shares[None] - 1] * len(self.sides)
@@ -278,6 +278,6 @@ class _Search:
                 for each, part in zip(ends, parts, strict=True)
             ]
             cells = cells[boxes]
-        if self.suspects.seeks_fronts:
+        if with_fronts and self.suspects.seeks_fronts:
             self._note_fronts()
         return list(self.finds.values())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,9 +19,9 @@ from fracreg.language.operators import Laplacian, Memory, Operator, RiemannLiouv
 from fracreg.language.program import evaluate
 from fracreg.language.pulses import Width, brief_pulses
 from fracreg.language.sampling import Pieces, pieces_along
-from fracreg.language.survey import highest_value
+from fracreg.language.survey import extremes, highest_value
 from fracreg.language.switches import breakpoints
-from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of, walk, without_terms
+from fracreg.language.tree import ONE, ZERO, Expr, Term, rewrite, terms_of, walk, without_terms
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.conditions import Condition
 from fracreg.model.delays import delayed_terms, with_images
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 
 _NUDGE = 1e-3
 _START_POINTS = 5
+_STEEP_CONTRAST = 100
+"""The reciprocal of a factor that varies by less is about as easy to follow as that factor."""
 _SAME_POINT = 1e-8
 """Of a point's size. Sampling places a corner no more closely."""
 
@@ -147,7 +150,22 @@ class Analysis:
         # Written out, the derivative of a step is 0, and takes its factors with it.
         around = [node for node in walk(*problem.conservative) if node.has_flux] if self.fluxes else []
         factors = [arg for node in around for arg in node.args if not (arg.has_flux or arg.has_terms)]
-        return walk(*problem.residuals, *fluxes, *conditions, *arguments, *factors)
+        return walk(*problem.residuals, *fluxes, *conditions, *arguments, *factors, *self._divisions())
+
+    def _divisions(self) -> list[Expr]:
+        """An equation is in effect divided by the factor of its highest derivative, which may be sharp where it is not.
+
+        A factor that vanishes makes a singular point, and is left out.
+        """
+        problem, found = self.problem, []
+        for row, (axis, name) in product(problem.partials, enumerate(problem.names)):
+            orders = {term: highest_value(term.operators[axis].order, problem.axes) for term in row}
+            factor = row[max(orders, key=orders.__getitem__)] if max(orders.values(), default=0) > 0 else ONE
+            if factor.names == {name} and not (factor.has_terms or factor.is_opaque) and problem.axes[axis].bounded:
+                low, high = extremes(factor, problem.axes)
+                if low * high > 0 and max(low / high, high / low) > _STEEP_CONTRAST:
+                    found.append(ONE / factor)
+        return found
 
     @cached_property
     def all_terms(self) -> list[Term]:
@@ -277,8 +295,14 @@ class Analysis:
 
     @cached_property
     def profiles(self) -> list[Expr]:
-        """The formulas that drive the solution: its initial values, and the sources in its equations."""
-        formulas = [*self.problem.initial.values(), *map(without_terms, self.problem.residuals)]
+        """The formulas that drive the solution: its initial values, its sources, and what a probe or a total feeds."""
+        problem = self.problem
+        formulas = [*problem.initial.values(), *map(without_terms, problem.residuals)]
+        for term, factor in (entry for row in problem.partials for entry in row.items()):
+            if not factor.has_terms and any(
+                term.operators[axis].removes_coordinate for axis in problem.domain.space.indices
+            ):
+                formulas.append(factor)
         return [formula for formula in dict.fromkeys(formulas) if formula is not ZERO]
 
     @cached_property

@@ -16,6 +16,7 @@ from fracreg.errors import StudyError
 from fracreg.language.cells import Side
 from fracreg.language.domain import Axis
 from fracreg.language.features import Audit
+from fracreg.language.interference import following, interfering, periods_in_cells
 from fracreg.language.landmarks import features_of
 from fracreg.language.operators import IDENTITY
 from fracreg.language.program import evaluate
@@ -35,6 +36,8 @@ _MOST_ZEROS = 5000
 """That are bisected at once. Any others lie between nodes that show them, and are found as jumps are."""
 _FIRST_CELLS, _PROMINENT = 8, 1e-6
 """A search for peaks starts from so many cells, and reports those above this share of the highest."""
+_PERIODS = 3
+"""Of the shortest among many waves, in a cell."""
 _ROUNDING = 1e-13
 """A switch that stays below this share of its size, both before and after a zero, has not flipped."""
 
@@ -134,6 +137,11 @@ def with_crossings(formula: Expr, name: str, sample: Sample, edges: Array, singu
     if formula.is_opaque:
         scanned = pieces_of(partial(_mixed, formula, sample), Axis(name, edges[0], edges[-1]))
         edges, singular = np.unique(np.concatenate([edges, *scanned])), np.union1d(singular, scanned.singular)
+    if waves := interfering(walk(formula), name):
+        periods = periods_in_cells(
+            waves, lambda phase: sample(phase, _nodes(edges)).reshape(len(edges) - 1, NODES + 2, -1)
+        )
+        edges = _within_limit(np.union1d(edges, following(edges, periods.clip(max=_MOST_EDGES * _PERIODS), _PERIODS)))
     if not _may_hide(formula, Axis(name, edges[0], edges[-1])):
         return _at_flips(switches, sample, edges, singular)
     if terms := terms_of([formula]):

@@ -11,6 +11,7 @@ from fracreg.model.rounding import error_of_equations
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation.observed import formula_error
 from fracreg_collocation.solution import CollocationSolution
+from fracreg_collocation.start_values import unsure_starts
 
 _PLACES = np.array([-0.97, -0.6, -0.1, 0.45, 0.9, 1.0])
 """In each element. They are no method's nodes, and crowd toward the edges, where polynomials stray most."""
@@ -33,6 +34,7 @@ class Difference(NamedTuple):
     """The last time before the relative one passes the tolerance."""
     culprit: str = ""
     """Names the observed formula in which it lies, and says why, if the unknowns themselves agree."""
+    unsure_starts: frozenset[str] = frozenset()
 
 
 def _points(
@@ -136,4 +138,10 @@ def difference(
     beyond = np.flatnonzero(by_time > tolerance)
     times = np.append(problem.axes[time].start, points[time])
     trusted_until = float(times[beyond[0]] if len(beyond) else min(fine.edges[time][-1], problem.axes[time].stop))
-    return Difference(absolute, float(by_time.max()), trusted_until, culprit)
+    return Difference(
+        absolute,
+        float(by_time.max()),
+        trusted_until,
+        culprit,
+        frozenset(unsure_starts(coarse, fine, points, tolerance)),
+    )

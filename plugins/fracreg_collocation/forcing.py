@@ -7,6 +7,7 @@ import numpy as np
 
 from fracreg.api import Expr, Problem, evaluate
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT
+from fracreg.language.interference import interfering
 from fracreg.language.named import KernelMemory
 from fracreg.language.operators import Delayed
 from fracreg.language.sampling import SCAN
@@ -16,8 +17,6 @@ from fracreg.language.tree import number, substitute, symbol, walk
 from fracreg.language.vocabulary import is_periodic
 from fracreg_collocation.marching.growth import SHARP
 
-_MANY_WAVES = 24
-"""Fewer make no pulse that is narrower than the gaps between an element's nodes."""
 _DWELLING = 0.9
 """A sweep counts with the frequency that it stays below for this share of the time. That of sin(1/t) has no bound."""
 
@@ -34,8 +33,7 @@ def _may_resonate(problem: Problem, time: int) -> bool:
 
 def may_interfere(problem: Problem, axis: int) -> bool:
     """Whether the formulas have so many waves along an axis that they may cancel everywhere but in a pulse."""
-    waves = [node for node in problem.analysis.nodes if is_periodic(node) and problem.names[axis] in node.names]
-    return sum(node.size or 1 for node in waves) > _MANY_WAVES
+    return bool(interfering(problem.analysis.nodes, problem.names[axis]))
 
 
 def _functions_of_time(problem: Problem, time: int, is_observed: bool = False) -> list[Expr]:
@@ -73,7 +71,7 @@ def leading_phases(problem: Problem, time: int, is_observed: bool) -> list[tuple
 
 def phases_in_unknowns(problem: Problem, is_observed: bool) -> list[tuple[Expr, float]]:
     """The argument and the period of those whose argument holds an unknown, in a problem in time alone."""
-    if problem.space is not None or not (is_observed or _may_resonate(problem, 0)):
+    if problem.space is not None or not (is_observed or _may_resonate(problem, 0) or may_interfere(problem, 0)):
         return []
     return _phases_among(node for node in problem.analysis.nodes if node.has_terms)
 

@@ -30,6 +30,7 @@ from fracreg_collocation.strips import Strip, Zoom
 
 _PHASE = 0.382
 """By which each pass shifts its ladder of lengths. With the golden section, no two passes share one."""
+_SHORTER_STRIPS = 1e-4
 _LOWEST_FLOOR = 1e-280
 _FAR_APART = 100
 """Times the tolerance. Ordinary errors are below this, so passes that differ by more have magnified something."""
@@ -64,6 +65,7 @@ class Marched(Passes):
         self.log: Log | None = None
         self.guide: Guide | None = None
         self.needs_guards, self.has_failed, self.may_regrow = True, False, False
+        self._strips = 1.0
         self.pulses = problem.analysis.brief_pulses(self.time, tolerance)
 
     @property
@@ -105,10 +107,17 @@ class Marched(Passes):
         if not self.magnifies:
             return 1.0
         if self.has_failed:  # That pass saw only a part of the growth.
-            return _LOWEST_FLOOR
+            return _LOWEST_FLOOR if self.problem.space is None else max(math.exp(-2 * self.growth), _LOWEST_FLOOR)
         if self.disagreement > _FAR_APART * self.tolerance or index > 2:
             return max(math.exp(-self.growth), _LOWEST_FLOOR)
         return 1.0
+
+    def _strip_share(self, index: int) -> float:
+        """If passes go on disagreeing, what happens in a strip may be to blame."""
+        has_strips = self.problem.space is not None and self.log is not None and self.log.strips
+        if has_strips and (index > 2 or self.disagreement > _FAR_APART * self.tolerance):
+            self._strips *= _SHORTER_STRIPS
+        return self._strips
 
     def march(self, system: System, opening: Opening, index: int, count: int, tolerance: float) -> State:
         """One pass, with whatever precautions the earlier ones showed a need for."""
@@ -132,6 +141,7 @@ class Marched(Passes):
             follows_layers=self._has_faint_layers,
             newton_share=_THOROUGH_NEWTON if index > 1 and self.problem.space is None else 1.0,
             fading=_fading(self.problem, self.time),
+            strips=self._strip_share(index),
             most_elements=self.most_elements,
             margins=_WIDER_MARGINS if doubts else 1.0,
             excesses={start: each.excess + doubts * each.doubt for start, each in self.pulses.items()},

@@ -6,21 +6,29 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from fracreg.api import Expr, Problem
-from fracreg.language.switches import linear_zero
+from fracreg.language.sharpness import is_sharp
+from fracreg.language.switches import breakpoints
 from fracreg.language.tree import terms_of, walk
-from fracreg.language.vocabulary import switch_of
+from fracreg.language.vocabulary import is_periodic
+from fracreg.model.extent import extent_of
 from fracreg.model.quantities import Quantity
 from fracreg_collocation import shared_rounding
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.strips import Strip, Zoom
 
+BEYOND = 10
+"""Times the distance of the furthest place that is observed, to which a tail reaches."""
+_WEIGHT = 1e-3
+"""A weight counts where it is above this share of its peak."""
 _MAGNIFYING = 5.0
 """Errors that can be magnified by more than exp of this call for the precautions of later passes."""
 
 
 class Focus(NamedTuple):
-    """The part of a problem that a solution for a strip is about."""
+    """The part of a problem that a solution for a strip, or for a far tail, is about."""
 
     stop: float | None = None
     """The end of time."""
@@ -29,6 +37,8 @@ class Focus(NamedTuple):
     """A wall of the fractional Laplacian, and the share of the width next to it that may be left unresolved.
     On a grid, that share holds for all the walls.
     """
+    places: tuple[float, ...] = ()
+    """On an infinite line, at which an observed formula is saved."""
 
 
 def focus_on(problem: Problem, strip: Strip, depth: int, outer: Focus) -> Focus:
@@ -79,6 +89,16 @@ class Passes(ABC):
     def solve(self, index: int) -> CollocationSolution:
         """The pass with this number."""
 
+    def note_poles(self) -> None:
+        """On a line, count what lies nearer to a pole than any mesh can come."""
+        share, point = shared_rounding.of_poles(self.problem)
+        if share > max(self.own_error, self.tolerance):
+            name = self.problem.names[self.problem.domain.line]
+            self.own_error = share
+            self.caveat = (
+                f"A formula is infinite at {name} = {point:g}, where floats are coarse. Move the origin there."
+            )
+
     @property
     def doubts_pulses(self) -> bool:
         """Whether the rounding of a pulse's width explains an estimate above the tolerance."""
@@ -99,11 +119,15 @@ class Passes(ABC):
 
     @cached_property
     def observed_places(self) -> list[float]:
-        """Where on a line of space an observed formula reads a value, or cuts an integral off."""
-        line, parts = self.problem.domain.line, self._observed_parts
+        """Where on an infinite line an observed formula is saved, reads a value, or cuts off or weighs an integral."""
+        axes, line, parts = self.problem.axes, self.problem.domain.line, self._observed_parts
+        if axes[line].bounded:
+            return []
         held = [place for term in terms_of(parts) if (place := term.operators[line].at) is not None]
-        switches = [switch for node in walk(*parts) if (switch := switch_of(node))]
-        return held + [found[0] for each in switches if (found := linear_zero(each, self.problem.names[line]))]
+        given = [node for node in walk(*parts) if not (node.has_terms or any(map(is_periodic, walk(node))))]
+        weights = list(filter(is_sharp, given))
+        weighed = extent_of(weights, axes, line, _WEIGHT, np.empty(0), None) if weights else ()
+        return [*self.focus.places, *held, *breakpoints(given, [], axes[line]).tolist(), *weighed]
 
     @property
     def magnifies(self) -> bool:

@@ -9,6 +9,8 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from fracreg.api import Array, Context, Problem, RunError
 from fracreg.language import pulses
 from fracreg.language.tree import without_terms
@@ -18,7 +20,7 @@ from fracreg_collocation import flips
 from fracreg_collocation.comparison import difference, rounding_error, unbounded_starts
 from fracreg_collocation.in_time import Ordinary
 from fracreg_collocation.observed import resolve_saved
-from fracreg_collocation.passes import Focus, Passes, focus_on
+from fracreg_collocation.passes import BEYOND, Focus, Passes, focus_on
 from fracreg_collocation.seeds import tolerance_for_departure
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.strips import Strip
@@ -107,6 +109,7 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
         passes.disagreement, passes.culprit = found.relative, found.culprit
         fine.relative_estimate = relative = max(passes.caution * found.relative, passes.own_error, passes.pulse_error)
         fine.error_estimate, fine.trusted_until = found.absolute * relative / (found.relative or 1), found.trusted_until
+        fine.unsure_starts = found.unsure_starts
         setbacks += estimate < _COARSEST and relative > estimate / 2
         if relative < estimate or min(relative, estimate) > _HOPELESS:  # While all are hopeless, take the finest.
             best, estimate = fine, relative
@@ -139,7 +142,7 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
     problem = passes.problem
     if passes.doubts_pulses:
         return pulses.ADVICE
-    if passes.culprit:
+    if passes.culprit and passes.disagreement >= passes.own_error:
         return f"The unknowns are within it, but {passes.culprit}"
     if unbounded_starts(problem):
         return _UNBOUNDED_START[0].upper() + _UNBOUNDED_START[1:]
@@ -200,9 +203,26 @@ def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolut
     return solution
 
 
+def _beyond_mesh(solution: CollocationSolution, saved: Sequence[Array]) -> tuple[float, ...]:
+    """The furthest saved points on an infinite line, if they lie near or past the cut of its tails."""
+    problem = solution.problem
+    if problem.space is None or problem.needs_grid or problem.axes[problem.space].bounded:
+        return ()
+    points, middle = saved[problem.space], np.mean(problem.analysis.extent())
+    reach = np.abs(solution.edges[problem.space] + solution.origin - middle).max()
+    return (points.min(), points.max()) if BEYOND * np.abs(points - middle).max() > reach else ()
+
+
 def resolve_observed(solution: CollocationSolution, saved: Sequence[Array], tolerance: float) -> Shortfall | None:
     """Improve a solution until its observed formulas hold at some points, or else say where they do not."""
     problem, observed, tried = solution.problem, tuple(solution.observed.values()), [workable(tolerance)]
+
+    focus = Focus(places=_beyond_mesh(solution, saved))
+    if focus.places:  # Every pass would give 0 there.
+        try:
+            solution.take_over(_refine(_passes(problem, tried[0], focus), tried[0], observed))
+        except RunError:
+            return Shortfall(math.inf, next(iter(solution.observed)), tuple(float(each[-1]) for each in saved))
 
     def solve_again(lower: float) -> CollocationSolution | None:
         lower = workable(lower * tried[0] / tolerance)
@@ -210,7 +230,7 @@ def resolve_observed(solution: CollocationSolution, saved: Sequence[Array], tole
             return None
         tried.append(lower)
         try:
-            return _refine(_passes(problem, lower, Focus()), lower, observed)
+            return _refine(_passes(problem, lower, focus), lower, observed)
         except RunError:
             return None
 

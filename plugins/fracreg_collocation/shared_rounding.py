@@ -4,14 +4,18 @@ import math
 
 import numpy as np
 
-from fracreg.api import Problem
+from fracreg.api import Problem, evaluate
 from fracreg.language import pulses
 from fracreg.language.named import KernelMemory
+from fracreg.language.tree import ZERO, without_terms
 from fracreg.numerics.orders import ROUNDING
 from fracreg_collocation.marching.step import State, edges_of
 
 _ROUNDINGS, _SPECIAL_ROUNDINGS = 4, 256
 """In a plain formula, and in a special function or a kernel's sum."""
+_NEAREST = 1e-14
+"""Of a point's size: about the distance of the nearest node that a mesh can have."""
+_LEAST_POWER, _TYPICAL_POINTS = 0.1, 64
 _SNAPPED_FLOATS = 8
 """By so many, a delayed time may be moved onto a breakpoint."""
 
@@ -23,6 +27,29 @@ def of_layers(problem: Problem, tolerance: float) -> float:
         pulses.rounded_share(analysis.brief_pulses(axis, tolerance), analysis.breakpoints[axis]) for axis in space
     ]
     return max(shares, default=0.0)
+
+
+def of_poles(problem: Problem) -> tuple[float, float]:
+    """The largest share of a source or a rate that lies in the shortest elements beside a pole on a line, and where."""
+    line, found = problem.domain.line, [(0.0, 0.0)]
+    name, points = problem.names[line], problem.analysis.breakpoints[line]
+    if not len(points := points[points != 0]):
+        return found[0]
+    rates = [row.get(problem.term(each), ZERO) for row in problem.partials for each in problem.outputs]
+    low, high = problem.analysis.extent()
+    lengths, middles = _NEAREST * np.abs(points), {axis.name: axis.scan(3)[1] for axis in problem.axes}
+    for formula in (*map(without_terms, problem.residuals), *rates):
+        if name not in formula.names or formula.has_terms or formula.is_opaque:
+            continue
+        typical = np.median(np.abs(evaluate(formula, middles | {name: np.linspace(low, high, _TYPICAL_POINTS)})))
+        for side in (-1, 1):
+            near, far = np.abs(evaluate(formula, middles | {name: points + side * lengths * np.array([[1], [2]])}))
+            with np.errstate(all="ignore"):
+                powers = np.log2(near / far)
+                shares = near * lengths / (1 - powers) / (typical * (high - low))
+            is_pole = (powers > _LEAST_POWER) & (powers < 1) & np.isfinite(shares)
+            found += zip(shares[is_pole].tolist(), points[is_pole].tolist(), strict=True)
+    return max(found)
 
 
 def of_terms(problem: Problem, time: int) -> float:

@@ -64,15 +64,19 @@ class CollocationSolution(PiecewiseSolution):
         """The pass before it, if formulas are observed, which are then compared again where they are saved."""
         self.flips: Array = np.empty((0, 2))
         """The windows of time within which a switch in the unknowns flipped."""
+        self.unsure_starts: frozenset[str] = frozenset()
+        """The unknowns with no initial condition whose limit at the start cannot be told, and so is NaN."""
         self.from_after = False
         """Whether whatever jumps at an edge in time has its new value there."""
         self._zoomed: dict[tuple[Strip, int], Solution | str] = {}
 
     def state(self) -> dict[str, Array]:
-        """The edges, the coefficients, the forms, the strips and any flips."""
+        """The edges, the coefficients, the forms, the strips, and any flips or unsure starts."""
         forms = {f"forms/{name}": self.forms[name] for name in self.problem.outputs if name in self.forms}
         strips = np.array([(*strip, self.tolerance) for strip in self.strips]).reshape(-1, len(Strip._fields) + 1)
-        return super().state() | forms | {"strips": strips} | ({"flips": self.flips} if len(self.flips) else {})
+        unsure = np.flatnonzero([name in self.unsure_starts for name in self.problem.outputs]).astype(float)
+        rare = {key: each for key, each in (("flips", self.flips), ("unsure_starts", unsure)) if len(each)}
+        return super().state() | forms | {"strips": strips} | rare
 
     @classmethod
     def restore_with(cls, problem: Problem, state: Mapping[str, Array], zoom: Zoom) -> Self:
@@ -83,6 +87,7 @@ class CollocationSolution(PiecewiseSolution):
         for axis, point, reach, finer, solution.tolerance in state["strips"].tolist():
             solution.strips.append(Strip(int(axis), point, reach, finer))
         solution.flips = state.get("flips", solution.flips)
+        solution.unsure_starts = frozenset(problem.outputs[int(index)] for index in state.get("unsure_starts", ()))
         return solution
 
     def take_over(self, finer: "CollocationSolution") -> None:
@@ -262,13 +267,16 @@ class CollocationSolution(PiecewiseSolution):
             return _warned(source)
         if source is not None:
             return source.on_grid(unknown, points) if grid else source.values(unknown, points)
+        if unknown in self.unsure_starts:
+            return np.nan
         coordinates = np.ix_(*points) if grid else points
         return evaluate(self.problem.initial[unknown, 0], dict(zip(self.problem.names, coordinates, strict=True)))
 
-    def _has_initial(self, unknown: str) -> bool:
-        """Whether an unknown's initial value can be evaluated. That of a loaded result may have called Python."""
-        value = self.problem.initial.get((unknown, 0))
-        return value is not None and not (value.is_opaque and self.problem.scope.callees.are_lost)
+    def _starts_elsewhere(self, unknown: str) -> bool:
+        """Whether its first value is not its elements'. The initial value of a loaded result may have called Python."""
+        if (value := self.problem.initial.get((unknown, 0))) is None:
+            return unknown in self.unsure_starts
+        return not (value.is_opaque and self.problem.scope.callees.are_lost)
 
     def values(self, unknown: str, points: Sequence[Array]) -> Array:
         """At scattered points."""
@@ -276,7 +284,7 @@ class CollocationSolution(PiecewiseSolution):
             values = super().values(unknown, points)
         for axis, along in enumerate(points):
             for chosen, source in self._exceptions(axis, along):
-                if source is not None or self._has_initial(unknown):
+                if source is not None or self._starts_elsewhere(unknown):
                     values[..., chosen] = self._from_elsewhere(
                         source, unknown, [each[chosen] for each in points], grid=False
                     )
@@ -291,7 +299,7 @@ class CollocationSolution(PiecewiseSolution):
         outside = np.isnan(values)
         for axis, along in enumerate(points):
             for chosen, source in self._exceptions(axis, along):
-                if source is not None or self._has_initial(unknown):
+                if source is not None or self._starts_elsewhere(unknown):
                     part = [each[chosen] if index == axis else each for index, each in enumerate(points)]
                     values[(slice(None),) * axis + (chosen,)] = self._from_elsewhere(source, unknown, part, grid=True)
         return np.where(outside, np.nan, values)
@@ -305,7 +313,12 @@ class CollocationSolution(PiecewiseSolution):
     def _with_infinite_start(self, unknown: str, points: Sequence[Array], values: Array) -> Array:
         """An unbounded unknown is infinite at the start, with the sign that it has just after."""
         time = self.problem.time
-        if time is None or self.forms[unknown][0, 0] >= 0 or (unknown, 0) in self.problem.initial:
+        if (
+            time is None
+            or self.forms[unknown][0, 0] >= 0
+            or (unknown, 0) in self.problem.initial
+            or unknown in self.unsure_starts
+        ):
             return values
         at_start = points[time] <= self.problem.axes[time].start
         just_after = [each[at_start] for each in points]

@@ -75,6 +75,8 @@ class Accuracy(NamedTuple):
     """Of the error that Newton's method may usually leave."""
     fading: float = 1.0
     """The power of the time with which an error inside a strip fades."""
+    strips: float = 1.0
+    """The share of its usual length that a strip may have."""
     most_elements: float = math.inf
     margins: float = 1.0
     """Times the usual distance from a breakpoint within which formulas are not read."""

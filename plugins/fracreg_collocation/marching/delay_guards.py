@@ -93,13 +93,15 @@ class DelayGuards:
     def _echo(self, segment: Segment, step: Step, block: int, index: int) -> float:
         """The share of the element at which a delayed term first strays from its interpolant, or else 1."""
         state, rule, lag = step.start, step.rules[block], self.rules[block].lags[index]
-        trail, images = state.tracks[block].histories[-1], lag.images(segment, state.time, rule.offsets)
+        trail, reach = state.tracks[block].histories[-1], np.append(0, rule.offsets)
+        images = lag.images(segment, state.time, reach)
         assert isinstance(trail, Trail)
         if len(pieces := pieces_near(trail, images)) <= _FEW_PIECES:
             return 1.0
         middles = np.array([each.start[0] - images.anchor + each.length / 2 for each in pieces])
         rising = np.argsort(images.moves)
-        offsets = np.sort(np.interp(middles, images.moves[rising], rule.offsets[rising]))
+        offsets = np.sort(np.interp(middles, images.moves[rising], reach[rising]))
+        offsets = offsets[offsets > 0]
         images = lag.images(segment, state.time, offsets)
         if not (is_past := images.since(state.time) <= 0).any():
             return 1.0

@@ -92,7 +92,7 @@ class Guards:
         self._any_ringing = _magnifies_ringing(problem, problem.time)
         self._may_ring = _may_ring(problem, problem.time, self._any_ringing)
 
-    def against_features(self, attempt: Attempt) -> float | System | None:
+    def against_features(self, leg: Leg, position: Position, attempt: Attempt) -> float | System | None:
         """If a formula has a feature between the nodes: a length that ends there, or a finer mesh in space."""
         if (
             shorter := self._against_sampled(attempt)
@@ -101,7 +101,10 @@ class Guards:
         ):
             return shorter
         equations = attempt.step.equations
-        found = equations.hidden_feature()
+        depth, problem = (position.elapsed + attempt.length) / position.strip(leg), position.state.system.problem
+        if depth < self.accuracy.tolerance and problem.space is not None and not problem.analysis.is_linear:
+            return None  # A layer passes through all its values at any time, however early. So early, no error lasts.
+        found = equations.hidden_feature(in_strip=depth < 1)
         if found is None and self.calls:
             found = self._share_before_surprise(attempt)
         if found is None and self.branches.blocks:

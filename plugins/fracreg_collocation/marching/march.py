@@ -84,18 +84,20 @@ class March:
         has_delays = any(own.lags for own in self.rules)
         self.delay_guards = DelayGuards(system.problem, self.rules, self.guards) if has_delays else None
         self.locator = FlipLocator(accuracy.tolerance, self.start, self.stop, self.log.flips)
+        self.time_scales = TimeScales(system.problem, accuracy)
         self._random = np.random.default_rng(hash(accuracy.phase)) if accuracy.nudge else None
         self._attempts_left, self._milestone = _PATIENCE, self.start
 
     def run(self, pace: Pace) -> State:
         """The state at the end."""
-        position, time_scales = self._initial_position(self.first_system), TimeScales(self.first_system.problem)
+        position = self._initial_position(self.first_system)
         try:
             with np.errstate(all="ignore"):
                 for index, segment in enumerate(self.segments):
                     later = self.segments[index + 1 :] if any(rules.varies for rules in self.rules) else ()
                     longest = self.opening.longest(segment, self.rules, self.accuracy.tolerance)
-                    leg = Leg(segment, self.rules, later, longest, time_scales.after(segment.start))
+                    scale = min(self.time_scales.after(segment.start), segment.stop - segment.start)
+                    leg = Leg(segment, self.rules, later, longest, self.accuracy.strips * scale)
                     position = self._cross(leg, position, pace)
         finally:  # If the march failed, a root of a negative number is the likelier cause.
             self._require_positives()
@@ -108,13 +110,16 @@ class March:
         return Position(state, self.control.initial_scales(system, values), origin=state.time)
 
     def _cross(self, leg: Leg, position: Position, pace: Pace) -> Position:
-        """Cover one segment. When the mesh in space is refined, go back to where it was last known to be fine."""
+        """Cover one segment. When the mesh in space is refined or a strip shortened, go back to where all was fine."""
         self._attempts_left = _PATIENCE
         position = checkpoint = Position(position.state, position.scales, origin=position.state.time)
         while position.state.time != Time(leg.segment.stop):
             found = self._acceptable_step(leg, position)
             if isinstance(found, System):
                 position = checkpoint = self._on_finer_mesh(checkpoint, found)
+                continue
+            if shorter := self.time_scales.shown_by(leg, self.rules, checkpoint, position, found):
+                leg.time_scale, position = shorter, checkpoint
                 continue
             position = self._accept(leg, position, found)
             pace.note_step(position.state.time.high)
@@ -274,7 +279,7 @@ class March:
             return shorter
         if self.accuracy.guarded:
             found = (
-                self.guards.against_features(attempt)
+                self.guards.against_features(leg, position, attempt)
                 or self.locator.against_graze(attempt)
                 or self.guards.against_kernel_layers(self.rules, attempt)
                 or (self.delay_guards and self.delay_guards.objection(leg.segment, attempt))

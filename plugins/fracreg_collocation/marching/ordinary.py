@@ -221,7 +221,7 @@ class OrdinaryEquations(NodalEquations):
         solve = pencil.factorise(self.element, system.lead(keys), groups, Pencil(parts), system.columns)
         return solve and (lambda residual: solve(residual.T).T)
 
-    def hidden_feature(self) -> float | None:
+    def hidden_feature(self, in_strip: bool) -> float | None:
         """The share of the element before it."""
         audit, terms = self.system.audit, self.system.program.terms
         if not audit:

@@ -69,7 +69,7 @@ class Position(NamedTuple):
     def strip(self, leg: Leg) -> float:
         """How long after the singular point the solution may stay unresolved: at least until the next float."""
         length = min(leg.segment.stop - self.origin.high, leg.time_scale)
-        return max(self.state.system.resolution * length, math.ulp(self.origin.high) / 2)
+        return max(self.state.system.resolution * length, math.ulp(self.origin.high) / 2, math.ulp(0))
 
 
 class Attempt(NamedTuple):

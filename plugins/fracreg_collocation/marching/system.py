@@ -89,7 +89,7 @@ class Equations(ABC):
         """What must not be negative, such as the base of a root, with a column for each node."""
         return NOTHING
 
-    def hidden_feature(self) -> float | System | None:
+    def hidden_feature(self, in_strip: bool) -> float | System | None:
         """If a formula does something that the nodes miss: the share of the element before it, or a finer mesh."""
         return None
 
@@ -176,6 +176,10 @@ class System(ABC):
     def overall_size(self, block: int, sizes: Array) -> Array:
         """The size of the unknown that each column belongs to, or one for all."""
         return sizes
+
+    def mean_magnitudes(self, block: int, values: Array) -> Array:
+        """For each row of a block's values, about their magnitude averaged over space. It is 0 if that has no mesh."""
+        return np.zeros(len(values))
 
     def influence(self, block: int) -> Array | float:
         """What a change of 1 in each column does to its unknown."""

@@ -1,25 +1,34 @@
 """The short times on which a field changes just after a singular point.
 
 An error in a strip fades as its layer spreads. But what a nonlinear term makes of a flash or of a fast reaction there
-may last, and so may a patch that a fast decay spares. The strip must be far shorter than those.
+may last, and so may a patch that a fast decay spares. The strip must be far shorter than those. The formulas foretell
+some such times. Others show during the march, when far more than a thin layer changes inside a strip.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
 
 import numpy as np
 
-from fracreg.api import Expr, Problem, Term, evaluate
+from fracreg.api import Array, Expr, Problem, Term, evaluate
+from fracreg.language.named import KernelMemory
+from fracreg.language.operators import Delayed
 from fracreg.language.sharpness import is_sharp
 from fracreg.language.survey import highest_value, survey
-from fracreg.language.tree import substitute, without_terms
 from fracreg.numerics.newton import finite
+from fracreg_collocation.marching.control import Accuracy
+from fracreg_collocation.marching.position import Attempt, Leg, Position
+from fracreg_collocation.marching.rules import Rules
 
 _AROUND = 100
 """Times such a scale: the length of which a strip is then its usual share."""
 _SHARES, _ACROSS, _MUCH = np.geomspace(1e-15, 1e-2, 14), 9, 0.1
 """Functions are read at these shares of the range after a point, and at so many places. Much is this of their size."""
+_WIDESPREAD = 0.3
+"""A field has changed much if its change, averaged over space, is this share of its own average."""
+_OUTGROWN = 2
 _LEAST_SHARE = 1e-30
 """Of the range. Under a low order, a moderate rate gives a far shorter time, but changes little in each decade."""
 
@@ -27,20 +36,63 @@ _LEAST_SHARE = 1e-30
 class TimeScales:
     """Of a problem that evolves."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, accuracy: Accuracy) -> None:
         assert problem.time is not None
-        self.problem, self.time = problem, problem.time
+        self.problem, self.time, self.accuracy = problem, problem.time, accuracy
+        _, start, stop = problem.axes[self.time]
+        self._least = _LEAST_SHARE * (stop - start)
 
     def after(self, point: float) -> float:
         """The length that sets the strip after a singular point, if its segment is no shorter."""
-        analysis, (_, start, stop) = self.problem.analysis, self.problem.axes[self.time]
+        analysis, start = self.problem.analysis, self.problem.axes[self.time].start
         if self.problem.space is None:
             return math.inf
         if analysis.is_linear and not analysis.varies_in_time:
-            return max(_AROUND * self._reaction, _LEAST_SHARE * (stop - start))
+            return max(_AROUND * self._reaction, self._least)
         marks = np.concatenate([analysis.landmarks[self.time], analysis.breakpoints[self.time], [start]])
         flash = float(np.abs(marks - point).min(initial=math.inf, where=marks != point))
-        return max(_AROUND * min(flash, self._onset(point), self._reaction), _LEAST_SHARE * (stop - start))
+        return max(_AROUND * min(flash, self._onset(point), self._reaction), self._least)
+
+    def shown_by(
+        self, leg: Leg, rules: Sequence[Rules], origin: Position, position: Position, attempt: Attempt
+    ) -> float | None:
+        """A shorter such length, if a field has changed much since the singular point, and a step is in its strip."""
+        if self.problem.space is None or not origin.opens:
+            return None
+        elapsed = position.elapsed + attempt.step.rules[0].offsets
+        if elapsed[0] >= (strip := position.strip(leg)) or leg.time_scale <= self._least or not self._marks_last:
+            return None
+        system, is_changed = position.state.system, np.zeros(len(elapsed), dtype=bool)
+        for block in (index for index, each in enumerate(system.blocks) if not each.is_algebraic):
+            start, values = origin.state.tracks[block].ends[-rules[block].lowest], attempt.measure.values[block]
+            changes = system.mean_magnitudes(block, values - start)
+            is_changed |= changes > _WIDESPREAD * self._typical_mean(origin, start, attempt, block)
+        if not (is_changed := is_changed & (elapsed < strip) & (strip > math.ulp(position.origin.high))).any():
+            return None
+        return max(_AROUND * float(elapsed[is_changed.argmax()]), self._least)
+
+    def _typical_mean(self, origin: Position, start: Array, attempt: Attempt, block: int) -> float:
+        """That of a field with its first shape and its largest size. It is infinite while that size is not known."""
+        system, size = origin.state.system, origin.scales[block].largest.max()
+        if self.accuracy.expected is not None:
+            size = max(size, self.accuracy.expected[block].max())
+        if attempt.measure.scales[block].largest.max() > _OUTGROWN * size:
+            return math.inf
+        height = system.local_sizes(block, np.abs(start)).max()
+        return float(size * (system.mean_magnitudes(block, start[None])[0] / height if height else 1))
+
+    @cached_property
+    def _marks_last(self) -> bool:
+        """They cannot if every mode of a linear problem fades by itself, and nothing else reads it."""
+        problem, name = self.problem, self.problem.names[self.time]
+        analysis, factors = problem.analysis, [each for row in problem.partials for each in row.values()]
+        is_plain = analysis.is_linear and not any(each.names for each in factors)
+        is_driven = any(name in each.names for each in problem.residuals)
+        remembers = any(isinstance(each, KernelMemory | Delayed) for each in analysis.operators(self.time))
+        has_reader = self.accuracy.follows_transients or not all(
+            analysis.level(each, self.time) for each in problem.outputs
+        )
+        return not is_plain or is_driven or remembers or has_reader
 
     def _onset(self, point: float) -> float:
         """The least time after a point by which a function has made much of its change. Before it, that may be huge."""
@@ -69,7 +121,7 @@ class TimeScales:
                 order, lower = (each.operators[self.time].order for each in (rate, other))
                 if order.value <= 0 or other.unknown != rate.unknown or not lower.value <= 0:
                     continue
-                ratio = problem.analysis.near_start(substitute(row[other] / row[rate], self._given))
+                ratio = problem.analysis.near_start(row[other] / row[rate])
                 bends = self._order_in_space(other) - self._order_in_space(rate)
                 if problem.analysis.is_linear and (bends or not ratio.names - {problem.names[self.time]}):
                     continue
@@ -80,16 +132,6 @@ class TimeScales:
                 with np.errstate(divide="ignore", over="ignore"):
                     times.append(speeds.max() ** (-1 / highest_value(order - lower, problem.axes)))
         return float(min(times))
-
-    @cached_property
-    def _given(self) -> dict[Expr, Expr]:
-        """The unknowns that an equation gives outright, with their formulas."""
-        found = {}
-        for residual, row in zip(self.problem.residuals, self.problem.partials, strict=True):
-            (term, factor), *others = row.items()
-            if not (others or factor.has_terms):
-                found[term.expr] = -without_terms(residual) / factor
-        return found
 
     def _order_in_space(self, term: Term) -> float:
         orders = [each.order for axis, each in enumerate(term.operators) if axis != self.time]

@@ -255,7 +255,7 @@ class VectorEquations(NodalEquations):
             return None
         return super().solve(guess, weights)
 
-    def hidden_feature(self) -> float | None:
+    def hidden_feature(self, in_strip: bool) -> float | None:
         """The share of the element before the first, in any component."""
         shares = []
         for size, audit, program in self.system.audits:

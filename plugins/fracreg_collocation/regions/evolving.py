@@ -142,6 +142,11 @@ class GridSystem(System):
         """The largest anywhere."""
         return np.asarray(sizes.max(keepdims=True))
 
+    def mean_magnitudes(self, block: int, values: Array) -> Array:
+        """By the grid's quadrature."""
+        volume = math.prod(span.width for span in self.plan.spans)
+        return np.asarray(np.abs(values) @ self.grid.masses.ravel() / volume)
+
     @cached_property
     def _counted(self) -> Array:
         return self.plan.influence().ravel()
@@ -283,7 +288,7 @@ class GridEquations(Equations):
         values = self._values_of(formula, between)
         return values.reshape(len(values), -1)
 
-    def hidden_feature(self) -> float | None:
+    def hidden_feature(self, in_strip: bool) -> float | None:
         """Along time, at some of the points."""
         return guards.share_before_feature(self.rows, self.at, self.element, self.system.clock.name)
 

@@ -15,7 +15,6 @@ from fracreg.language.tree import substitute, symbol, walk
 from fracreg.model.on_grids import gains_of
 from fracreg.numerics import legendre
 from fracreg.numerics.grids.grid import Action
-from fracreg_collocation.marching.growth import Symbol
 from fracreg_collocation.marching.response import response_of
 from fracreg_collocation.marching.system import Element, Growth
 from fracreg_collocation.regions.plan import Plan
@@ -90,27 +89,6 @@ def has_lost_barriers(density: Array, tolerance: float) -> bool:
         return False
     is_peak = density[(density <= 0) | (density > _ERROR_MARGIN * tolerance * size)] > 0
     return bool((is_peak & ~np.roll(is_peak, 1)).sum() > 1)
-
-
-def regrowth_on_ring(rows: Rows, at: Linearisation) -> float:
-    """The logarithm of the factor by which a steady mode decays along a ring and then grows back.
-
-    Errors are magnified by as much, and no grid shows it, since each has errors where the mode is faintest.
-    """
-    formulation, (line, *others) = rows.formulation, rows.grid.lines
-    actions = [formulation.actions[term] for _, term in formulation.entries]
-    if others or not rows.problem.scope.periodic or formulation.total or any(each.across for each in actions):
-        return 0.0
-    unknowns = [rows.problem.unknowns.index(term.unknown) for _, term in formulation.entries]
-    slopes = np.column_stack([rows.grid.full(each).ravel() for each in rows.slopes(at)])
-    symbol = Symbol([row for row, _ in formulation.entries], unknowns, [each.order for each in actions])
-    rates = np.sort(symbol.modes(slopes, fading=True).real, axis=1)
-    changes = rates * np.gradient(line.points)[:, None]
-    levels = np.cumsum(np.tile(changes, (2, 1)), axis=0)
-    rises, falls = (
-        each.max(axis=0) for each in (levels - np.minimum.accumulate(levels), np.maximum.accumulate(levels) - levels)
-    )
-    return float(np.minimum(rises, falls).max())
 
 
 def _has_bands(rows: Rows) -> bool:

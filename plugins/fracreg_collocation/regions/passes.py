@@ -17,10 +17,11 @@ from fracreg_collocation.regions.budget import Budget, OutOfRoom
 from fracreg_collocation.regions.evolving import GridSystem
 from fracreg_collocation.regions.first_plan import first_plan, holding_waves
 from fracreg_collocation.regions.formulation import Formulation
-from fracreg_collocation.regions.guards import has_lost_barriers, regrowth_on_ring
+from fracreg_collocation.regions.guards import has_lost_barriers
 from fracreg_collocation.regions.hidden import hides_feature, showing_features
 from fracreg_collocation.regions.periodic import faintest_seed
 from fracreg_collocation.regions.plan import Plan, Refinement
+from fracreg_collocation.regions.regrowth import regrowth
 from fracreg_collocation.regions.solution import FieldSolution
 from fracreg_collocation.regions.steady import Steady
 from fracreg_collocation.space.first_layout import WALL_STRIP
@@ -41,8 +42,8 @@ _TIME_STRIPS, _INNER_STRIPS = (1e-4, 1e-3, 1e-2), (1e-4, 1e-2, 1e-1)
 A layer there is as thin as the root of the time, and each axis that must follow it multiplies the cost."""
 _LOST_BARRIERS = "The density is below its own error between its peaks, so their shares are unknown. Solve for its log."
 _REGROWTH = (
-    "A mode decays along the ring and grows back, which magnifies rounding. Drop periodic, and write conditions that "
-    "join the ends, as in y(0) = y(1)."
+    "A mode decays along the axis and grows back, which magnifies rounding. Solve for it without periodic and "
+    "spectral_laplacian. On a ring, join the ends by conditions such as y(0) = y(1)."
 )
 _FURTHEST = 1e13
 """Widths. A solution that has not faded by then never does."""
@@ -153,7 +154,7 @@ class SteadyGridPasses(Passes):
             )
         if self.before is None:
             steady.check(tolerance)
-        self.before, self.gain = steady, np.exp(regrowth_on_ring(steady.rows, steady.at))
+        self.before, self.gain = steady, np.exp(regrowth(steady.rows, steady.at))
         refinement = refinement_for(steady, steady.states()[None, : len(self.problem.outputs)], tolerance)
         return refinement if refinement.plan or refinement.excess else showing_features(plan, steady.rows, steady.at)
 

@@ -54,6 +54,7 @@ class FieldSolution(CollocationSolution):
         times = None if problem.time is None else plain.edge_parts[problem.time]
         solution = cls(problem, grid, times, plain.coefficients, plain.forms, zoom)
         solution.strips, solution.tolerance = plain.strips, plain.tolerance
+        solution.unsure_starts = plain.unsure_starts
         return solution
 
     def own_grid(self) -> Grid:

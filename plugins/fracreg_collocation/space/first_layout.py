@@ -62,7 +62,10 @@ def first_layout(problem: Problem, tolerance: float, origin: float = 0.0, suppor
     count = int(np.clip(round(-math.log10(tolerance)) + spare, _LEAST_COUNT, _MOST_COUNT))
     fixed = np.union1d(axis.finite_ends, analysis.breakpoints[space]) - origin
     edges = with_ends(fixed, np.array(bulk) - origin) if support is None else np.union1d(fixed, support.edges - origin)
-    if len(edges) == 2:
+    marks = analysis.landmarks[space] - origin
+    if (
+        len(edges) == 2 and not (np.abs(marks - edges.mean()) < _NARROW * np.ptp(edges)).any()
+    ):  # That would leave a sliver.
         edges = np.linspace(edges[0], edges[1], 3)
     layout = Layout(axis, edges, count, fixed, bulk, origin)
     reach = 0.0 if axis.bounded or support else tail_reach(problem, layout, tolerance)
@@ -75,7 +78,6 @@ def first_layout(problem: Problem, tolerance: float, origin: float = 0.0, suppor
             layout = layout.reaching(reach, partial(_power_tail_growth, alpha, count, tolerance))
         else:
             layout = layout.reaching(max(reach, 2 * faint))
-    marks = analysis.landmarks[space] - origin
     layout = layout.with_edges(marks[(marks > layout.edges[0]) & (marks < layout.edges[-1])]) or layout
     return _following_formulas(problem, graded_for_operators(problem, layout, tolerance), tolerance)
 

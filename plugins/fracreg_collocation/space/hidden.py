@@ -10,6 +10,7 @@ import numpy as np
 
 from fracreg.api import Array
 from fracreg.language.cells import Find
+from fracreg.language.interference import following, interfering, periods_in_cells
 from fracreg.language.off_nodes import interpolation
 from fracreg.language.program import program_of
 from fracreg.language.sampling import SCAN
@@ -22,6 +23,8 @@ from fracreg_collocation.space.rows import Rows
 
 _AT_FLIP = 0.01
 """Times the tolerance: the share of the width to which a jump is located."""
+_NODES_PER_PERIOD = 2
+"""These only show a pulse, and its roughness then calls for more."""
 _GRAZE = 1e-13
 """A switch that passes 0 by less than this share of its size only touches it."""
 
@@ -50,6 +53,16 @@ def around_flips(rows: Rows, terms: Sequence[Array], tolerance: float) -> Layout
         longest = layout.width * (_AT_FLIP * tolerance) ** (1 if node.content.jumps else 1 / 2)
         excess[flips & (layout.lengths > longest)] = math.inf
     return layout.split(excess, np.zeros(len(layout), dtype=bool))
+
+
+def following_phases(rows: Rows, terms: Sequence[Array], times: Mapping[str, Array]) -> Layout | None:
+    """With elements that follow many waves whose phases hold unknowns, at the last of any times."""
+    layout, nodes = rows.layout, rows.formulation.problem.analysis.nodes
+    if not (waves := [each for each in interfering(nodes, layout.axis.name) if each.has_terms]):
+        return None
+    present, last = [np.atleast_2d(each)[-1] for each in terms], {name: each[-1] for name, each in times.items()}
+    periods = periods_in_cells(waves, lambda phase: rows.by_element(rows.values_of(phase, present, last)))
+    return layout.with_edges(following(layout.edges, periods.clip(max=SCAN), layout.count / _NODES_PER_PERIOD))
 
 
 def at_surprises(rows: Rows, terms: Sequence[Array], times: Mapping[str, Array], tolerance: float) -> Layout | None:

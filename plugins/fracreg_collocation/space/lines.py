@@ -176,6 +176,12 @@ class LinesSystem(System):
         """The largest anywhere."""
         return np.asarray(sizes.max(keepdims=True))
 
+    def mean_magnitudes(self, block: int, values: Array) -> Array:
+        """From the root of the mean square on each element."""
+        series = self.discretisation.series(self.problem.unknowns[block], values)
+        squares = series**2 @ (1 / (2 * np.arange(series.shape[-1]) + 1))
+        return np.asarray(np.sqrt(squares) @ self.layout.lengths / self.layout.width)
+
     def influence(self, block: int) -> Array:
         """By the discretisation."""
         return self._influences[block]
@@ -279,11 +285,12 @@ class LinesEquations(Equations):
         """Those that flip everywhere at once."""
         return np.array([self.values_of(each)[:, 0] for each in self.system.formulation.sensors])
 
-    def hidden_feature(self) -> float | System | None:
+    def hidden_feature(self, in_strip: bool) -> float | System | None:
         """Each element in space makes a cell with this one in time. The coarser way to the feature is refined."""
         system, element, formulation = self.system, self.element, self.system.formulation
         moments = {system.clock.name: element.times}
-        if finer := hidden.at_surprises(self.rows, self.evaluation.terms, moments, formulation.tolerance):
+        finer = hidden.following_phases(self.rows, self.evaluation.terms, moments)
+        if finer := finer or hidden.at_surprises(self.rows, self.evaluation.terms, moments, formulation.tolerance):
             return system.on_mesh(finer)
         if not formulation.audit:
             return None
@@ -293,7 +300,9 @@ class LinesEquations(Equations):
             Side(system.clock.name, start, start + element.offsets[-1], times, element.stretch),
             layout.side(references),
         ]
-        if not (finds := formulation.audit.hidden(sides, hidden.for_audit(self.rows, self.evaluation.terms))):
+        # In a strip the unknowns have fronts of their own, on every scale.
+        terms = hidden.for_audit(self.rows, self.evaluation.terms)
+        if not (finds := formulation.audit.hidden(sides, terms, with_fronts=not (in_strip and terms))):
             return None
         in_time = [find for find in finds if find.side == 0]
         if in_time:

@@ -14,7 +14,7 @@ from fracreg_collocation.marched import Marched
 from fracreg_collocation.marching.formulas import Clock
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, edges_of, series_of, transfer
-from fracreg_collocation.passes import Focus, Passes
+from fracreg_collocation.passes import BEYOND, Focus, Passes
 from fracreg_collocation.regions.wavenumbers import edges_for_waves
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.space.density import Support, density_support, without_flux
@@ -43,8 +43,6 @@ _FIRST_EXCESS = 4
 _MORE_POINTS, _MOST_POINTS = 2, 18
 _ERRATIC = 4.0
 """Where a corner moves through the elements, errors fall slowly and unevenly, and may be so many times a difference."""
-_BEYOND = 10
-"""Times the distance of the furthest place that is observed, to which a tail reaches."""
 _DEEPER = 0.2
 """Each pass grades toward singular points, and reaches into tails, as for this share of the last one's tolerance."""
 
@@ -75,8 +73,8 @@ class Meshes:
             # Measured from a wall, its elements can be far shorter than the spacing of floats there.
             shifts = self.focus.wall is not None and not problem.analysis.has_memory(problem.domain.line)
             layout = first_layout(problem, tolerance, self.focus.wall or 0.0 if shifts else 0.0, self.support)
-            if places and problem.analysis.laplacian_order():  # Its tails are not 0 anywhere.
-                layout = layout.reaching(_BEYOND * np.abs(np.subtract(places, np.mean(layout.bulk))).max())
+            if places:
+                layout = layout.reaching(BEYOND * np.abs(np.subtract(places, np.mean(layout.bulk))).max())
             layout = graded_for_layers(problem, layout, self.focus.stop, tolerance, for_derivatives)
             layout = layout.halved() if self.halves else layout
             if len(layout) * layout.count > _FIRST_EXCESS * self.most_states:
@@ -170,6 +168,7 @@ class SteadyPasses(Passes):
         rounding = found.rounding()
         self.own_error = max(found.imbalance(), *(rounding[name] / (found.size(name) or 1) for name in outputs))
         self.own_error = max(self.own_error, *map(found.error_at_walls, outputs))
+        self.note_poles()
         if meshes.support and meshes.support.lost > self.own_error:
             self.own_error, self.caveat = meshes.support.lost, f"That share of the mass lies beyond {FARTHEST:g}."
         solution = CollocationSolution(
@@ -222,6 +221,7 @@ class EvolvingPasses(Marched):
         if self.formulation.audit.has_flipped and not self.formulation.sensors:
             self.caution = _ERRATIC
             self.caveat = self.caveat or "A jump or a corner lies inside the elements. Smoothing it with tanh may help."
+        self.note_poles()
         state, first = _on_common_mesh(state)
         assert isinstance(state.system, LinesSystem)
         series, forms, last = {}, {}, state.system.layout

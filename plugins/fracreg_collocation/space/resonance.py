@@ -59,17 +59,22 @@ def _unheld(layout: Layout, roots: Array, conditions: Sequence[Condition], remem
     return speeds
 
 
-def _across_barriers(layout: Layout, roots: Array) -> Array:
-    """By element, the largest |z|, if constants solve the equation and its slope falls deeply between two peaks.
+def barrier_depths(roots: Array, lengths: Array) -> Array:
+    """If constants solve the equation: by stretch, the logarithm by which its slope falls between two peaks.
 
     The ratio of those peaks then shares out the change between the ends, however tiny the slope is between them.
     """
-    speeds, logarithms = np.abs(roots).max(axis=1), np.cumsum(np.append(0, roots.real.sum(axis=1) * layout.lengths))
+    logarithms = np.cumsum(np.append(0, roots.real.sum(axis=1) * lengths))
     rims = np.minimum(np.maximum.accumulate(logarithms), np.maximum.accumulate(logarithms[::-1])[::-1])
-    is_level = roots.shape[1] == 2 and np.abs(roots).min(axis=1) @ layout.lengths < _LEVEL
-    is_deep = (rims - logarithms > _GAIN)[1:]
+    is_level = roots.shape[1] == 2 and np.abs(roots).min(axis=1) @ lengths < _LEVEL
+    return np.asarray((rims - logarithms)[1:] * is_level)
+
+
+def _across_barriers(layout: Layout, roots: Array) -> Array:
+    """By element, the largest |z|, if there is a deep one."""
+    speeds, is_deep = np.abs(roots).max(axis=1), barrier_depths(roots, layout.lengths) > _GAIN
     is_between = np.maximum.accumulate(is_deep) & np.maximum.accumulate(is_deep[::-1])[::-1]
-    return np.asarray(speeds * (is_level and is_deep.any()) * (is_between | (layout.lengths <= layout.width)))
+    return np.asarray(speeds * is_deep.any() * (is_between | (layout.lengths <= layout.width)))
 
 
 def _each_alone(problem: Problem, entries: Sequence[Entry], slopes: Array) -> Iterator[tuple[Array, list[Condition]]]:

@@ -193,6 +193,7 @@ class Steady:
         return (
             hidden.around_flips(self.rows, terms, tolerance)
             or (layout.split_at(audit.hidden(sides, hidden.for_audit(self.rows, terms))) if audit else None)
+            or hidden.following_phases(self.rows, terms, {})
             or hidden.at_surprises(self.rows, terms, {}, tolerance)
         )
 

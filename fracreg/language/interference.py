@@ -1,0 +1,31 @@
+"""Sums of many waves, which may cancel everywhere but in a pulse. No node shows it, so a mesh follows each wave."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from fracreg.arrays import Array
+from fracreg.language.tree import Expr
+from fracreg.language.vocabulary import is_periodic
+
+_MANY_WAVES = 24
+"""Fewer make no pulse that is narrower than the gaps between an element's nodes."""
+
+
+def interfering(nodes: Iterable[Expr], name: str) -> list[Expr]:
+    """The waves along a coordinate or in the unknowns, if they are so many."""
+    waves = [node for node in nodes if is_periodic(node) and (name in node.names or node.has_terms)]
+    return waves if sum(node.size or 1 for node in waves) > _MANY_WAVES else []
+
+
+def periods_in_cells(waves: Iterable[Expr], sample: Callable[[Expr], Array]) -> Array:
+    """The most periods that any of some waves has in each cell. `sample` gives a phase with a row for each cell."""
+    periods = [np.ptp(sample(wave.args[0]), axis=1) / wave.content.period for wave in waves]
+    most = np.max([each.reshape(len(each), -1).max(axis=1) for each in periods], axis=0)
+    return np.where(np.isfinite(most), most, 0)
+
+
+def following(edges: Array, periods: Array, most: float) -> Array:
+    """The new edges that leave no cell with more than so many periods."""
+    cuts = map(np.linspace, edges[:-1], edges[1:], np.ceil(periods / most).astype(int) + 1)
+    return np.concatenate([each[1:-1] for each in cuts])
