@@ -112,9 +112,19 @@ class ObservedRounding:
         margins = {name: self._margins(term, points, own[name]) for name, term in terms.items()}
         flat, flat_margins = ({name: each.ravel() for name, each in part.items()} for part in (own, margins))
         widths = _widths(plain, flat, {name: each[None] for name, each in flat_margins.items()}, math.inf)
-        is_lost = _is_nearly_finite(plain, own, margins) | _has_precise_value(plain, flat, values)
+        errors = {name: each + self._solver_error(points) for name, each in margins.items()}
+        is_lost = _is_nearly_finite(plain, own, errors) | _has_precise_value(plain, flat, values)
         lost = np.where(is_lost, math.inf, 0)
         return np.where(np.isfinite(values), widths.reshape(values.shape) / _PESSIMISM, lost)
+
+    def _solver_error(self, points: Sequence[Array]) -> Array:
+        """In the tail of an infinite axis, a 0 is no exact value, but one that is below the estimate."""
+        problem, error = self.solution.problem, self.solution.error_estimate
+        in_tail = np.zeros([len(each) for each in points], dtype=bool)
+        for axis in (index for index, each in enumerate(problem.axes) if not each.bounded and index != problem.time):
+            low, high = problem.analysis.extents()[problem.domain.space.indices.index(axis)]
+            np.moveaxis(in_tail, axis, 0)[(points[axis] < low) | (points[axis] > high)] = True
+        return in_tail * (error if error and math.isfinite(error) else 0.0)
 
     def _values(self, formula: Expr, points: Sequence[Array]) -> Array:
         inside = self.solution.holds(np.ix_(*points))

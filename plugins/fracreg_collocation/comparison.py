@@ -102,7 +102,7 @@ def _of_unknown(
         shares = _without_spikes(fine, points[time], magnitudes.max(axis=0), shares)
     initial = 0.0 if name in unbounded_starts(fine.problem) else fine.initial_size(name)
     sizes = np.maximum((shares * magnitudes).max(axis=1, keepdims=True), initial)
-    errors = errors * np.where(magnitudes > sizes, sizes / magnitudes, 1) + _ROUNDING * sizes
+    errors = errors * np.divide(sizes, magnitudes, np.ones(errors.shape), where=magnitudes > sizes) + _ROUNDING * sizes
     return float(errors.max()), (errors / np.where(sizes > 0, sizes, 1)).max(axis=0)
 
 

@@ -30,7 +30,8 @@ from fracreg_collocation.strips import Strip, Zoom
 
 _PHASE = 0.382
 """By which each pass shifts its ladder of lengths. With the golden section, no two passes share one."""
-_SHORTER_STRIPS = 1e-4
+_SHORTER_STRIPS = 1e-3
+"""The share of a strip in which the tolerance is waived, if errors there fade slowly."""
 _LOWEST_FLOOR = 1e-280
 _FAR_APART = 100
 """Times the tolerance. Ordinary errors are below this, so passes that differ by more have magnified something."""
@@ -54,6 +55,14 @@ def _has_decayed(state: State, tolerance: float) -> bool:
     return False
 
 
+def _has_nonlinear_flux(problem: Problem) -> bool:
+    """On a line. An unresolved layer then takes up the wrong amount, which fades only as fast as the layer spreads."""
+    if problem.space is None or problem.needs_grid:
+        return False
+    factors = [entry for row in problem.partials for entry in row.items()]
+    return any(factor.has_terms and term.operators[problem.space].order.value >= 2 for term, factor in factors)
+
+
 class Marched(Passes):
     """For a problem that evolves."""
 
@@ -65,7 +74,7 @@ class Marched(Passes):
         self.log: Log | None = None
         self.guide: Guide | None = None
         self.needs_guards, self.has_failed, self.may_regrow = True, False, False
-        self._strips = 1.0
+        self._strips = _SHORTER_STRIPS if _has_nonlinear_flux(problem) else 1.0
         self.pulses = problem.analysis.brief_pulses(self.time, tolerance)
 
     @property

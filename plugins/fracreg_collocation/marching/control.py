@@ -76,7 +76,7 @@ class Accuracy(NamedTuple):
     fading: float = 1.0
     """The power of the time with which an error inside a strip fades."""
     strips: float = 1.0
-    """The share of its usual length that a strip may have."""
+    """The share of each strip in which the tolerance is waived. In the rest, the errors made there can fade."""
     most_elements: float = math.inf
     margins: float = 1.0
     """Times the usual distance from a breakpoint within which formulas are not read."""

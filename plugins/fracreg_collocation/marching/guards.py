@@ -246,7 +246,7 @@ class Guards:
 
         holds_floats = strip > math.ulp(position.origin.high)
         if elapsed[0] < strip and holds_floats and (attempt.measure.ratio > 1 or equations.is_rough(values, allowed)):
-            self.log.strips[position.origin.high] = strip
+            self.log.strips[position.origin.high] = strip / self.accuracy.strips
         return None
 
     def require_smooth(self, leg: Leg, attempt: Attempt, time: str) -> None:

@@ -23,9 +23,9 @@ def _around_ring(roots: Array, lengths: Array) -> float:
 
 def regrowth(rows: Rows, at: Linearisation) -> float:
     """The logarithm of that factor: for a mode around a ring, or for a slope across a barrier."""
-    formulation, problem, (line, *others) = rows.formulation, rows.problem, rows.grid.lines
+    formulation, problem, line = rows.formulation, rows.problem, rows.grid.lines[0]
     nonlocal_rows = {row for row, term in formulation.entries if formulation.actions[term].across}
-    if others or formulation.total or len(nonlocal_rows) == len(problem.unknowns):
+    if len(problem.axes) > 1 or formulation.total or len(nonlocal_rows) == len(problem.unknowns):
         return 0.0
     # What a nonlocal equation fixes is taken as given in the others.
     given = {term.unknown for _, term in formulation.entries if formulation.actions[term].across}
