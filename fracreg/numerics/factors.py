@@ -161,6 +161,33 @@ class ReducedPencil:
         return solve
 
 
+class UpdatedPencil:
+    """A pencil whose matrices also have a few outer products, which would fill its band. Woodbury's formula adds them.
+
+    `updates` has, for each, the number of its matrix, its column and its row.
+    """
+
+    def __init__(self, pencil: Pencil, updates: Sequence[tuple[int, Array, Array]]) -> None:
+        self.pencil, self.updates = pencil, updates
+
+    def factorise(self, weights: Sequence[Any]) -> Solver | None:
+        """As that of `Pencil`. The sum must also be regular without those products."""
+        if (solver := self.pencil.factorise(weights)) is None:
+            return None
+        columns = np.transpose([solver(column) for _, column, _ in self.updates])
+        rows = np.array([weights[part] * row for part, _, row in self.updates])
+        try:
+            rows = np.linalg.solve(np.eye(len(rows)) + rows @ columns, rows)
+        except np.linalg.LinAlgError:
+            return None
+
+        def solve(residual: Array) -> Array:
+            plain = solver(residual)
+            return np.asarray(plain - columns @ (rows @ plain))
+
+        return solve
+
+
 def _banding_order(parts: Sequence[Matrix]) -> Array:
     """The order of Cuthill and McKee, which brings the entries near the diagonal if any order can."""
     from scipy.sparse.csgraph import reverse_cuthill_mckee

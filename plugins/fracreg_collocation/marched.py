@@ -204,4 +204,9 @@ def _fading(problem: Problem, time: int) -> float:
         in_time[is_plain] += [term.operators[time]] if term.operators[time].order.value > 0 else []
     pairs = [(one, other) for one, other in product(*in_time.values()) if None in (one.local_order, other.local_order)]
     gaps = [abs(one.order.value - other.order.value) for one, other in pairs]
+    if problem.space is not None and not (problem.needs_grid or problem.analysis.is_linear):
+        from fracreg_collocation.space.roles import has_nonlinear_capacity, jumps_at_start
+
+        if has_nonlinear_capacity(problem) and len(jumps_at_start(problem)):
+            gaps.append(1 / 2)  # Such an error is one in the amount, which a layer dilutes as the root of the time.
     return min([1.0, *(gap for gap in gaps if gap > ROUNDING)])

@@ -7,6 +7,10 @@ import numpy as np
 
 from fracreg.api import Array, Problem, Solution
 
+TIME_STRIP = 1e-4
+"""The share of a segment, at its start, that is left for a finer solution. Where the initial values disagree with the
+conditions, a layer there is as thin as the root of the time, and no mesh follows it all the way down."""
+
 
 class Strip(NamedTuple):
     """A thin stretch of one axis, next to a singular point, in which a solution is not resolved."""

@@ -157,3 +157,22 @@ def test_a_fourier_pulse_whose_phase_is_an_unknown():
     equations, given = ["z' = 100", f"-y'' = 1 + {pulse('z')}"], ["z(0) = 0", "y(0) = 0", "y(1) = 0"]
     found = solved(custom(ROD, equations, given, ["y", "z"], parameters=SERIES), tolerance=1e-4)
     assert found["y"](0.25) == pytest.approx(0.25 * 0.75 / 2 + 0.5 * 0.25 * 0.39, abs=1e-5)
+
+
+def test_a_box_under_the_fractional_laplacian_between_walls():
+    # So early, the walls of so long a rod have taken almost nothing, and Cauchy's kernel holds.
+    flights, given = "diff(u, t) + fractional_laplacian(u, 1) = 0", ["u(x, 0) = (0.4 < x < 0.6)", *WALLS]
+    found = solved(custom(ROD | {"t": [0, 1e-3]}, flights, given, "u"), tolerance=1e-3)
+    assert found["u"](0.401, 1e-3) == pytest.approx((math.atan(1) + math.atan(199)) / math.pi, abs=1e-3)
+
+
+def test_a_box_under_a_capacity_that_holds_the_unknown():
+    warming, given = "(1 + u^2)*diff(u, t) = diff(u, x, 2)", ["u(x, 0) = (0.4 < x < 0.6)", *INSULATED]
+    level = solved(custom(ROD | {"t": [0, 5]}, warming, given, "u"), tolerance=1e-6)["u"](0.1, 5)
+    assert level + level**3 / 3 == pytest.approx(0.2 * 4 / 3, abs=1e-6)
+
+
+def test_an_integral_that_feeds_a_nonlinear_field():
+    fed = "diff(u, t) = diff((1 + u^2)*diff(u, x), x) - 30*integral(u, x)*(1 + cos(pi*x))"
+    found = solved(custom(ROD | {"t": [0, 1]}, fed, ["u(x, 0) = 1", *INSULATED], "u"))
+    assert found["integral(u, x)"](0, 0.05) == pytest.approx(math.exp(-1.5), abs=1e-8)

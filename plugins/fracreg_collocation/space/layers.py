@@ -17,7 +17,8 @@ from fracreg.language.switches import slope_of, zeros_of
 from fracreg.model.conditions import Condition, SphereCondition
 from fracreg.numerics.newton import finite
 from fracreg_collocation.marching.growth import Symbol
-from fracreg_collocation.space.roles import owners_of
+from fracreg_collocation.space.roles import has_nonlinear_capacity, jumps_at_start, owners_of
+from fracreg_collocation.strips import TIME_STRIP
 
 _VISIBLE = 0.3
 """Of the distance that diffusion covers between two breakpoints. An element so long has a node far nearer."""
@@ -31,6 +32,8 @@ _SLOPE_STEP, _ONE_SIDED = 1e-5, np.array([-1.5, 2, -0.5])
 """The step, as a share of the width, and the weights of a difference of second order."""
 _JUMP, _ROUNDED = 0.1, 1e-13
 """An initial value jumps if it leaves its tangent by the first share of its rise, plus the second of its size."""
+_MISPLACED = 300
+"""About one over the share of an element that its end node misplaces."""
 _FADED = 1e-3
 """A reaction all but vanishes where it is below this share of its largest rate."""
 _TURNING_WIDTHS = np.geomspace(1e-12, _THIN / 10, 19)
@@ -260,12 +263,26 @@ def _at_turning_points(problem: Problem) -> Iterator[Layer]:
                     yield from (Layer(point, side, float(distances[holds.argmax()])) for side in (-1, 1))
 
 
+def _at_first_jumps(problem: Problem, stop: float | None, tolerance: float) -> Iterator[Layer]:
+    """A jump in an initial value must be resolved once the first strip ends.
+
+    If the factor of a rate holds an unknown, the node on the jump holds the wrong amount, and so must be far smaller.
+    """
+    if problem.time is None or not len(points := jumps_at_start(problem)):
+        return
+    share = _MISPLACED * tolerance if has_nonlinear_capacity(problem) else 1.0
+    stop = problem.axes[problem.time].start + TIME_STRIP * _duration(problem, stop)
+    for layer in at_breakpoints(problem, problem.domain.line, points, stop, 0.0):
+        yield layer._replace(thickness=min(share, 1) * layer.thickness / _VISIBLE)
+
+
 def layers_of(problem: Problem, stop: float | None, tolerance: float, in_derivatives: bool) -> list[Layer]:
     """All of them, on a line. With `in_derivatives`, also those that are too low to matter in the unknowns."""
     space, faintest = problem.domain.line, 0.0 if in_derivatives else tolerance
     layers = [
         *_fed_by_walls(problem),
         *_at_turning_points(problem),
+        *_at_first_jumps(problem, stop, tolerance),
         *at_breakpoints(problem, space, problem.analysis.breakpoints[space], stop, faintest),
         *(_at_all_ends(problem, space, stop) if in_derivatives else ()),
     ]

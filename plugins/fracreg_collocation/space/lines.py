@@ -19,7 +19,7 @@ from fracreg.api import Array, Expr, evaluate
 from fracreg.language.cells import Side
 from fracreg.language.operators import Operator
 from fracreg.numerics import legendre
-from fracreg.numerics.factors import Pencil, ReducedPencil
+from fracreg.numerics.factors import Pencil, ReducedPencil, UpdatedPencil
 from fracreg.numerics.newton import Newton, Solve
 from fracreg_collocation.marching import pencil
 from fracreg_collocation.marching.formulas import Clock
@@ -33,10 +33,8 @@ from fracreg_collocation.space.roles import capacity_of
 from fracreg_collocation.space.roughness import Roughness
 from fracreg_collocation.space.rows import Formulation
 from fracreg_collocation.space.waves import frozen_growth, longest_modes
+from fracreg_collocation.strips import TIME_STRIP
 
-TIME_STRIP = 1e-4
-"""The share of a segment, at its start, that is left for a finer solution. Where the initial values disagree with the
-conditions, a layer there is as thin as the root of the time, and no mesh follows it all the way down."""
 _ITERATIONS, _ACCELERATION, _RENEWALS = 40, 8, 2
 _KEPT_FACTORS = 4
 _LEAST_REDUCED = 100
@@ -95,7 +93,7 @@ class LinesSystem(System):
         remembers = problem.analysis.has_memory(problem.time) or problem.analysis.has_delays
         self.forgets = formulation.roles is not None and not remembers
         """Whether only the present must be resolved, so that the mesh can be coarsened behind a front."""
-        self.pencil: Pencil | ReducedPencil | None = None
+        self.pencil: Pencil | ReducedPencil | UpdatedPencil | None = None
         self.factors: dict[Any, Solve | None] = {}
         self.last_growth: tuple[object, Growth] = None, Growth(0.0, 0.0)
         """If it is autonomous, that holds while the orders do, and the time that is left has not halved."""
@@ -231,14 +229,17 @@ class LinesEquations(Equations):
             system.factors[key] = pencil.factorise(self.element, lead, groups, system.pencil, system.columns)
         return system.factors[key]
 
-    def _pencil(self) -> Pencil | ReducedPencil:
+    def _pencil(self) -> Pencil | ReducedPencil | UpdatedPencil:
         """The Jacobian in space that goes with each operator in time. The constraints go with the identity."""
-        system, parts = self.system, []
-        for block, operator in system.keys:
+        system, parts, updates = self.system, [], []
+        for index, (block, operator) in enumerate(system.keys):
             chosen = [each == (block, operator) for each in system.term_keys]
             constrained = system.columns[block] if operator == 0 else slice(0)
             parts.append(self.rows.jacobian(self.evaluation, chosen, constrained))
+            updates += [(index, *each) for each in self.rows.outer_products(self.evaluation, chosen)]
         found = Pencil(parts, self.rows.order)
+        if updates:
+            return UpdatedPencil(found, updates)
         # The reduction is accurate relative to the whole state, so all its entries must be values, of like size.
         reducible = len(parts) == 2 and system.autonomous and not system.positions(0) and system.formulation.roles
         return ReducedPencil(found) if reducible and found.form == "dense" and found.size > _LEAST_REDUCED else found

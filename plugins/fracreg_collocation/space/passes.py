@@ -28,13 +28,13 @@ from fracreg_collocation.space.first_layout import (
 )
 from fracreg_collocation.space.layers import refuse_walls_with_own_start
 from fracreg_collocation.space.layout import Layout
-from fracreg_collocation.space.lines import TIME_STRIP, LinesSystem, TooFine
+from fracreg_collocation.space.lines import LinesSystem, TooFine
 from fracreg_collocation.space.one_sided import with_whole_derivatives
 from fracreg_collocation.space.roles import roles_of
 from fracreg_collocation.space.rows import Formulation
 from fracreg_collocation.space.steady import Steady, solve_steady
 from fracreg_collocation.space.symmetry import is_even
-from fracreg_collocation.strips import Strip, Zoom
+from fracreg_collocation.strips import TIME_STRIP, Strip, Zoom
 
 _MOST_STATES = {"dense": 2400, "banded": 12_000, "steady": 200_000}
 """For a nonlocal operator, for a local problem that evolves, and for one that is steady: each about a minute's work."""

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fracreg.api import Derivative, Expr, Laplacian, Problem, Term, evaluate
+from fracreg.api import Array, Derivative, Expr, Laplacian, Problem, Term, evaluate
 from fracreg.language.jumps import formulas_in
 from fracreg.language.survey import highest_value
-from fracreg.language.tree import ZERO, rewrite, terms_of
+from fracreg.language.switches import breakpoints
+from fracreg.language.tree import ZERO, rewrite, terms_of, walk
 
 _TIME_MERIT = 1000
 """An order in time counts for more than any in space."""
@@ -97,12 +98,20 @@ def _inflow_ends(problem: Problem) -> set[int]:
     return ends
 
 
+def jumps_at_start(problem: Problem) -> Array:
+    """The inner points of the line at which an initial value jumps."""
+    space = problem.domain.line
+    nodes = [node for node in walk(*problem.initial.values()) if node.function and node.function.jumps]
+    return breakpoints(nodes, [], problem.axes[space]) if nodes else np.empty(0)
+
+
 def roles_of(problem: Problem) -> Roles | None:
     """The roles in a problem that suits spectral elements, and None for any other."""
     analysis, space = problem.analysis, problem.domain.line
     axis = problem.axes[space]
     if analysis.laplacian_order() and axis.bounded:
-        suits = analysis.differentiates_jumps(space)
+        # Collocation follows the walls better, but loses mass while a jump is thinner than its elements.
+        suits = analysis.differentiates_jumps(space) or bool(len(jumps_at_start(problem)))
     else:
         suits = problem.time is not None or analysis.laplacian_order() is not None
     nested = any(node.args[0].has_flux for node in analysis.fluxes if node.content.axis == space)
@@ -137,3 +146,10 @@ def capacity_of(problem: Problem, unknown: str) -> Expr | None:
         if lead.unknown == unknown and not factor.has_terms and factor.names == {problem.names[problem.domain.line]}:
             return factor
     return None
+
+
+def has_nonlinear_capacity(problem: Problem) -> bool:
+    """Whether the factor of a highest derivative in time holds an unknown."""
+    assert problem.time is not None
+    leads = [(highest_in_time(problem, factors), factors) for factors in problem.partials]
+    return any(lead.operators[problem.time].order.value > 0 and factors[lead].has_terms for lead, factors in leads)

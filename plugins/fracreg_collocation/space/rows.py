@@ -1,6 +1,8 @@
 """The equations at the points in space, and the conditions at the ends, as the rows of one system."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +21,7 @@ from fracreg.numerics.newton import finite
 from fracreg_collocation.space.degenerate import with_positive_diffusion
 from fracreg_collocation.space.discretisation import Discretisation
 from fracreg_collocation.space.layout import Layout
-from fracreg_collocation.space.roles import roles_of
+from fracreg_collocation.space.roles import highest_in_time, roles_of
 from fracreg_collocation.space.smooth import Smooth
 from fracreg_collocation.space.weak import Weak
 
@@ -63,6 +65,18 @@ class Formulation:
         self.program = Residuals(
             rewritten([*equations, *conditions]), [*self.terms, *fluxes], rewritten(self.positives)
         )
+
+    @cached_property
+    def totals(self) -> set[tuple[int, int]]:
+        """The equations and terms where an integral over space stands beside a rate, in a problem that is banded."""
+        problem = self.problem
+        if problem.time is None or problem.analysis.laplacian_order() or problem.analysis.has_memory(self.space):
+            return set()
+        leads = enumerate(highest_in_time(problem, factors).operators for factors in problem.partials)
+        evolving = [row for row, lead in leads if lead[problem.time].order.value > 0 and lead[self.space] == IDENTITY]
+        operators = [term.operators[self.space] for term in self.terms]
+        integrals = {index for index, each in enumerate(operators) if each.removes_coordinate and each.at is None}
+        return set(product(evolving, integrals))
 
     def _is_lumped(self, formula: Expr) -> bool:
         """Whether it reads the unknowns only at points or as integrals, and is the same all over space."""
@@ -139,14 +153,27 @@ class Rows:
         slope = finite(np.asarray(slope))
         return np.broadcast_to(slope.mean(axis=0) if slope.ndim == 2 else slope, count)
 
+    def outer_products(self, evaluation: Evaluation, chosen: Sequence[bool]) -> list[tuple[Array, Array]]:
+        """The column and the row of the part of a Jacobian that each of `Formulation.totals` makes, if it is chosen."""
+        formulation, found = self.formulation, []
+        for (row, term), slope in zip(formulation.program.entries, evaluation.slopes, strict=True):
+            if (row, term) in formulation.totals and chosen[term]:
+                across = np.zeros(self.shape[1])
+                across[self.columns[formulation.terms[term].unknown]] = self._matrix(term).toarray()[0]
+                found.append((self._tests[row] @ self._mean(slope, len(self.discretisation.points)), across))
+        return found
+
     def jacobian(self, evaluation: Evaluation, chosen: Sequence[bool], constrained: slice) -> Matrix:
-        """The matrix by the states, through the terms that are `chosen`. The constraints on some columns are added."""
+        """The matrix by the states, through the terms that are `chosen`, but for their `outer_products`.
+
+        The constraints on some columns are added.
+        """
         formulation, discretisation, count = self.formulation, self.discretisation, len(self.discretisation.points)
         parts: list[tuple[int, int, Array, Matrix]] = []
         for (row, term), slope in zip(formulation.program.entries, evaluation.slopes, strict=True):
             slope = self._mean(slope, count if row < len(self._tests) else 1)
             if term < len(chosen):
-                if chosen[term]:
+                if chosen[term] and (row, term) not in formulation.totals:
                     parts.append((row, term, slope, self._matrix(term)))
                 continue
             for (flux, inner), inner_slope in zip(formulation.fluxes.entries, evaluation.flux_slopes, strict=True):
