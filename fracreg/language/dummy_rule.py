@@ -34,6 +34,7 @@ _POINTS = {1: 64, 2: 8, 3: 3}
 """By the number of coordinates. Along each, a trial spreads so many evenly, and so many by decades from each end."""
 _NEAR_EDGES = 10.0 ** -np.arange(4, 15, 2)
 """The distances from a panel's edges, in half-lengths, at which its polynomial is checked."""
+_FAR = np.logspace(5, 12, 8)
 _MOST_TRIALS = 12
 _IN_A_STRETCH = np.array([1e-6, 0.5, 1 - 1e-6])
 
@@ -110,6 +111,12 @@ def _trial_points(axis: Axis, count: int, random: np.random.Generator) -> Array:
     distances = (stop - start) * _TIME_SCALES[0] ** shares
     spread = np.interp(shares, np.linspace(0, 1, count + 1), axis.scan(count + 1))
     return np.concatenate([spread, start + distances, stop - distances])
+
+
+def _far_points(axis: Axis) -> Array:
+    """Toward any infinite ends, or else one inside."""
+    ends = [sign for sign, end in ((-1, axis.start), (1, axis.stop)) if np.isinf(end)]
+    return axis.origin + np.outer(ends, _FAR).ravel() if ends else axis.scan(3)[1:2]
 
 
 def _around(marks: Array, count: int, random: np.random.Generator) -> Array:
@@ -192,7 +199,12 @@ def rule_for(
         if finer is None:
             break
         if not used or (trial and len(finer) == len(edges)):
-            panels = Mesh(finer, _NODES)
+            far = grid([axis.name for axis in used], [_far_points(axis) for axis in used])
+            # That may be out of reach, as it is for a wave. Far out, a solution has then mostly faded.
+            further = (
+                None if all(axis.bounded for axis in used) else _refined(finer, _integrands(functions, dummy.name, far))
+            )
+            panels = Mesh(finer if further is None else further, _NODES)
             return panels.nodes, panels.weights
         edges = finer
     raise StudyError("an integral does not converge, or its integrand is too rough. Check it, or change its variable.")

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.tree import Expr
+from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT, WHOLE_POWER
+from fracreg.language.tree import Expr, walk
 from fracreg.language.vocabulary import is_periodic
 
 _MANY_WAVES = 24
@@ -14,8 +15,17 @@ _MANY_WAVES = 24
 
 def interfering(nodes: Iterable[Expr], name: str) -> list[Expr]:
     """The waves along a coordinate or in the unknowns, if they are so many."""
+    nodes = list(nodes)
     waves = [node for node in nodes if is_periodic(node) and (name in node.names or node.has_terms)]
-    return waves if sum(node.size or 1 for node in waves) > _MANY_WAVES else []
+    count: float = sum(node.size or 1 for node in waves)
+    if 1 < count <= _MANY_WAVES:  # A power of a sum has that many times as many.
+        powers = [
+            node
+            for node in nodes
+            if node.function is WHOLE_POWER and node.args[0].function in (ADD, SUBTRACT, MULTIPLY, DIVIDE)
+        ]
+        count = max([count, *(node.args[1].value * len(set(waves).intersection(walk(node))) for node in powers)])
+    return waves if count > _MANY_WAVES else []
 
 
 def periods_in_cells(waves: Iterable[Expr], sample: Callable[[Expr], Array]) -> Array:

@@ -1,12 +1,14 @@
 """Which nodes of a formula could hide a feature between samples, judged by their form alone."""
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations
+from itertools import combinations, permutations
 
-from fracreg.language.functions import DIVIDE, MULTIPLY, POWERS, WHERE
-from fracreg.language.tree import ZERO, Expr, walk
+from fracreg.language.functions import ADD, CLIPPED_POWER, DIVIDE, MULTIPLY, POWERS, REAL_POWER, WHERE, WHOLE_POWER
+from fracreg.language.tree import ONE, ZERO, Expr, walk
 from fracreg.language.vocabulary import call, switch_of
 
+_TIGHT = 1e-2
+"""A root of a square plus less than this is meant as a magnitude."""
 _LOW_POWER = 12
 """Up to this exponent, a power is as easy to follow as its base."""
 
@@ -70,3 +72,28 @@ def opposed_products(nodes: Sequence[Expr]) -> list[Expr]:
         if any(_variables(first) & _variables(second) for first, second in combinations(exponents, 2)):
             found.append(call("exp", sum(exponents, ZERO)))
     return list(dict.fromkeys(found))
+
+
+def rounded_corners(nodes: Sequence[Expr]) -> list[Expr]:
+    """One over the base of each root or logarithm that a constant keeps from 0, and the like for asinh.
+
+    That has a peak where the function bends. Its tails are felt far away, but in a difference they may cancel.
+    """
+    found = []
+    for node in nodes:
+        name, base = (node.content.name, node.args[0]) if node.function and node.args else ("", node)
+        is_root = node.function in (REAL_POWER, CLIPPED_POWER) and 0 < node.args[1].value < 1
+        is_lifted = base.function is ADD and any(each.is_number and each.value > 0 for each in base.args)
+        if name == "asinh" and not base.is_number:
+            found.append(ONE / (base**2 + 1))
+        elif is_lifted and (is_root or name == "log"):
+            found.append(ONE / base)
+    return list(dict.fromkeys(found))
+
+
+def smoothed_switches(nodes: Sequence[Expr]) -> list[Expr]:
+    """Each z whose magnitude is rounded off, as in sqrt(z^2 + 1e-8)."""
+    sums = [each.args[1] for each in rounded_corners(nodes)]
+    parts = [pair for each in sums if each.function is ADD for pair in permutations(each.args)]
+    squares = [one for one, other in parts if one.function is WHOLE_POWER and 0 < other.value < _TIGHT]
+    return [each.args[0] for each in squares if each.args[1].value == 2]

@@ -6,7 +6,16 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.fronts import can_bend, folded
-from fracreg.language.sharpness import gates_among, holding, is_quotient, is_sharp, opposed_products, windows_of
+from fracreg.language.sharpness import (
+    gates_among,
+    holding,
+    is_quotient,
+    is_sharp,
+    opposed_products,
+    rounded_corners,
+    smoothed_switches,
+    windows_of,
+)
 from fracreg.language.tree import ONE, Expr
 from fracreg.language.vocabulary import switch_of
 
@@ -19,7 +28,7 @@ def _never_stepping(nodes: Sequence[Expr], steep: Sequence[Expr], switched: set[
 
 
 class Suspects:
-    """An audit's tables have a row for each of `tested`: first the switches, then the steep functions, then products.
+    """An audit's tables have a row for each of `tested`: first the switches, then the steep functions, then others.
 
     A switch counts if it holds unknowns or two coordinates, or if `known_switches`; the others are breakpoints.
     A method that does not stop at each flip asks for `windows` too: for what lies between a flip and another, or a
@@ -29,6 +38,7 @@ class Suspects:
     def __init__(self, nodes: Iterable[Expr], known_switches: bool, windows: bool, pairs: bool) -> None:
         nodes = list(nodes)
         switches = [switch for node in nodes if (switch := switch_of(node)) and not switch.is_number]
+        switches += smoothed_switches(nodes) if windows else []
         own = list(dict.fromkeys(each for each in switches if each.has_terms or len(each.names) > 1 or known_switches))
         self.passed = own if windows else []
         """The switches that may flip inside a cell. They come first."""
@@ -41,7 +51,9 @@ class Suspects:
         # The bounds on a/b are far too wide if a and b share a leaf. But only b can make it sharp, so 1/b must agree.
         quotients = list(filter(is_quotient, functions))
         self.steep = [*functions, *(ONE / node.args[1] for node in quotients)]
-        self.tested = [*self.switches, *self.steep, *opposed_products(nodes)]
+        # One that moves through a mesh would cost too much to resolve. Its switch is tested in its place.
+        corners = [each for each in rounded_corners(nodes) if len(each.names) <= 1 and not (each.has_terms and windows)]
+        self.tested = [*self.switches, *self.steep, *opposed_products(nodes), *corners]
         self.steep_rows = slice(len(self.switches), len(self.switches) + len(self.steep))
         self.quotient_rows = [len(self.switches) + functions.index(node) for node in quotients]
         self.reciprocal_rows = slice(len(self.switches) + len(functions), self.steep_rows.stop)

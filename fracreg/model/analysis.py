@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,13 +18,15 @@ from fracreg.language.operators import Laplacian, Memory, Operator, RiemannLiouv
 from fracreg.language.program import evaluate
 from fracreg.language.pulses import Width, brief_pulses
 from fracreg.language.sampling import Pieces, pieces_along
-from fracreg.language.survey import extremes, highest_value
+from fracreg.language.sharpness import is_sharp
+from fracreg.language.survey import highest_value
 from fracreg.language.switches import breakpoints
-from fracreg.language.tree import ONE, ZERO, Expr, Term, rewrite, terms_of, walk, without_terms
-from fracreg.language.vocabulary import switch_of
+from fracreg.language.tree import ZERO, Expr, Term, rewrite, terms_of, walk, without_terms
+from fracreg.language.vocabulary import is_periodic, switch_of
 from fracreg.model.conditions import Condition
 from fracreg.model.delays import delayed_terms, with_images
-from fracreg.model.extent import extent_of
+from fracreg.model.divisions import implicit_divisions
+from fracreg.model.extent import bump_ends, extent_of
 from fracreg.model.walls import WallCondition, is_total, wall_conditions
 from fracreg.model.wells import mode_width, wells_of
 
@@ -34,8 +35,6 @@ if TYPE_CHECKING:
 
 _NUDGE = 1e-3
 _START_POINTS = 5
-_STEEP_CONTRAST = 100
-"""The reciprocal of a factor that varies by less is about as easy to follow as that factor."""
 _SAME_POINT = 1e-8
 """Of a point's size. Sampling places a corner no more closely."""
 
@@ -130,7 +129,10 @@ class Analysis:
     def is_linear(self) -> bool:
         """Whether the equations and conditions are linear in the unknowns."""
         rows = [*self.problem.partials, *(condition.factors for condition in self.problem.conditions)]
-        return not self.state_switches and not any(factor.has_terms for row in rows for factor in row.values())
+        on_walls = walk(*(condition.residual for condition in self.problem.conditions))
+        if self.state_switches or any(switch.has_terms for node in on_walls if (switch := switch_of(node))):
+            return False
+        return not any(factor.has_terms for row in rows for factor in row.values())
 
     @cached_property
     def varies_in_time(self) -> bool:
@@ -150,22 +152,12 @@ class Analysis:
         # Written out, the derivative of a step is 0, and takes its factors with it.
         around = [node for node in walk(*problem.conservative) if node.has_flux] if self.fluxes else []
         factors = [arg for node in around for arg in node.args if not (arg.has_flux or arg.has_terms)]
-        return walk(*problem.residuals, *fluxes, *conditions, *arguments, *factors, *self._divisions())
+        return walk(*problem.residuals, *fluxes, *conditions, *arguments, *factors, *self.divisions)
 
-    def _divisions(self) -> list[Expr]:
-        """An equation is in effect divided by the factor of its highest derivative, which may be sharp where it is not.
-
-        A factor that vanishes makes a singular point, and is left out.
-        """
-        problem, found = self.problem, []
-        for row, (axis, name) in product(problem.partials, enumerate(problem.names)):
-            orders = {term: highest_value(term.operators[axis].order, problem.axes) for term in row}
-            factor = row[max(orders, key=orders.__getitem__)] if max(orders.values(), default=0) > 0 else ONE
-            if factor.names == {name} and not (factor.has_terms or factor.is_opaque) and problem.axes[axis].bounded:
-                low, high = extremes(factor, problem.axes)
-                if low * high > 0 and max(low / high, high / low) > _STEEP_CONTRAST:
-                    found.append(ONE / factor)
-        return found
+    @cached_property
+    def divisions(self) -> list[Expr]:
+        """One over those factors by which the equations are in effect divided."""
+        return implicit_divisions(self.problem)
 
     @cached_property
     def all_terms(self) -> list[Term]:
@@ -257,7 +249,7 @@ class Analysis:
         if not problem.needs_grid:
             return features_of([node for node in self.nodes if not node.has_terms], problem.axes)
         orders = [each.order for term in problem.terms for each in term.operators]
-        roots = [*problem.conservative, *(each.residual for each in problem.conditions), *orders]
+        roots = [*problem.conservative, *(each.residual for each in problem.conditions), *orders, *self.divisions]
         return features_of([node for node in walk(*roots) if not (node.has_terms or node.has_flux)], problem.axes)
 
     @cached_property
@@ -268,11 +260,11 @@ class Analysis:
         return [own if axis == self.problem.time else self._with_echoes(axis, own) for axis, own in enumerate(found)]
 
     def _with_echoes(self, axis: int, marks: Array) -> Array:
-        """With the points in space to which the narrow peak of a kernel carries those, and the breakpoints."""
+        """With the points in space to which a kernel's narrow peak carries those, the breakpoints and the start."""
         _, start, stop = self.problem.axes[axis]
         for operator in self.operators(axis):
             if isinstance(operator, KernelMemory) and not operator.removes_coordinate:
-                sources = np.union1d(marks, self.breakpoints[axis])
+                sources = np.concatenate([marks, self.breakpoints[axis], [start]])
                 marks = np.union1d(marks, operator.echoes(sources, start, stop))
         return marks
 
@@ -304,6 +296,14 @@ class Analysis:
             ):
                 formulas.append(factor)
         return [formula for formula in dict.fromkeys(formulas) if formula is not ZERO]
+
+    @cached_property
+    def bumps(self) -> dict[Expr, tuple[float, ...]]:
+        """On an infinite line: the equations' steep functions, with the ends of any stretch where each is raised."""
+        line, axes = self.problem.domain.line, self.problem.axes
+        own = [node for node in walk(*self.problem.residuals) if node.names == {axes[line].name} and not node.has_terms]
+        steep = [node for node in own if is_sharp(node) and not any(map(is_periodic, walk(node)))]
+        return {} if axes[line].bounded else {node: bump_ends(node, axes, line) for node in steep}
 
     @cached_property
     def wells(self) -> Array:

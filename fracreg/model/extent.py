@@ -25,6 +25,8 @@ _ENOUGH = 64
 """Samples inside the range, which then fix its ends to about 2% of its length."""
 _ZOOMS = 8
 """Each magnifies by up to 128, so these reach the spacing of floats."""
+_RAISED = 1e-3
+"""Of its peak."""
 _DECAYED = 1e-3
 """A profile that is above this share of its peak at the far ends, as a constant is, has no extent."""
 
@@ -60,6 +62,11 @@ def _profile_range(profile: Expr, axes: Sequence[Axis], line: int, share: float)
         points = np.union1d(points[first : last + 1], np.linspace(*bracket, _ZOOM_SAMPLES))
         values = sizes(points)
     return float(bracket[0]), float(bracket[1])
+
+
+def bump_ends(function: Expr, axes: Sequence[Axis], line: int) -> tuple[float, ...]:
+    """The ends of the stretch of an infinite axis on which a function is raised, if it fades beyond."""
+    return _profile_range(function, axes, line, _RAISED) or ()
 
 
 def extent_of(

@@ -160,7 +160,7 @@ def _in_values(residual: Expr) -> Expr:
     def dropped(node: Expr) -> Expr | None:
         if node.kind != "term":
             return None
-        is_plain = all(each.local_order == 0 and each.at is None for each in node.content.operators)
+        is_plain = all(each.local_order == 0 for each in node.content.operators)
         return None if is_plain else ZERO
 
     return rewrite(residual, dropped)
@@ -192,9 +192,10 @@ def _error_of_equation(solution: Solution, residual: Expr, points: Sequence[Arra
 
 
 def error_of_equations(solution: Solution, points: Sequence[Array], tolerance: float) -> float:
-    """The share of an equation that rounding spoils along a solution, if that is felt at a tolerance, or else 0."""
+    """The share of an equation or a condition that rounding spoils, if that is felt at a tolerance, or else 0."""
     worst, problem = 0.0, solution.problem
-    for residual in () if problem.scope.whole else problem.residuals:
+    conditions = [each.residual for each in problem.conditions if each.axis != problem.time and not problem.needs_grid]
+    for residual in () if problem.scope.whole else (*problem.residuals, *conditions):
         formula = _in_values(residual)
         is_saved = all(term.unknown in problem.outputs for term in terms_of([formula]))
         if not all(map(_is_polynomial, walk(formula))) and is_saved and _can_bound(formula):

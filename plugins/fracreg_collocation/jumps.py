@@ -13,6 +13,7 @@ import numpy as np
 
 from fracreg.api import Array, Expr, Problem, Solution, Term, evaluate
 from fracreg.language.sides import takes_new_value
+from fracreg.language.switches import breakpoints
 from fracreg.language.tree import walk
 from fracreg.model.delays import delayed_terms, same_time
 from fracreg.model.terms import Terms
@@ -137,7 +138,11 @@ class AfterJump(Solution):
         solution, time = self.solution, self.problem.time
         assert time is not None
         values = solution.series_at(unknown, points)
-        is_resolved = ~np.isin(points[time], [strip.point for strip in solution.strips if strip.axis == time])
+        on_walls = [each.residual for each in self.problem.conditions if each.axis != time]
+        in_strips = [strip.point for strip in solution.strips if strip.axis == time]
+        is_resolved = ~np.isin(
+            points[time], np.intersect1d(in_strips, breakpoints(walk(*on_walls), [], self.problem.axes[time]))
+        )
         if can_jump(self.problem, unknown, 0) and is_resolved.any():
             values[is_resolved] = from_after(solution).series_at(unknown, [each[is_resolved] for each in points])
         for axis, wall, formula in _wall_values(self.problem, unknown):

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from fracreg.api import Expr, Problem
 from fracreg.language.sharpness import is_sharp
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import terms_of, walk
 from fracreg.language.vocabulary import is_periodic
-from fracreg.model.extent import extent_of
+from fracreg.model.extent import bump_ends
 from fracreg.model.quantities import Quantity
 from fracreg_collocation import shared_rounding
 from fracreg_collocation.solution import CollocationSolution
@@ -21,8 +19,6 @@ from fracreg_collocation.strips import Strip, Zoom
 
 BEYOND = 10
 """Times the distance of the furthest place that is observed, to which a tail reaches."""
-_WEIGHT = 1e-3
-"""A weight counts where it is above this share of its peak."""
 _MAGNIFYING = 5.0
 """Errors that can be magnified by more than exp of this call for the precautions of later passes."""
 
@@ -125,8 +121,12 @@ class Passes(ABC):
             return []
         held = [place for term in terms_of(parts) if (place := term.operators[line].at) is not None]
         given = [node for node in walk(*parts) if not (node.has_terms or any(map(is_periodic, walk(node))))]
-        weights = list(filter(is_sharp, given))
-        weighed = extent_of(weights, axes, line, _WEIGHT, np.empty(0), None) if weights else ()
+        weighed = [
+            end
+            for node in given
+            if is_sharp(node) and axes[line].name in node.names
+            for end in bump_ends(node, axes, line)
+        ]
         return [*self.focus.places, *held, *breakpoints(given, [], axes[line]).tolist(), *weighed]
 
     @property

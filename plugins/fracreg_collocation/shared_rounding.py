@@ -1,6 +1,7 @@
 """Relative errors from rounding that every pass makes alike, so that no comparison of passes shows them."""
 
 import math
+from itertools import product
 
 import numpy as np
 
@@ -16,6 +17,7 @@ _ROUNDINGS, _SPECIAL_ROUNDINGS = 4, 256
 _NEAREST = 1e-14
 """Of a point's size: about the distance of the nearest node that a mesh can have."""
 _LEAST_POWER, _TYPICAL_POINTS = 0.1, 64
+_OFF_CENTRE, _MOST_MOMENTS = 0.382, 4
 _SNAPPED_FLOATS = 8
 """By so many, a delayed time may be moved onto a breakpoint."""
 
@@ -29,6 +31,12 @@ def of_layers(problem: Problem, tolerance: float) -> float:
     return max(shares, default=0.0)
 
 
+def _moments(problem: Problem, time: int) -> list[float]:
+    """A time in each of the first few stretches between breakpoints."""
+    cuts = np.union1d(problem.axes[time].finite_ends, problem.analysis.breakpoints[time])
+    return list(cuts[:-1] + _OFF_CENTRE * np.diff(cuts))[:_MOST_MOMENTS]
+
+
 def of_poles(problem: Problem) -> tuple[float, float]:
     """The largest share of a source or a rate that lies in the shortest elements beside a pole on a line, and where."""
     line, found = problem.domain.line, [(0.0, 0.0)]
@@ -37,13 +45,14 @@ def of_poles(problem: Problem) -> tuple[float, float]:
         return found[0]
     rates = [row.get(problem.term(each), ZERO) for row in problem.partials for each in problem.outputs]
     low, high = problem.analysis.extent()
-    lengths, middles = _NEAREST * np.abs(points), {axis.name: axis.scan(3)[1] for axis in problem.axes}
-    for formula in (*map(without_terms, problem.residuals), *rates):
+    lengths, time = _NEAREST * np.abs(points), problem.time
+    moments = [{}] if time is None else [{problem.names[time]: each} for each in _moments(problem, time)]
+    for formula, moment in product((*map(without_terms, problem.residuals), *rates), moments):
         if name not in formula.names or formula.has_terms or formula.is_opaque:
             continue
-        typical = np.median(np.abs(evaluate(formula, middles | {name: np.linspace(low, high, _TYPICAL_POINTS)})))
+        typical = np.median(np.abs(evaluate(formula, moment | {name: np.linspace(low, high, _TYPICAL_POINTS)})))
         for side in (-1, 1):
-            near, far = np.abs(evaluate(formula, middles | {name: points + side * lengths * np.array([[1], [2]])}))
+            near, far = np.abs(evaluate(formula, moment | {name: points + side * lengths * np.array([[1], [2]])}))
             with np.errstate(all="ignore"):
                 powers = np.log2(near / far)
                 shares = near * lengths / (1 - powers) / (typical * (high - low))

@@ -17,6 +17,7 @@ from fracreg.numerics.mesh import Mesh
 from fracreg_collocation import flips, jumps
 from fracreg_collocation.interfaces import on_one_side
 from fracreg_collocation.singular import singular_functions
+from fracreg_collocation.start_values import given_outright
 from fracreg_collocation.strips import Strip, Zoom
 
 _JUST_AFTER = 1e-30
@@ -65,7 +66,7 @@ class CollocationSolution(PiecewiseSolution):
         self.flips: Array = np.empty((0, 2))
         """The windows of time within which a switch in the unknowns flipped."""
         self.unsure_starts: frozenset[str] = frozenset()
-        """The unknowns with no initial condition whose limit at the start cannot be told, and so is NaN."""
+        """The unknowns with no initial condition whose elements do not tell their limit at the start."""
         self.from_after = False
         """Whether whatever jumps at an edge in time has its new value there."""
         self._zoomed: dict[tuple[Strip, int], Solution | str] = {}
@@ -159,10 +160,12 @@ class CollocationSolution(PiecewiseSolution):
             return jumps.with_infinite_limits(self, term, points[0], values)
         for axis, along in enumerate(points):
             operator = term.operators[axis]
-            if operator.removes_coordinate or isinstance(operator, Delayed):
+            if operator.at is not None and axis == self.problem.time:
+                along = np.full(len(along), operator.at)
+            elif operator.removes_coordinate or isinstance(operator, Delayed):
                 continue
             for chosen, source in self._exceptions(axis, along):
-                part = [each[chosen] if index == axis else each for index, each in enumerate(points)]
+                part = [along[chosen] if index == axis else each for index, each in enumerate(points)]
                 own: Any = (..., chosen, *(slice(None) for _ in points[axis + 1 :]))
                 if source is not None:
                     values[own] = _warned(source) if isinstance(source, str) else source.term_on_grid(term, part)
@@ -267,10 +270,9 @@ class CollocationSolution(PiecewiseSolution):
             return _warned(source)
         if source is not None:
             return source.on_grid(unknown, points) if grid else source.values(unknown, points)
-        if unknown in self.unsure_starts:
-            return np.nan
+        formula = self.problem.initial.get((unknown, 0)) or given_outright(self.problem, unknown)
         coordinates = np.ix_(*points) if grid else points
-        return evaluate(self.problem.initial[unknown, 0], dict(zip(self.problem.names, coordinates, strict=True)))
+        return evaluate(formula, dict(zip(self.problem.names, coordinates, strict=True))) if formula else np.nan
 
     def _starts_elsewhere(self, unknown: str) -> bool:
         """Whether its first value is not its elements'. The initial value of a loaded result may have called Python."""

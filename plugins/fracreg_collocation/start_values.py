@@ -1,14 +1,33 @@
 """The value at the start of an unknown that has no initial condition. It is a limit, which no node holds."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from fracreg.api import Array
-from fracreg_collocation.solution import CollocationSolution
+from fracreg.api import Array, Expr, Problem
+from fracreg.language.tree import ZERO, substitute
+
+if TYPE_CHECKING:
+    from fracreg_collocation.solution import CollocationSolution
 
 _AGREED = 0.3
 """Of the tolerance. Such a limit gains little from pass to pass, so their difference understates its error."""
 _BARELY_UNBOUNDED = -1e-3
 """A leading power between this and 0 may as well be 0, and was measured wrongly."""
+
+
+def given_outright(problem: Problem, unknown: str) -> Expr | None:
+    """Its first value, if an equation makes it a formula of the coordinates and of the others' initial values."""
+    own = problem.term(unknown)
+    starts = {problem.term(name).expr: value for (name, level), value in problem.initial.items() if not level}
+    for residual, factors in zip(problem.residuals, problem.partials, strict=True):
+        if own in factors:
+            value = substitute(-substitute(residual, {own.expr: ZERO}) / factors[own], starts)
+            if not (value.has_terms or value.is_opaque):
+                return value
+    return None
 
 
 def unsure_starts(

@@ -78,12 +78,19 @@ def test_a_conductance_that_nearly_vanishes_in_a_crack():
     assert found["y"](0.25) == pytest.approx(0.25 / (1 + extra), abs=1e-3)
 
 
-@pytest.mark.parametrize("powers", ["t^0.02 + t^0.037", "t^0.5 + t^0.37"])
-def test_a_limit_at_the_start_is_right_or_missing(powers, tmp_path):
-    study = {"equation": custom({"t": [0, 1]}, f"y = 1 + {powers}", [])}
+@pytest.mark.parametrize(
+    ("equation", "first"),
+    [
+        ("y = 1 + t^0.02 + t^0.037", 1),
+        ("y^3 = (1 + t^0.02 + t^0.037)^3", math.nan),
+        ("y^3 = (1 + t^0.5 + t^0.37)^3", 1),
+    ],
+)
+def test_a_limit_at_the_start_is_right_or_missing(equation, first, tmp_path):
+    study = {"equation": custom({"t": [0, 1]}, equation, [])}
     fracreg.run(study, tmp_path / "limit.nc", workers=0)
     for found in (fracreg.solve(study), fracreg.load(tmp_path / "limit.nc")):
-        assert found["y"](0) == pytest.approx(math.nan if "0.02" in powers else 1, nan_ok=True, abs=1e-8)
+        assert found["y"](0) == pytest.approx(first, nan_ok=True, abs=1e-8)
         assert found["y"](1) == pytest.approx(3)
 
 

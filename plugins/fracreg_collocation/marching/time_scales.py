@@ -1,8 +1,8 @@
 """The short times on which a field changes just after a singular point.
 
 An error in a strip fades as its layer spreads. But what a nonlinear term makes of a flash or of a fast reaction there
-may last, and so may a patch that a fast decay spares. The strip must be far shorter than those. The formulas foretell
-some such times. Others show during the march, when far more than a thin layer changes inside a strip.
+may last. So may a pulse that travels, and a patch that a fast decay spares. The strip must be far shorter than those.
+The formulas foretell some such times. Others show in the march, when far more than a thin layer changes in a strip.
 """
 
 import math
@@ -47,8 +47,6 @@ class TimeScales:
         analysis, start = self.problem.analysis, self.problem.axes[self.time].start
         if self.problem.space is None:
             return math.inf
-        if analysis.is_linear and not analysis.varies_in_time:
-            return max(_AROUND * self._reaction, self._least)
         marks = np.concatenate([analysis.landmarks[self.time], analysis.breakpoints[self.time], [start]])
         flash = float(np.abs(marks - point).min(initial=math.inf, where=marks != point))
         return max(_AROUND * min(flash, self._onset(point), self._reaction), self._least)

@@ -12,6 +12,7 @@ from operator import is_
 import numpy as np
 
 from fracreg.api import Array, Laplacian, Problem, evaluate
+from fracreg.language.interference import following, interfering, periods_in_cells
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.on_grids import action_of
 from fracreg.numerics.grading import graded, with_ends
@@ -26,7 +27,7 @@ from fracreg_collocation.regions.plan import Plan, highest_needed
 from fracreg_collocation.regions.radial import acts_jointly, centre_of, is_radial, radial_breakpoints, suits_polar
 from fracreg_collocation.regions.spans import BETWEEN_FLOATS, Span
 from fracreg_collocation.regions.wavenumbers import edges_for_waves
-from fracreg_collocation.space.layers import at_breakpoints, at_ends
+from fracreg_collocation.space.layers import at_breakpoints, at_ends, at_turning_points
 
 _SPARE_DEGREES, _LEAST_DEGREE, _MOST_DEGREE = 2, 5, 12
 """The first degree is the tolerance's digits and some more, within these."""
@@ -35,6 +36,8 @@ _ASIDE = 0.25
 """Of the width of the wells."""
 _MOST_FIRST_HARMONICS = {2: 96, 3: 28}
 """Data that need more do better on a box."""
+_WAVE_CELLS, _PERIODS = 4, 8
+"""The pace of waves is taken on so many cells. An element with so many periods has a node in any pulse of theirs."""
 _ROUNDS = 40
 _MOST_MARKED = 4_000_000
 _DATA_SHARE = 0.5
@@ -88,13 +91,27 @@ def _seeing_features(plan: Plan, data: Data) -> Plan:
     return plan
 
 
+def _following_waves(problem: Problem, axis: int, low: float, high: float) -> Array:
+    """Edges that follow the shortest of many waves along an axis."""
+    name, edges = problem.names[axis], np.linspace(low, high, _WAVE_CELLS + 1)
+    if not (
+        waves := [
+            each for each in interfering(problem.analysis.nodes, name) if each.names == {name} and not each.has_terms
+        ]
+    ):
+        return np.empty(0)
+    periods = periods_in_cells(waves, lambda phase: evaluate(phase, {name: np.column_stack([edges[:-1], edges[1:]])}))
+    return following(edges, periods, _PERIODS)
+
+
 def _line(problem: Problem, direction: int, data: Data, strip: float) -> tuple[Line, Span]:
     region, analysis = problem.domain.space, problem.analysis
     axis, index, (low, high) = region.axes[direction], region.indices[direction], analysis.extents()[direction]
     origin = (low + high) / 2 if axis.bounded else axis.origin if axis.finite_ends else 0.0
     fixed = np.union1d(axis.finite_ends, analysis.breakpoints[index]) - origin
     span = Span(fixed, (math.isinf(axis.start), math.isinf(axis.stop)), (low + high) / 2 - origin, high - low, strip)
-    is_smooth = len(fixed) == 2 and not len(analysis.landmarks[index])
+    turning_points = [each.point for each in at_turning_points(problem)]
+    is_smooth = len(fixed) == 2 and not (len(analysis.landmarks[index]) or turning_points)
     if region.periodic[direction] and is_smooth and (line := fourier_line(data, axis)):
         return line, span
 
@@ -105,7 +122,8 @@ def _line(problem: Problem, direction: int, data: Data, strip: float) -> tuple[L
         edges, degrees, origin, region.periodic[direction], int(_is_axis_of_symmetry(problem, direction))
     )
     faint = np.abs(np.array(analysis.extents(FAINT)[direction]) - origin - span.middle)
-    return _with_marks(spans.reaching(elements, span, 2 * faint.max()), span, analysis.sampled[index].edges), span
+    marks = np.concatenate([analysis.sampled[index].edges, turning_points, _following_waves(problem, index, low, high)])
+    return _with_marks(spans.reaching(elements, span, 2 * faint.max()), span, marks), span
 
 
 def _box(problem: Problem, data: Data, strip: float) -> Plan:
@@ -170,7 +188,7 @@ def _for_layers(problem: Problem, plan: Plan, stop: float | None, faintest: floa
         inner, origin = np.intersect1d(span.fixed, line.edges[1:-1]), line.origin + centre
         axis = problem.domain.space.indices[index]
         inside = at_breakpoints(problem, axis, inner + origin, stop, faintest)
-        for layer in (*inside, *at_ends(problem, axis, stop, faintest)):
+        for layer in (*inside, *at_ends(problem, axis, stop, faintest), *at_turning_points(problem)):
             edge = int(np.abs(line.edges + origin - layer.point).argmin())
             point, other = line.edges[[edge, edge + layer.side]].tolist()
             line = spans.with_edges(line, span, graded(point, other, layer.thickness / abs(other - point)))

@@ -35,7 +35,8 @@ class _Columns:
     def __init__(self, problem: Problem, tolerance: float) -> None:
         self.names = {problem.term(f"coordinate {axis.name}"): axis.name for axis in problem.domain.space.axes}
         time = {problem.names[problem.time]} if problem.time is not None else set()
-        roots = [*problem.residuals, *(each.residual for each in problem.analysis.wall_conditions)]
+        analysis = problem.analysis
+        roots = [*problem.residuals, *analysis.divisions, *(each.residual for each in analysis.wall_conditions)]
         varying = [node for node in walk(*roots) if node.function and (node.has_terms or node.names & time)]
         moved = {symbol(name): term.expr for term, name in self.names.items()}
         nodes = [substitute(node, moved) for node in varying if not holds_known(node)]

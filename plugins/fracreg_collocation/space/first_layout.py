@@ -90,7 +90,8 @@ def _far_features(problem: Problem, node: Expr | None = None) -> Array:
     analysis, name = problem.analysis, problem.names[problem.domain.line]
     (low, high), own = analysis.extent(), set(walk(*problem.residuals)) if node is None else {node}
     found = [each for each in analysis.features if each.node in own and name in each.point]
-    points = np.array([each.point[name] for each in found if not any(map(is_periodic, walk(each.node)))])
+    places = [each.point[name] for each in found if not any(map(is_periodic, walk(each.node)))]
+    points = np.array([*places, *(end for bump, ends in analysis.bumps.items() if bump in own for end in ends)])
     return np.asarray(points[np.abs(points - low) < _FURTHEST_FEATURE * (high - low)])
 
 

@@ -241,14 +241,16 @@ def has_thin_layers(problem: Problem, stop: float | None) -> bool:
     return False
 
 
-def _at_turning_points(problem: Problem) -> Iterator[Layer]:
+def at_turning_points(problem: Problem) -> Iterator[Layer]:
     """Where a strong reaction all but vanishes, a source that is faint elsewhere raises a narrow peak.
 
     Its width is the least distance at which layers are no thicker than that.
     """
-    space, (low, high) = problem.domain.line, problem.analysis.extent()
+    if len(problem.axes) > 1 or problem.eigenvalues:
+        return
+    space, (low, high) = 0, problem.analysis.extent()
     axis, distances = problem.axes[space]._replace(start=low, stop=high), (high - low) * _TURNING_WIDTHS
-    for factors in problem.partials if problem.time is None and not problem.eigenvalues else ():
+    for factors in problem.partials:
         for term, rate in factors.items():
             if term != problem.term(term.unknown) or not rate.names or rate.has_terms or rate.is_opaque:
                 continue
@@ -281,7 +283,7 @@ def layers_of(problem: Problem, stop: float | None, tolerance: float, in_derivat
     space, faintest = problem.domain.line, 0.0 if in_derivatives else tolerance
     layers = [
         *_fed_by_walls(problem),
-        *_at_turning_points(problem),
+        *at_turning_points(problem),
         *_at_first_jumps(problem, stop, tolerance),
         *at_breakpoints(problem, space, problem.analysis.breakpoints[space], stop, faintest),
         *(_at_all_ends(problem, space, stop) if in_derivatives else ()),

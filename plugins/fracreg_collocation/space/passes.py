@@ -98,7 +98,8 @@ class Meshes:
 
     def finish(self, solution: CollocationSolution, layout: Layout, first: Layout | None = None) -> CollocationSolution:
         """Note a pass's mesh, or the `first` of several, and give its solution the strips at the walls."""
-        self.last, solution.plan = first or layout, layout
+        # What the tails were fed before they were extended is lost, so the next pass starts with them.
+        self.last, solution.plan = first.reaching(layout.reach) if first else layout, layout
         solution.origin = layout.origin
         for wall in self.problem.analysis.walls:
             share = self.focus.wall_strip if wall == self.focus.wall and self.focus.wall_strip else WALL_STRIP

@@ -1,0 +1,131 @@
+"""Features of formulas in which no single function is sharp. Truths are closed forms or plain quadratures."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy.integrate import quad
+from scipy.special import erfcx
+
+import fracreg
+from support import custom
+
+ROD, RING = {"x": [0, 1]}, {"x": [0, 2 * math.pi]}
+INSULATED = ["diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"]
+
+
+def solved(equation, **tables):
+    return fracreg.solve({"equation": equation, **tables})
+
+
+def gained(source, stop, tolerance=1e-4, **more):
+    """By a rod with no gradients, where no pass works to 1e-12."""
+    rod = custom(
+        ROD | {"t": [0, stop]}, f"diff(u, t) = diff(u, x, 2) + 1 + {source}", ["u(x, 0) = 0", *INSULATED], "u", **more
+    )
+    return solved(rod, tolerance=tolerance)["u"](0.5, stop) - stop
+
+
+@pytest.mark.parametrize("clock", ["t", "c"])
+def test_a_smoothed_maximum_that_is_positive_only_briefly(clock):
+    excess = f"(sin({clock}/10) - 0.9999)"
+    equations = [f"diff(u, t) = diff(u, x, 2) + 1 + 1e5*({excess} + sqrt({excess}^2 + 1e-20))/2", "diff(c, t) = 1"]
+    rod = custom(ROD | {"t": [0, 20]}, equations, ["u(x, 0) = 0", "c(x, 0) = 0", *INSULATED], ["u", "c"])
+    half = math.acos(0.9999)
+    assert solved(rod, tolerance=1e-3)["u"](0.5, 20) == pytest.approx(
+        20 + 2e6 * (math.sin(half) - 0.9999 * half), rel=1e-3
+    )
+
+
+def test_a_peak_that_is_a_difference_of_logarithms():
+    area = 2e3 * math.pi * (1e-3 - 1e-5)
+    assert gained("1000*(log((t - 41)^2 + 1e-6) - log((t - 41)^2 + 1e-10))", 100) == pytest.approx(area, abs=0.01)
+
+
+def test_a_decay_that_is_a_difference_of_roots():
+    decay = custom({"t": [0, 1e6]}, "y' = (sqrt(1 + t^2) - t)^6", "y(0) = 1")
+    assert solved(decay)["y"](1e6) == pytest.approx(1 + 6 / 35, rel=1e-8)
+
+
+def test_a_power_of_a_few_waves():
+    k = np.arange(1.0, 11)
+    area = quad(lambda t: np.cos(2 * np.pi * k * t / 100).mean() ** 12, -50, 50, points=[-3, 0, 3], limit=200)[0]
+    found = gained("(sum(cos(2*pi*k*(t - 61)/100))/10)^12", 100, parameters={"k": k})
+    assert found == pytest.approx(area, abs=0.01)
+
+
+def test_a_fourier_pulse_on_a_ring():
+    k = np.arange(1.0, 601)
+    a = np.exp(-((k / 130) ** 2))
+    ring = custom(RING, "-y'' + y = 1.5 + sum(a*cos(k*(x - 1)))", [], periodic=["x"], parameters={"k": k, "a": a})
+    assert solved(ring, tolerance=1e-3)["y"](1) == pytest.approx(1.5 + (a / (1 + k**2)).sum(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("stop", "equations", "given", "true"),
+    [
+        (1e12, ["(1 + t)^3*y*y' = -1", "z' = 0"], ["y(0) = 2", "z(0) = 1"], math.sqrt(3)),
+        (1e10, ["z^4*y' = -3*y", "z' = 1"], ["y(0) = 1", "z(0) = 1"], math.exp(-1)),
+        (
+            100,
+            ["y' = z", "(1 + ((t - 37)/0.01)^8)*(z - 1) = 50"],
+            ["y(0) = 0"],
+            100 + math.pi / 8 / math.sin(math.pi / 8),
+        ),
+    ],
+)
+def test_a_division_that_the_equations_imply(stop, equations, given, true):
+    assert solved(custom({"t": [0, stop]}, equations, given, ["y", "z"]))["y"](stop) == pytest.approx(true, rel=1e-8)
+
+
+def test_such_a_division_on_a_ring():
+    ageing = "t^3*diff(u, t) + 2*fractional_laplacian(u, 1.5) = 0"
+    found = solved(custom(RING | {"t": [1, 1e10]}, ageing, "u(x, 1) = cos(x)", "u", periodic=["x"]), tolerance=1e-4)
+    assert found["u"](0, 1e10) == pytest.approx(1 / math.e, abs=1e-4)
+
+
+def test_a_reaction_that_vanishes_at_one_point_of_a_ring():
+    ring = custom(RING, "-1e-14*y'' + 4*sin((x - 1)/2)^2*(y - 1) = 1e-7", [], periodic=["x"])
+    peak = quad(lambda s: math.cosh(2 * s) ** -0.5, 0, 100)[0]
+    assert solved(ring, tolerance=1e-3)["y"](1) == pytest.approx(1 + peak, rel=1e-3)
+
+
+def test_a_kernel_that_carries_the_start_of_its_axis():
+    equations = ["z'' = 0", "y = 1 + convolution(-2*(x - 0.67)/0.003^2*exp(-((x - 0.67)/0.003)^2), z)"]
+    found = solved(custom(ROD, equations, ["z(0) = 1", "z(1) = 1"], ["y", "z"]), tolerance=1e-3)
+    assert found["y"](0.67) == pytest.approx(2, rel=1e-3)
+
+
+def test_a_far_profile_whose_feed_is_nonlinear():
+    fed = "diff(u, t) = diff(u, x, 2) + u(0, t)^2*exp(-((x - 5e6)/7e5)^2)"
+    found = solved(custom({"x": [-math.inf, math.inf], "t": [0, 1]}, fed, "u(x, 0) = exp(-x^2)", "u"), tolerance=1e-4)
+    assert found["u"](5e6, 1) == pytest.approx(math.log(5) / 4, abs=1e-4)
+
+
+def test_a_condition_that_cancels_is_declined():
+    electrode = custom(ROD, "y'' = 0", ["y'(0) = -1e-12", "y'(1) + exp(y(1)/2) - exp(-y(1)/2) = 0"])
+    with pytest.raises(fracreg.RunError, match="cancels"):
+        solved(electrode)
+
+
+def test_a_switch_in_a_condition():
+    relay = custom(ROD, "y'' = 0", ["y(0) = 0", "y(1) = 1 + (y(0.5) > 0.1)"])
+    assert solved(relay)["y"](1) == pytest.approx(2)
+
+
+def test_a_value_at_a_fixed_time_inside_a_strip():
+    cooling, given = "caputo(u, 0.5, t) = diff(u, x, 2)", ["u(x, 0) = 300 + 30*cos(pi*x)", *INSULATED]
+    found = solved(custom(ROD | {"t": [0, 1e12]}, cooling, given, "u"), tolerance=1e-4)
+    assert found["u(x, 0.01)"](0, 1e12) == pytest.approx(300 + 30 * erfcx(0.1 * math.pi**2), rel=1e-4)
+
+
+def test_a_potential_exactly_at_the_jump_of_its_source():
+    equations = ["caputo(u, 0.7, t) = diff(u, x, 2) + (t >= 1)", "-diff(w, x, 2) = u + (t >= 1)"]
+    given = ["u(x, 0) = 0", "boundary(u) = 0", "boundary(w) = 0"]
+    found = solved(custom(ROD | {"t": [0, 2]}, equations, given, ["u", "w"]), tolerance=1e-6)
+    assert found["w"](0.5, 1) == pytest.approx(0.125, abs=2e-7)
+
+
+def test_an_integral_over_a_dummy_far_out():
+    mixture = "y + x*integral(exp(-w*x), w, 0, 1)"
+    assert solved(custom({"x": [0, math.inf]}, "y'' = y", "y(0) = 1"))[mixture](1e7) == pytest.approx(1, abs=1e-8)
