@@ -40,6 +40,9 @@ _DIGITS = 11
 """Of a measured power."""
 _NEAREST_NODE = 1e-140
 """Of the element. With the shortest elements, a lower stretch would carry the first node below the range of floats."""
+_STEEPEST_JUMP = 4
+"""A value on a wall may jump, and its series must then undo the leading power. Beyond this many stretches, that cancels
+all its digits."""
 _DIVISORS = (1, 2, 3, 4, 6)
 _SUMMANDS, _MOST_POWERS = 4, 48
 """The later powers that are weighed: the lowest of those that are sums of so many gaps."""
@@ -247,7 +250,10 @@ class Opening:
             leading.append((power, lead))
 
         key = tuple(sorted({round(gap, _DIGITS) for gap in gaps if gap > 10**-_DIGITS}))
-        stretch, shift = _best_stretch(tuple(sorted(set(leading))), key, rules[0].count, tolerance)
+        least = _least_stretch(rules[0].count)
+        if self.problem.space is not None:
+            least = max(least, *(min(power, 1) / _STEEPEST_JUMP for power, _ in leading))
+        stretch, shift = _best_stretch(tuple(sorted(set(leading))), key, rules[0].count, tolerance, least)
         if any(
             each.parameters
             for operator in segment.orders
@@ -257,7 +263,7 @@ class Opening:
             # The derivative by a fitted order holds the logarithm of the time. Times r², polynomials follow that too.
             lowest = min(power - lead + 1 if lead > 0 else 1 for power, lead in leading)
             finer = stretch / math.ceil((_SHIFTS[-1] + 1) * stretch / max(lowest, ROUNDING))
-            stretch, shift = max(finer, _least_stretch(rules[0].count)), _SHIFTS[-1]
+            stretch, shift = max(finer, least), _SHIFTS[-1]
         exponents = [_lowered(power, lead, stretch, shift) for power, lead in leading]
         return [own.shape(segment, exponent, stretch) for own, exponent in zip(rules, exponents, strict=True)]
 
@@ -274,7 +280,7 @@ def _lowered(power: float, lead: int, stretch: float, shift: int) -> float:
 
 @lru_cache(maxsize=256)
 def _best_stretch(
-    leading: tuple[tuple[float, int], ...], gaps: tuple[float, ...], count: int, tolerance: float
+    leading: tuple[tuple[float, int], ...], gaps: tuple[float, ...], count: int, tolerance: float, least: float
 ) -> tuple[float, int]:
     """The stretch and the shift for blocks with these leading powers and orders."""
     if all(gap % 1 == 0 for gap in gaps) and all(power % 1 == 0 for power, _ in leading):
@@ -282,7 +288,7 @@ def _best_stretch(
     sums = np.zeros(1)
     for _ in range(_SUMMANDS):
         sums = np.unique(np.append(sums, np.add.outer(sums, gaps)).round(_DIGITS))[:_MOST_POWERS]
-    stretches = np.unique(np.divide.outer(gaps or (1.0,), _DIVISORS).clip(_least_stretch(count), 1))
+    stretches = np.unique(np.divide.outer(gaps or (1.0,), _DIVISORS).clip(least, 1))
 
     choices = [(stretch, shift) for shift in _SHIFTS for stretch in stretches.tolist()]
     log_longest = np.zeros(len(choices))  # The logarithm of the longest element with each choice, at most 0.
