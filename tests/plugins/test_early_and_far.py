@@ -2,6 +2,7 @@
 
 import math
 
+import mpmath
 import numpy as np
 import pytest
 from scipy.integrate import quad
@@ -183,3 +184,21 @@ def test_an_integral_that_feeds_a_nonlinear_field():
     fed = "diff(u, t) = diff((1 + u^2)*diff(u, x), x) - 30*integral(u, x)*(1 + cos(pi*x))"
     found = solved(custom(ROD | {"t": [0, 1]}, fed, ["u(x, 0) = 1", *INSULATED], "u"))
     assert found["integral(u, x)"](0, 0.05) == pytest.approx(math.exp(-1.5), abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("order", "wall", "gain"),
+    [
+        (0.95, "u(0, t)", lambda q: 1),
+        (1.15, "u(0, t)", lambda q: 1),
+        (1.4, "u(0, t) - 0.1*diff(u, x)(0, t)", lambda q: 1 / (1 + 0.1 * q)),
+    ],
+)
+def test_a_pulse_at_a_wall_with_an_order_near_or_above_1(order, wall, gain):
+    given = ["u(x, 0) = 0", f"{wall} = (t < 0.5)", *["diff(u, t)(x, 0) = 0"] * (order > 1)]
+    signal = custom({"x": [0, math.inf], "t": [0, 1]}, f"caputo(u, {order}, t) = diff(u, x, 2)", given, "u")
+
+    def step(t):
+        return mpmath.invertlaplace(lambda s: gain(s ** (order / 2)) * mpmath.exp(-0.1 * s ** (order / 2)) / s, t)
+
+    assert solved(signal)["u"](0.1, 0.7) == pytest.approx(float(step(0.7) - step(0.2)), abs=1e-8)

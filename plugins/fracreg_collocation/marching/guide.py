@@ -24,10 +24,11 @@ class Guide:
         self.effort = np.append(0, np.cumsum(demands))
         """How many steps of the longest length it takes to reach each edge."""
 
-    def longest_step(self, time: float) -> float:
-        """From a time, by the earlier pass's errors in the stretch ahead."""
+    def longest_step(self, time: float, stop: float) -> float:
+        """From a time, by the earlier pass's errors in the stretch ahead. Those after a `stop` do not count."""
         reached = np.interp(time, self.edges, self.effort) + 1
-        return float(np.interp(reached, self.effort, self.edges, right=np.inf)) - time
+        end = float(np.interp(reached, self.effort, self.edges, right=np.inf))
+        return end - time if end < stop else np.inf
 
     @cached_property
     def _series(self) -> list[tuple[Array, Array]]:

@@ -198,7 +198,7 @@ class March:
         if position.opens:
             hint = _OPENING_AGAIN * self.opening.likely_length(position.origin.high, leg.length)
         elif self.guide:
-            hint = self.guide.longest_step(position.state.time.high)
+            hint = self.guide.longest_step(position.state.time.high, leg.segment.stop)
         return self.sizes.on_ladder(hint) if 0 < hint < position.length else position.length
 
     def _shapes(self, leg: Leg, position: Position) -> Sequence[Shape]:
@@ -232,8 +232,11 @@ class March:
         delicate = opens and self.opening.is_delicate(leg.segment, state.system.blocks)
         guess = self.guide.values if self.guide and state.system.iterates and not opens else None
         # Rounding may deny a faint seed the digits that it asks for. It then gets fewer, and at last the usual ones.
-        for slack in self.control.slacks(position.scales):
-            weights = self.control.newton_weights(state.system, position.scales, leg.orders, length, slack)
+        tries = [(slack, leg.orders) for slack in self.control.slacks(position.scales)]
+        if state.system.problem.space is not None and max(leg.orders) > 1:  # So it may a slope.
+            tries.append((math.inf, [1.0] * len(leg.orders)))
+        for slack, orders in tries:
+            weights = self.control.newton_weights(state.system, position.scales, orders, length, slack)
             step = take_step(state, leg.segment, self.rules, shapes, length, weights, opens, delicate, guess, may_coast)
             if step is not None:
                 break

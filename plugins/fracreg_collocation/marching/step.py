@@ -195,7 +195,9 @@ def transfer(state: State, system: System) -> State:
     tracks = []
     for index, track in enumerate(state.tracks):
         adopt = partial(system.adopt, index, source=state.system)
-        tracks.append(Track(adopt(track.ends), tuple(each.transferred(adopt) for each in track.histories), track.last))
+        adopt_past = partial(system.adopt_past, index, source=state.system)
+        histories = tuple(each.transferred(adopt_past) for each in track.histories)
+        tracks.append(Track(adopt(track.ends), histories, track.last))
     return state._replace(system=system, tracks=tuple(tracks))
 
 

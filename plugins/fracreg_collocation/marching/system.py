@@ -188,3 +188,7 @@ class System(ABC):
     def adopt(self, block: int, values: Array, source: System) -> Array:
         """Values from the mesh of an earlier system, on this one's."""
         return values
+
+    def adopt_past(self, block: int, values: Array, source: System) -> Array:
+        """The same for what a memory holds."""
+        return self.adopt(block, values, source)

@@ -120,6 +120,10 @@ class Discretisation(ABC):
         """For each end, the most that a layer too thin for its element could add to an unknown, unseen."""
         return np.zeros(2)
 
+    def from_inside(self, unknown: str, states: Array) -> Array:
+        """With any entry that a condition gives replaced by the limit of those beside it."""
+        return states
+
     def series_matrix(self, unknown: str, level: int = 0) -> Matrix:
         """From the state to the Legendre coefficients of a derivative."""
         if (unknown, level) not in self._series:

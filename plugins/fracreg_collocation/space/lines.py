@@ -193,6 +193,19 @@ class LinesSystem(System):
             )
         return np.asarray((self._transfers[block, source] @ values.T).T)
 
+    def adopt_past(self, block: int, values: Array, source: System) -> Array:
+        """Above order 1, a jump of a given value on a wall leaves only rounding in that node's memory.
+
+        No equation reads it there. But it must not reach the new nodes beside the wall.
+        """
+        assert isinstance(source, LinesSystem) and self.problem.time is not None
+        name, space = self.problem.unknowns[block], self.formulation.space
+        rates = [term for term in self.formulation.terms if term.operators[self.problem.time].order.value != 0]
+        is_unread = all(term.operators[space].local_order == 0 for term in rates)
+        if self.problem.analysis.level(name, self.problem.time) > 1 and is_unread:
+            values = source.discretisation.from_inside(name, values)
+        return self.adopt(block, values, source)
+
 
 class LinesEquations(Equations):
     """Free values, and residuals, have a row for each node in time."""

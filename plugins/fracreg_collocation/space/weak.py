@@ -197,6 +197,15 @@ class Weak(Discretisation):
             hidden[end] = np.abs(missing).max() * self.line.weights[-end]
         return hidden
 
+    def from_inside(self, unknown: str, states: Array) -> Array:
+        """By the polynomial through the other nodes of the wall's element."""
+        states, last = states.copy(), legendre.lobatto_analysis(self.layout.count + 1)[-1]
+        for end in (end for name, end in self.roles.replaced.values() if name == unknown):
+            own = self._nodes[unknown].reshape(len(self.layout), -1)[-end]
+            states[..., own[-end]] = 0
+            states[..., own[-end]] = -states[..., own] @ last / last[-end]
+        return states
+
     def constant(self, unknown: str, value: float) -> Array:
         """Its slopes are 0."""
         return value * self.influence(unknown)
