@@ -64,7 +64,10 @@ class Audit:
         )
         self.nodes = walk(*suspects.tested)
         self.terms = terms_of([*suspects.tested, *suspects.bending])
-        self.program = Program(suspects.tested, self.terms, repairs=repairs)
+        own, derived = suspects.tested[: suspects.steep_rows.stop], suspects.tested[suspects.steep_rows.stop :]
+        self.programs = [Program(own, self.terms, repairs=repairs)]
+        if derived:  # Only their orders of magnitude count.
+            self.programs.append(Program(derived, self.terms, repairs=False))
         self.bending_program = Program(suspects.bending, self.terms, repairs=repairs)
         self.largest = np.zeros((len(suspects.tested), 1))
         self.has_flipped = False
@@ -102,8 +105,8 @@ class _Search:
 
     def _values(self, cells: Array, references: Sequence[Array], terms: Sequence[Array], edges: bool = False) -> Array:
         """The tested functions, by function, box and point."""
-        program = self.audit.program
-        outputs = program(program.bind(self._coordinates(cells, references, edges)), terms)
+        coordinates = self._coordinates(cells, references, edges)
+        outputs = [each for program in self.audit.programs for each in program(program.bind(coordinates), terms)]
         table = np.empty((len(outputs), len(cells), *(each.shape[1] for each in references)))
         for row, output in enumerate(outputs):
             table[row] = output

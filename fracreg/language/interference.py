@@ -1,11 +1,12 @@
 """Sums of many waves, which may cancel everywhere but in a pulse. No node shows it, so a mesh follows each wave."""
 
+import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT, WHOLE_POWER
+from fracreg.language.functions import MULTIPLY, WHOLE_POWER
 from fracreg.language.tree import Expr, walk
 from fracreg.language.vocabulary import is_periodic
 
@@ -14,18 +15,17 @@ _MANY_WAVES = 24
 
 
 def interfering(nodes: Iterable[Expr], name: str) -> list[Expr]:
-    """The waves along a coordinate or in the unknowns, if they are so many."""
-    nodes = list(nodes)
+    """The waves along a coordinate or in the unknowns, if they or their powers and products are so many."""
+    nodes = walk(*nodes)
     waves = [node for node in nodes if is_periodic(node) and (name in node.names or node.has_terms)]
-    count: float = sum(node.size or 1 for node in waves)
-    if 1 < count <= _MANY_WAVES:  # A power of a sum has that many times as many.
-        powers = [
-            node
-            for node in nodes
-            if node.function is WHOLE_POWER and node.args[0].function in (ADD, SUBTRACT, MULTIPLY, DIVIDE)
-        ]
-        count = max([count, *(node.args[1].value * len(set(waves).intersection(walk(node))) for node in powers)])
-    return waves if count > _MANY_WAVES else []
+    made = {wave: float(wave.size or 1) for wave in waves}
+    for node in (each for each in nodes if each not in made) if len(waves) > 1 else ():
+        counts = [made[arg] for arg in node.args if arg in made]
+        if counts and node.function is WHOLE_POWER and node.args[0] in made and counts[0] > 1:
+            made[node] = counts[0] * node.args[1].value
+        elif counts:
+            made[node] = 2 * math.prod(counts) if node.function is MULTIPLY and len(counts) > 1 else sum(counts)
+    return waves if max([sum(wave.size or 1 for wave in waves), *made.values()]) > _MANY_WAVES else []
 
 
 def periods_in_cells(waves: Iterable[Expr], sample: Callable[[Expr], Array]) -> Array:

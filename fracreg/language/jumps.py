@@ -19,7 +19,7 @@ from fracreg.language.landmarks import landmarks
 from fracreg.language.program import evaluate
 from fracreg.language.sides import FURTHER, STEEP, flips_between, from_the_right, gap_at, steps_along
 from fracreg.language.switches import breakpoints, slope_of, zeros_of
-from fracreg.language.tree import Expr, number, substitute, symbol, terms_of, walk, without_terms
+from fracreg.language.tree import Expr, number, operands, substitute, symbol, terms_of, walk, without_terms
 from fracreg.language.vocabulary import call
 
 
@@ -91,13 +91,9 @@ def jumps_with_unknowns(expression: Expr) -> bool:
     nodes = [node for node in walk(expression) if node.has_terms]
     if any(node.function and node.function.jumps and terms_of([node]) for node in nodes):
         return True
-    divisors = {factor for node in nodes if node.content is DIVIDE for factor in _factors(node.args[1])}
+    divisors = {factor for node in nodes if node.content is DIVIDE for factor in operands(node.args[1], [MULTIPLY])}
     corners = [node for node in nodes if node.function and node.function.switch == "a"]
     return any(divisors & {node, node.args[0]} for node in corners)
-
-
-def _factors(product: Expr) -> list[Expr]:
-    return [each for arg in product.args for each in _factors(arg)] if product.content is MULTIPLY else [product]
 
 
 def _poles(nodes: Sequence[Expr], axis: Axis) -> list[Expr]:

@@ -1,10 +1,20 @@
 """Which nodes of a formula could hide a feature between samples, judged by their form alone."""
 
 from collections.abc import Iterable, Sequence
-from itertools import combinations, permutations
+from itertools import combinations
 
-from fracreg.language.functions import ADD, CLIPPED_POWER, DIVIDE, MULTIPLY, POWERS, REAL_POWER, WHERE, WHOLE_POWER
-from fracreg.language.tree import ONE, ZERO, Expr, walk
+from fracreg.language.functions import (
+    ADD,
+    CLIPPED_POWER,
+    DIVIDE,
+    MULTIPLY,
+    POWERS,
+    REAL_POWER,
+    SUBTRACT,
+    WHERE,
+    WHOLE_POWER,
+)
+from fracreg.language.tree import ONE, ZERO, Expr, operands, walk
 from fracreg.language.vocabulary import call, switch_of
 
 _TIGHT = 1e-2
@@ -20,7 +30,8 @@ def is_sharp(node: Expr) -> bool:
     if node.content is DIVIDE:  # Dividing by a coordinate itself, as in y'/x, is felt far from its zero.
         return not (node.args[1].is_number or node.args[1].kind == "symbol")
     if node.content in POWERS:
-        return not 0 < node.args[1].value <= _LOW_POWER
+        divides = any(each.function is DIVIDE and each.args[1].kind == "symbol" for each in walk(node.args[0]))
+        return not 0 < node.args[1].value <= (1 if divides else _LOW_POWER)
     return not node.content.tame
 
 
@@ -50,15 +61,11 @@ def is_quotient(node: Expr) -> bool:
     return node.content is DIVIDE and not node.args[0].is_number
 
 
-def _exponents(node: Expr) -> list[Expr]:
-    """The logarithms of those factors of a product that are exponentials or high powers, and so may overflow."""
-    if node.function is MULTIPLY:
-        return [*_exponents(node.args[0]), *_exponents(node.args[1])]
-    if not is_sharp(node):
-        return []
-    if node.function in POWERS and abs(node.args[1].value) > _LOW_POWER:
-        return [node.args[1] / 2 * call("log", node.args[0] ** 2)]
-    return [node.args[0]] if node.content.name == "exp" else []
+def _exponent(factor: Expr) -> Expr | None:
+    """The logarithm of a factor that is an exponential or a high power, and so may overflow."""
+    if factor.function in POWERS and is_sharp(factor) and abs(factor.args[1].value) > _LOW_POWER:
+        return factor.args[1] / 2 * call("log", factor.args[0] ** 2)
+    return factor.args[0] if is_sharp(factor) and factor.content.name == "exp" else None
 
 
 def _variables(node: Expr) -> set[Expr]:
@@ -68,32 +75,53 @@ def _variables(node: Expr) -> set[Expr]:
 def opposed_products(nodes: Sequence[Expr]) -> list[Expr]:
     """Products of such factors in one variable, each as one exponential. t^900*exp(-900*t) is a pulse."""
     found = []
-    for exponents in (_exponents(node) for node in nodes if node.function is MULTIPLY):
+    for product in (node for node in nodes if node.function is MULTIPLY):
+        exponents = [each for factor in operands(product, [MULTIPLY]) if (each := _exponent(factor))]
         if any(_variables(first) & _variables(second) for first, second in combinations(exponents, 2)):
             found.append(call("exp", sum(exponents, ZERO)))
     return list(dict.fromkeys(found))
 
 
-def rounded_corners(nodes: Sequence[Expr]) -> list[Expr]:
-    """One over the base of each root or logarithm that a constant keeps from 0, and the like for asinh.
+def is_lifted(node: Expr) -> bool:
+    """Whether it is a sum with a positive constant."""
+    return node.function is ADD and any(each.is_number and each.value > 0 for each in node.args)
+
+
+def _squares(node: Expr) -> list[Expr]:
+    """What is squared in the parts of a sum."""
+    parts = operands(node, (ADD, SUBTRACT, MULTIPLY, DIVIDE))
+    return [each.args[0] for each in parts if each.function is WHOLE_POWER and each.args[1].value == 2]
+
+
+def _may_turn_near_0(base: Expr) -> bool:
+    """A straight line cannot, and a plain difference of unknowns mostly ends there."""
+    if base.function not in (ADD, SUBTRACT):
+        return False
+    is_curved = any(each.function for each in operands(base, (ADD, SUBTRACT, MULTIPLY, DIVIDE)))
+    return is_lifted(base) or bool(_squares(base)) or (is_curved and not base.has_terms)
+
+
+def _is_root(node: Expr) -> bool:
+    return node.function in (REAL_POWER, CLIPPED_POWER) and 0 < node.args[1].value < 1
+
+
+def rounded_corners(nodes: Sequence[Expr], terms_move: bool) -> list[Expr]:
+    """One over the base of each root or logarithm that may come near 0 and turn back, and the like for asinh.
 
     That has a peak where the function bends. Its tails are felt far away, but in a difference they may cancel.
+    The corner of a root would cost too much to resolve if it moves through a mesh.
     """
     found = []
-    for node in nodes:
-        name, base = (node.content.name, node.args[0]) if node.function and node.args else ("", node)
-        is_root = node.function in (REAL_POWER, CLIPPED_POWER) and 0 < node.args[1].value < 1
-        is_lifted = base.function is ADD and any(each.is_number and each.value > 0 for each in base.args)
-        if name == "asinh" and not base.is_number:
+    for node in (each for each in nodes if each.function and each.args and not each.args[0].is_number):
+        base, moves = node.args[0], len(node.names) > 1 or (node.has_terms and terms_move)
+        if node.content.name == "asinh":
             found.append(ONE / (base**2 + 1))
-        elif is_lifted and (is_root or name == "log"):
+        elif (node.content.name == "log" or (_is_root(node) and not moves)) and _may_turn_near_0(base):
             found.append(ONE / base)
     return list(dict.fromkeys(found))
 
 
 def smoothed_switches(nodes: Sequence[Expr]) -> list[Expr]:
-    """Each z whose magnitude is rounded off, as in sqrt(z^2 + 1e-8)."""
-    sums = [each.args[1] for each in rounded_corners(nodes)]
-    parts = [pair for each in sums if each.function is ADD for pair in permutations(each.args)]
-    squares = [one for one, other in parts if one.function is WHOLE_POWER and 0 < other.value < _TIGHT]
-    return [each.args[0] for each in squares if each.args[1].value == 2]
+    """Each z whose magnitude may be rounded off, as in sqrt(z^2 + 1e-8)."""
+    sums = [node.args[0] for node in nodes if _is_root(node) and node.args[0].function is ADD]
+    return [square for each in sums if not any(arg.value >= _TIGHT for arg in each.args) for square in _squares(each)]

@@ -51,9 +51,7 @@ class Suspects:
         # The bounds on a/b are far too wide if a and b share a leaf. But only b can make it sharp, so 1/b must agree.
         quotients = list(filter(is_quotient, functions))
         self.steep = [*functions, *(ONE / node.args[1] for node in quotients)]
-        # One that moves through a mesh would cost too much to resolve. Its switch is tested in its place.
-        corners = [each for each in rounded_corners(nodes) if len(each.names) <= 1 and not (each.has_terms and windows)]
-        self.tested = [*self.switches, *self.steep, *opposed_products(nodes), *corners]
+        self.tested = [*self.switches, *self.steep, *opposed_products(nodes), *rounded_corners(nodes, windows)]
         self.steep_rows = slice(len(self.switches), len(self.switches) + len(self.steep))
         self.quotient_rows = [len(self.switches) + functions.index(node) for node in quotients]
         self.reciprocal_rows = slice(len(self.switches) + len(functions), self.steep_rows.stop)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -309,6 +309,18 @@ def walk(*roots: Expr) -> list[Expr]:
 def terms_of(expressions: Iterable[Expr]) -> list[Term]:
     """The distinct terms, in order of appearance."""
     return [node.content for node in walk(*expressions) if node.kind == "term"]
+
+
+def operands(node: Expr, functions: Collection[Function]) -> list[Expr]:
+    """What some operations combine into a node, as the factors of a product are."""
+    found, waiting, seen = [], [node], set()
+    while waiting:
+        if (each := waiting.pop()).function not in functions:
+            found.append(each)
+        elif each not in seen:
+            seen.add(each)
+            waiting += each.args[::-1]
+    return found
 
 
 def rewrite(root: Expr, replace: Callable[[Expr], Expr | None]) -> Expr:

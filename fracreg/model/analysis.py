@@ -301,7 +301,7 @@ class Analysis:
     def bumps(self) -> dict[Expr, tuple[float, ...]]:
         """On an infinite line: the equations' steep functions, with the ends of any stretch where each is raised."""
         line, axes = self.problem.domain.line, self.problem.axes
-        own = [node for node in walk(*self.problem.residuals) if node.names == {axes[line].name} and not node.has_terms]
+        own = [node for node in walk(*self.problem.residuals) if axes[line].name in node.names and not node.has_terms]
         steep = [node for node in own if is_sharp(node) and not any(map(is_periodic, walk(node)))]
         return {} if axes[line].bounded else {node: bump_ends(node, axes, line) for node in steep}
 

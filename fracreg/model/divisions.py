@@ -2,57 +2,71 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from fracreg.language.functions import MULTIPLY
+import numpy as np
+
+from fracreg.language.functions import ADD, MULTIPLY
+from fracreg.language.program import evaluate
+from fracreg.language.sharpness import is_lifted, is_sharp
 from fracreg.language.survey import extremes, highest_value
-from fracreg.language.tree import ONE, Expr, rewrite
+from fracreg.language.tree import ONE, Expr, Term, operands, rewrite, symbol, walk
 
 if TYPE_CHECKING:
     from fracreg.model.problem import Problem
 
+_TINY = 1e-30
 _STEEP_CONTRAST = 100
 """One over a factor that varies by less is about as easy to follow as that factor."""
 
 
-def _divisors(problem: Problem) -> Iterator[Expr]:
-    """The factor of each equation's highest derivative along each axis, and of any unknown that has no derivative."""
+def _leading(problem: Problem, row: Mapping[Term, Expr]) -> set[Term]:
+    """The terms of the highest order along some axis, and any unknowns that have no derivative."""
     axes = range(len(problem.axes))
-    for row in problem.partials:
-        for axis in axes:
-            orders = {term: highest_value(term.operators[axis].order, problem.axes) for term in row}
-            if max(orders.values(), default=0) > 0:
-                yield row[max(orders, key=orders.__getitem__)]
+    found = {term for term in row if not any(problem.analysis.level(term.unknown, axis) for axis in axes)}
+    for axis in axes:
+        orders = {term: highest_value(term.operators[axis].order, problem.axes) for term in row}
+        found |= {term for term, order in orders.items() if order == max(orders.values()) > 0}
+    return found
+
+
+def _divisors(problem: Problem) -> Iterator[Expr]:
+    """Any term may be the one that balances the rest. But a lower one's factor is tested already if it is sharp."""
+    conditions = [each.factors for each in problem.conditions if each.axis != problem.time]
+    for row in (*problem.partials, *conditions):
+        leading = _leading(problem, row)
         for term, factor in row.items():
-            is_plain = term == problem.term(term.unknown) and not any(
-                problem.analysis.level(term.unknown, each) for each in axes
-            )
-            if is_plain and not any(each.order.value > 0 for other in row for each in other.operators):
-                yield factor
+            for part in operands(factor, [MULTIPLY]):
+                if term in leading or not (part.has_terms or any(map(is_sharp, walk(part)))):
+                    yield part
 
 
-def _factors(product: Expr) -> list[Expr]:
-    return [part for arg in product.args for part in _factors(arg)] if product.function is MULTIPLY else [product]
+def _without_first_zero(problem: Problem, factor: Expr) -> Expr:
+    """A sum in one coordinate, divided by the whole power with which it vanishes at the start, if it does."""
+    if factor.function is not ADD or len(factor.names) > 1:
+        return factor
+    ((name, start, _),) = (axis for axis in problem.axes if axis.name in factor.names)
+    first, near, far = evaluate(factor, {name: np.array([0, _TINY, 2 * _TINY])}) if start == 0 else (1, 1, 1)
+    return factor / symbol(name) ** round(math.log2(far / near)) if first == 0 and near * far > 0 else factor
 
 
-def _is_steep(problem: Problem, factor: Expr) -> bool:
-    """One that vanishes makes a singular point, and does not count. One in the unknowns counts only in time alone."""
-    if factor.is_number or factor.is_opaque or factor.size or problem.scope.whole:
-        return False
-    if factor.has_terms:
-        if problem.space is not None or not factor.args:
-            return False
-        starts = {problem.term(name).expr: value for (name, level), value in problem.initial.items() if not level}
-        at_start = rewrite(factor, starts.get)
-        return at_start.is_number and at_start.value != 0
-    if not all(axis.bounded for axis in problem.axes if axis.name in factor.names):
-        return False
-    low, high = extremes(factor, problem.axes)
-    return low * high > 0 and max(low / high, high / low) > _STEEP_CONTRAST
+def _steep_part(problem: Problem, factor: Expr) -> Expr | None:
+    """One that vanishes makes a singular point, and does not count."""
+    if factor.is_number or factor.is_opaque or factor.size or not factor.args:
+        return None
+    if not factor.has_terms:
+        factor = _without_first_zero(problem, factor)
+        low, high = extremes(factor, problem.axes)
+        return factor if 0 < low * high < math.inf and max(low / high, high / low) > _STEEP_CONTRAST else None
+    if problem.space is not None:
+        return factor if is_lifted(factor) else None
+    starts = {problem.term(name).expr: value for (name, level), value in problem.initial.items() if not level}
+    at_start = rewrite(factor, starts.get)
+    return factor if at_start.is_number and at_start.value != 0 and not problem.scope.whole else None
 
 
 def implicit_divisions(problem: Problem) -> list[Expr]:
-    """One over each steep factor of those divisors."""
-    factors = dict.fromkeys(part for each in _divisors(problem) for part in _factors(each))
-    return [ONE / each for each in factors if _is_steep(problem, each)]
+    """One over each steep factor that may act as a divisor."""
+    return [ONE / part for each in dict.fromkeys(_divisors(problem)) if (part := _steep_part(problem, each))]

@@ -18,7 +18,7 @@ from fracreg.language.intervals import enclose
 from fracreg.language.jumps import jumps_with_unknowns
 from fracreg.language.precision import can_repair, precise_value
 from fracreg.language.program import Program
-from fracreg.language.tree import ZERO, Expr, Term, rewrite, substitute, symbol, terms_of, walk
+from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, terms_of, walk
 from fracreg.model.solution import Solution
 
 _SAMPLES = 5
@@ -28,24 +28,13 @@ _PESSIMISM = 10
 _EPSILON = float(np.finfo(float).eps)
 
 
-def _can_bound(formula: Expr) -> bool:
-    """A comparison may flip within any bound, and vectors and Python functions have none."""
-    is_known = all(can_repair(node) or (node.kind == "term" and not node.size) for node in walk(formula))
-    return is_known and not jumps_with_unknowns(formula)
+def _has_no_bounds(node: Expr) -> bool:
+    """A comparison may flip within any bound, and tables, mixtures of components and Python functions have none."""
+    return not can_repair(node) or bool(node.function and node.function.jumps)
 
 
 def _few(points: Sequence[Array]) -> list[Array]:
     return [each[np.linspace(0, len(each) - 1, _SAMPLES).astype(int)] for each in points]
-
-
-def _sampled(solution: Solution, formula: Expr, points: Sequence[Array]) -> tuple[Expr, dict[str, Array], list[str]]:
-    """The formula with symbols for its terms, the values of all its symbols, and the names of the new ones."""
-    few = _few(points)
-    names = {term: f"term {index}" for index, term in enumerate(terms_of([formula]))}
-    values = dict(zip(solution.problem.names, np.meshgrid(*few, indexing="ij"), strict=True))
-    values |= {name: solution.term_on_grid(term, few) for term, name in names.items()}
-    plain = substitute(formula, {term.expr: symbol(name) for term, name in names.items()})
-    return plain, {name: each.ravel() for name, each in values.items()}, list(names.values())
 
 
 def _widths(formula: Expr, values: dict[str, Array], margins: dict[str, Array], unbounded: float = 0.0) -> Array:
@@ -58,12 +47,18 @@ def _widths(formula: Expr, values: dict[str, Array], margins: dict[str, Array], 
     return np.asarray(np.nan_to_num(high - low - np.finfo(float).tiny, posinf=unbounded).clip(0))
 
 
-def _with_leaves(formula: Expr) -> tuple[Expr, dict[str, Expr]]:
-    """A formula with symbols for its terms and its parts in the coordinates alone, which mend their own rounding."""
-    parts = [arg for node in walk(formula) if node.has_terms for arg in node.args if arg.names and not arg.has_terms]
-    leaves = [*(term.expr for term in terms_of([formula])), *dict.fromkeys(parts)]
-    names = {leaf: symbol(f"leaf {index}") for index, leaf in enumerate(leaves)}
-    return substitute(formula, names), {name.content: leaf for leaf, name in names.items()}
+def _with_leaves(formula: Expr) -> tuple[Expr, dict[str, Expr]] | None:
+    """A formula with symbols for what has no bounds, and for its parts with no unknown, which mend their own rounding.
+
+    None if it jumps in another way, as y/abs(y) does.
+    """
+    nodes = walk(formula)
+    parts = [arg for node in nodes if node.has_terms for arg in node.args if arg.names and not arg.has_terms]
+    names = {leaf: symbol(f"leaf {index}") for index, leaf in enumerate([*filter(_has_no_bounds, nodes), *parts])}
+    if jumps_with_unknowns(substitute(formula, {leaf: name for leaf, name in names.items() if leaf.kind != "term"})):
+        return None
+    plain = substitute(formula, names)
+    return plain, {name.content: leaf for leaf, name in names.items() if name.content in plain.names}
 
 
 def _is_nearly_finite(formula: Expr, values: dict[str, Array], margins: dict[str, Array]) -> Array:
@@ -102,14 +97,14 @@ class ObservedRounding:
     def _floors(self, formula: Expr, points: Sequence[Array], values: Array) -> Array:
         if formula.kind == "term" and not formula.size:
             return np.nan_to_num(self._from_operand(formula.content, values), posinf=0)
-        if formula.size or not formula.has_terms or jumps_with_unknowns(formula):
+        if not (formula.has_terms and (found := _with_leaves(formula))):
             return np.zeros(values.shape)
-        plain, leaves = _with_leaves(formula)
-        if not _can_bound(plain):
-            return np.zeros(values.shape)
+        plain, leaves = found
         own = {name: self._values(leaf, points) for name, leaf in leaves.items()}
-        terms = {name: leaf.content for name, leaf in leaves.items() if leaf.kind == "term"}
-        margins = {name: self._margins(term, points, own[name]) for name, term in terms.items()}
+        margins = {name: self._margins(leaf, points, own[name]) for name, leaf in leaves.items() if leaf.has_terms}
+        own, margins = (
+            {name: np.broadcast_to(each, values.shape) for name, each in part.items()} for part in (own, margins)
+        )
         flat, flat_margins = ({name: each.ravel() for name, each in part.items()} for part in (own, margins))
         widths = _widths(plain, flat, {name: each[None] for name, each in flat_margins.items()}, math.inf)
         errors = {name: each + self._solver_error(points) for name, each in margins.items()}
@@ -130,12 +125,21 @@ class ObservedRounding:
         inside = self.solution.holds(np.ix_(*points))
         if inside.all():
             return self.quantity.on_grid(self.solution, points, formula)
-        values, grid = np.full(inside.shape, np.nan), np.meshgrid(*points, indexing="ij")
-        values[inside] = self.quantity.at(self.solution, [each[inside] for each in grid], formula)
+        values, grid = (
+            np.full((formula.size, *inside.shape)[not formula.size :], np.nan),
+            np.meshgrid(*points, indexing="ij"),
+        )
+        values[..., inside] = self.quantity.at(self.solution, [each[inside] for each in grid], formula)
         return values
 
-    def _margins(self, term: Term, points: Sequence[Array], values: Array) -> Array:
+    def _margins(self, leaf: Expr, points: Sequence[Array], values: Array) -> Array:
         """A value that is the sum of far larger parts has their rounding."""
+        if leaf.kind == "coupling" and not leaf.size and leaf.content.linear:
+            (operand,) = leaf.args
+            return np.asarray(_PESSIMISM * self._floors(operand, points, self._values(operand, points)).sum(axis=0))
+        if leaf.kind != "term" or leaf.size:
+            return np.asarray(_EPSILON * np.abs(values) * (leaf.kind == "term"))
+        term = leaf.content
         is_unknown = term.unknown in self.solution.problem.outputs and term == self.solution.problem.term(term.unknown)
         parts = self.solution.size_of_parts(term.unknown, points) if is_unknown else 0.0
         return np.asarray(_EPSILON * np.fmax(np.abs(values), parts) + _PESSIMISM * self._from_operand(term, values))
@@ -155,15 +159,10 @@ class ObservedRounding:
 
 
 def _in_values(residual: Expr) -> Expr:
-    """With 0 for every term that is not an unknown itself."""
-
-    def dropped(node: Expr) -> Expr | None:
-        if node.kind != "term":
-            return None
-        is_plain = all(each.local_order == 0 for each in node.content.operators)
-        return None if is_plain else ZERO
-
-    return rewrite(residual, dropped)
+    """With 0 for every term that is not an unknown itself, unless it stands in a function."""
+    inside = terms_of(node for node in walk(residual) if not _is_polynomial(node))
+    others = [term for term in terms_of([residual]) if any(each.local_order != 0 for each in term.operators)]
+    return substitute(residual, {term.expr: ZERO for term in others if term not in inside})
 
 
 def _is_polynomial(node: Expr) -> bool:
@@ -175,8 +174,27 @@ def _is_polynomial(node: Expr) -> bool:
     return not (node.function and node.has_terms) or node.content in (ADD, SUBTRACT, MULTIPLY)
 
 
+def _sampled(solution: Solution, leaves: dict[str, Expr], points: Sequence[Array]) -> dict[str, Array]:
+    """Some leaves at a few points, and for a few of the components of any vectors."""
+    few, terms = _few(points), terms_of(leaves.values())
+    flat = [each.ravel() for each in np.meshgrid(*few, indexing="ij")]
+    given = [solution.term_on_grid(term, few).reshape((term.size, -1) if term.size else -1) for term in terms]
+    program = Program(list(leaves.values()), terms)
+    found = program(program.bind(dict(zip(solution.problem.names, flat, strict=True))), given)
+    tables = np.broadcast_arrays(flat[0][None], *found)[1:]
+    return {
+        name: each[np.unique(_few([np.arange(len(each))]))].ravel() for name, each in zip(leaves, tables, strict=True)
+    }
+
+
 def _error_of_equation(solution: Solution, residual: Expr, points: Sequence[Array], tolerance: float) -> float:
-    formula, values, terms = _sampled(solution, residual, points)
+    if not (found := _with_leaves(residual)):
+        return 0.0
+    formula, leaves = found
+    values = _sampled(solution, leaves, points)
+    terms = [name for name, leaf in leaves.items() if leaf.kind == "term"]
+    if not terms:
+        return 0.0
     allowed = {name: np.array([[0], [tolerance * np.nanmax(np.abs(values[name]))]]) for name in terms}
     rounding, with_change = _widths(formula, values, allowed)
     program = Program([formula], repairs=False)
@@ -195,10 +213,11 @@ def error_of_equations(solution: Solution, points: Sequence[Array], tolerance: f
     """The share of an equation or a condition that rounding spoils, if that is felt at a tolerance, or else 0."""
     worst, problem = 0.0, solution.problem
     conditions = [each.residual for each in problem.conditions if each.axis != problem.time and not problem.needs_grid]
-    for residual in () if problem.scope.whole else (*problem.residuals, *conditions):
+    mixed = [arg for node in walk(*problem.residuals) if node.kind == "coupling" for arg in node.args]
+    for residual in (*problem.residuals, *conditions, *mixed):
         formula = _in_values(residual)
         is_saved = all(term.unknown in problem.outputs for term in terms_of([formula]))
-        if not all(map(_is_polynomial, walk(formula))) and is_saved and _can_bound(formula):
+        if not all(map(_is_polynomial, walk(formula))) and is_saved:
             with np.errstate(all="ignore"):
                 worst = max(worst, _error_of_equation(solution, formula, points, tolerance))
     return worst

@@ -1,11 +1,10 @@
 """Relative errors from rounding that every pass makes alike, so that no comparison of passes shows them."""
 
 import math
-from itertools import product
 
 import numpy as np
 
-from fracreg.api import Problem, evaluate
+from fracreg.api import Array, Expr, Problem, evaluate
 from fracreg.language import pulses
 from fracreg.language.named import KernelMemory
 from fracreg.language.tree import ZERO, without_terms
@@ -17,7 +16,7 @@ _ROUNDINGS, _SPECIAL_ROUNDINGS = 4, 256
 _NEAREST = 1e-14
 """Of a point's size: about the distance of the nearest node that a mesh can have."""
 _LEAST_POWER, _TYPICAL_POINTS = 0.1, 64
-_OFF_CENTRE, _MOST_MOMENTS = 0.382, 4
+_TIMES = 65
 _SNAPPED_FLOATS = 8
 """By so many, a delayed time may be moved onto a breakpoint."""
 
@@ -31,10 +30,16 @@ def of_layers(problem: Problem, tolerance: float) -> float:
     return max(shares, default=0.0)
 
 
-def _moments(problem: Problem, time: int) -> list[float]:
-    """A time in each of the first few stretches between breakpoints."""
-    cuts = np.union1d(problem.axes[time].finite_ends, problem.analysis.breakpoints[time])
-    return list(cuts[:-1] + _OFF_CENTRE * np.diff(cuts))[:_MOST_MOMENTS]
+def _strongest_moment(problem: Problem, formula: Expr, points: Array) -> dict[str, float]:
+    """The time, if there is one, at which a formula is largest among some points of the line."""
+    if problem.time is None:
+        return {}
+    name, times = (
+        problem.names[problem.time],
+        problem.analysis.scan(problem.time, problem.axes[problem.time].scan(_TIMES)),
+    )
+    sizes = np.abs(evaluate(formula, {name: times[:, None], problem.names[problem.domain.line]: points}))
+    return {name: float(times[np.nan_to_num(sizes, posinf=0).max(axis=1).argmax()])}
 
 
 def of_poles(problem: Problem) -> tuple[float, float]:
@@ -45,11 +50,11 @@ def of_poles(problem: Problem) -> tuple[float, float]:
         return found[0]
     rates = [row.get(problem.term(each), ZERO) for row in problem.partials for each in problem.outputs]
     low, high = problem.analysis.extent()
-    lengths, time = _NEAREST * np.abs(points), problem.time
-    moments = [{}] if time is None else [{problem.names[time]: each} for each in _moments(problem, time)]
-    for formula, moment in product((*map(without_terms, problem.residuals), *rates), moments):
+    lengths = _NEAREST * np.abs(points)
+    for formula in (*map(without_terms, problem.residuals), *rates):
         if name not in formula.names or formula.has_terms or formula.is_opaque:
             continue
+        moment = _strongest_moment(problem, formula, np.append(points - lengths, points + lengths))
         typical = np.median(np.abs(evaluate(formula, moment | {name: np.linspace(low, high, _TYPICAL_POINTS)})))
         for side in (-1, 1):
             near, far = np.abs(evaluate(formula, moment | {name: points + side * lengths * np.array([[1], [2]])}))

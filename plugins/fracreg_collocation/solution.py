@@ -162,7 +162,10 @@ class CollocationSolution(PiecewiseSolution):
             operator = term.operators[axis]
             if operator.at is not None and axis == self.problem.time:
                 along = np.full(len(along), operator.at)
-            elif operator.removes_coordinate or isinstance(operator, Delayed):
+            elif isinstance(operator, Delayed):
+                self._read_delayed_strips(term, axis, points, values)
+                continue
+            elif operator.removes_coordinate:
                 continue
             for chosen, source in self._exceptions(axis, along):
                 part = [along[chosen] if index == axis else each for index, each in enumerate(points)]
@@ -172,6 +175,16 @@ class CollocationSolution(PiecewiseSolution):
                 elif self._hides_limit(term, axis):
                     values[own] = np.nan
         return values
+
+    def _read_delayed_strips(self, term: Term, time: int, points: Sequence[Array], values: Array) -> None:
+        """Replace those values of a delayed term that come from inside a strip."""
+        operator = term.operators[time]
+        assert isinstance(operator, Delayed)
+        earlier = evaluate(operator.argument, {self.problem.names[time]: points[time]})
+        if (chosen := ~np.isin(earlier, self.readily_known(time, earlier)) & np.isfinite(earlier)).any():
+            part = [*points[:time], earlier[chosen], *points[time + 1 :]]
+            own: Any = (..., chosen, *(slice(None) for _ in points[time + 1 :]))
+            values[own] = self.term_on_grid(term.along(time, operator.inner), part)
 
     def _anywhere(self, text: str, size: int, points: list[Array]) -> Array:
         """At a flip, whatever can jump is its limit from before. At a formula's jump, that says which limit it is."""

@@ -8,6 +8,9 @@ from scipy.integrate import quad
 from scipy.special import erfcx
 
 import fracreg
+from fracreg.language.domain import Axis
+from fracreg.language.interference import interfering
+from fracreg.language.scope import Scope
 from support import custom
 
 ROD, RING = {"x": [0, 1]}, {"x": [0, 2 * math.pi]}
@@ -129,3 +132,99 @@ def test_a_potential_exactly_at_the_jump_of_its_source():
 def test_an_integral_over_a_dummy_far_out():
     mixture = "y + x*integral(exp(-w*x), w, 0, 1)"
     assert solved(custom({"x": [0, math.inf]}, "y'' = y", "y(0) = 1"))[mixture](1e7) == pytest.approx(1, abs=1e-8)
+
+
+def hill(of, centre, width):
+    return f"(1 + (({of} - {centre})/{width})^8)"
+
+
+HILL_AREA = math.pi / 4 / math.sin(math.pi / 8)
+
+
+@pytest.mark.parametrize(
+    ("domain", "equations", "given", "true"),
+    [
+        ([0, 1e9], ["(t + t^4)*y' = -t*y", "z = 1"], ["y(0) = 1"], math.exp(-2 * math.pi / 3 / math.sqrt(3))),
+        ([1, 1e6], ["y' = (1/t)^6*y", "z = 1"], ["y(1) = 1"], math.exp(0.2)),
+        (
+            [0, 100],
+            ["y' = z", f"1e-9*z' = 50 - {hill('t', 37, 0.01)}*(z - 1)"],
+            ["y(0) = 0", "z(0) = 1"],
+            100 + HILL_AREA / 2,
+        ),
+    ],
+)
+def test_a_divisor_that_starts_from_0_or_belongs_to_a_lower_term(domain, equations, given, true):
+    found = solved(custom({"t": domain}, equations, given, ["y", "z"]), tolerance=1e-6)
+    assert found["y"](domain[1]) == pytest.approx(true, rel=1e-6)
+
+
+def test_a_divisor_in_a_condition():
+    given = ["u(x, 0) = 1", f"{hill('t', 37, 0.01)}*diff(u, x)(0, t) = -50", INSULATED[1]]
+    found = solved(custom(ROD | {"t": [0, 100]}, "diff(u, t) = diff(u, x, 2)", given, "u"), tolerance=1e-4)
+    assert found["u"](0.5, 100) == pytest.approx(1 + HILL_AREA / 2, rel=1e-4)
+
+
+def test_a_divisor_of_a_whole_vector():
+    rates = np.linspace(1, 2, 30)
+    found = solved(
+        custom({"t": [1, 1e12]}, "t^3*y' = -k*y", "y(1) = 1", "y[30]", parameters={"k": rates}), tolerance=1e-4
+    )
+    assert found["y"](1e12) == pytest.approx(np.exp(-rates / 2), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"50/{hill('c', 0.37, 0.001)}",
+        "z",
+        f"{25 * HILL_AREA / 9e-3 / math.pi}*(log((c - 0.37)^2 + 1e-10) - log((c - 0.37)^2 + 1e-12))",
+    ],
+)
+def test_a_narrow_load_in_another_unknown(source):
+    equations = ["c'' = 0", f"{hill('c', 0.37, 0.001)}*z = 50" if source == "z" else "z = 1", f"-y'' = 1 + {source}"]
+    found = solved(
+        custom(ROD, equations, ["c(0) = 0", "c(1) = 1", "y(0) = 0", "y(1) = 0"], ["c", "z", "y"]), tolerance=1e-4
+    )
+    assert found["y"](0.25) == pytest.approx(0.25 * (0.375 + 0.63 * 0.05 * HILL_AREA), rel=1e-4)
+
+
+def test_tight_binding():
+    free = "(L - 1.99 - 1e-9 + sqrt((L + 1.99 + 1e-9)^2 - 4*1.99*L))/2"
+    half = math.acos(0.99)
+    found = gained(f"100*{free}", 365, parameters={"L": "1 + sin(2*pi*(t - 110)/365)"})
+    assert found == pytest.approx(100 * 365 / math.pi * (math.sin(half) - 0.99 * half), abs=0.04)
+
+
+def test_a_barrier_in_a_nonlinear_equation():
+    barrier = custom({"x": [0, 12]}, "0.05*diff((1 + y)*y', x) - sin(x)*(1 + y)*y' = 0", ["y(0) = 0", "y(12) = 1"])
+    assert solved(barrier, tolerance=1e-4)["y"](7) == pytest.approx(math.sqrt(2.5) - 1, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("source", "unknown"),
+    [
+        ("1e18*(1 - exp(-1e-18*y'))", "y"),
+        ("lamp*1e18*(1 - exp(-1e-18*y))", "y"),
+        ("(y > 0.1)*1e18*(1 - exp(-1e-18*y))", "y"),
+        ("sum(1e18*(1 - exp(-1e-18*y)))", "y[30]"),
+    ],
+)
+def test_a_formula_that_cancels_is_declined_whatever_else_it_holds(source, unknown):
+    more = {"parameters": {"lamp": {"points": [0, 2, 5], "values": [1, 2, 1]}}} if "lamp" in source else {}
+    counted = custom({"t": [0, 5]}, ["y' = -y", f"z' = {source}"], ["y(0) = 1", "z(0) = 1"], [unknown, "z"], **more)
+    with pytest.raises(fracreg.RunError, match="cancels"):
+        solved(counted)
+
+
+def test_a_delay_that_reads_a_strip():
+    cooling, start = "caputo(u, 0.5, t) = diff(u, x, 2)", "300 + 30*cos(pi*x)"
+    found = solved(custom(ROD | {"t": [0, 1e12]}, cooling, [f"u(x, 0) = {start}", *INSULATED], "u"), tolerance=1e-4)
+    assert found["u(x, t - 1000)"](0, 1000.01) == pytest.approx(300 + 30 * erfcx(0.1 * math.pi**2), rel=1e-4)
+
+
+def test_a_product_of_waves_counts_as_many():
+    scope = Scope([Axis("t", 0, 1)])
+    few, many = ("*".join(f"cos({2**power}*t)" for power in range(count)) for count in (3, 7))
+    assert not interfering([scope.formula("few", few)], "t")
+    assert len(interfering([scope.formula("many", many)], "t")) == 7

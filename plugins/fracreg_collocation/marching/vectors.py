@@ -113,7 +113,7 @@ class VectorSystem(NodalSystem):
 
     def _prepare_audits(self) -> None:
         """Each component is a cell of its own, so there is an audit for each size of vector."""
-        residuals = self.problem.residuals
+        residuals = [*self.problem.residuals, *self.problem.analysis.divisions]
         cut_at = [node for node in walk(*residuals) if node.kind in ("coupling", "array")]
         cuts = stand_ins(cut_at)
         pieces = [substitute(each, cuts) for each in (*residuals, *(arg for node in cut_at for arg in node.args))]

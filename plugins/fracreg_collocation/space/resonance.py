@@ -60,14 +60,15 @@ def _unheld(layout: Layout, roots: Array, conditions: Sequence[Condition], remem
 
 
 def barrier_depths(roots: Array, lengths: Array) -> Array:
-    """If constants solve the equation: by stretch, the logarithm by which its slope falls between two peaks.
+    """By stretch, the logarithm by which the slope falls between two peaks, if constants solve the equation there.
 
     The ratio of those peaks then shares out the change between the ends, however tiny the slope is between them.
     """
     logarithms = np.cumsum(np.append(0, roots.real.sum(axis=1) * lengths))
     rims = np.minimum(np.maximum.accumulate(logarithms), np.maximum.accumulate(logarithms[::-1])[::-1])
-    is_level = roots.shape[1] == 2 and np.abs(roots).min(axis=1) @ lengths < _LEVEL
-    return np.asarray((rims - logarithms)[1:] * is_level)
+    depths = (rims - logarithms)[1:]
+    is_level = roots.shape[1] == 2 and np.abs(roots).min(axis=1) @ (lengths * (depths > depths.max() / 2)) < _LEVEL
+    return np.asarray(depths * is_level)
 
 
 def _across_barriers(layout: Layout, roots: Array) -> Array:
