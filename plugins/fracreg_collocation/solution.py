@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fracreg.api import Array, PiecewiseSolution, Problem, RunError, Solution, Term, evaluate
+from fracreg.api import Array, PiecewiseSolution, Problem, Solution, Term, evaluate
 from fracreg.language.operators import Delayed
 from fracreg.language.vectors import MOST_JUDGED_APART
 from fracreg.model.exact import ExactSolution
@@ -18,7 +18,7 @@ from fracreg_collocation import flips, jumps
 from fracreg_collocation.interfaces import on_one_side
 from fracreg_collocation.singular import singular_functions
 from fracreg_collocation.start_values import given_outright
-from fracreg_collocation.strips import Strip, Zoom
+from fracreg_collocation.strips import Strip, Zoom, solved_in
 
 _JUST_AFTER = 1e-30
 """The share of a first element at which an unbounded unknown's sign is read."""
@@ -258,25 +258,9 @@ class CollocationSolution(PiecewiseSolution):
         return found
 
     def _zoom(self, strip: Strip, depth: int) -> Solution | str:
-        """The solution in part of a strip, or why there is none."""
         if (strip, depth) not in self._zoomed:
-            name = self.problem.names[strip.axis]
-            distance = abs(strip.reach) * strip.finer ** (depth - 1)
-            complaint = f"within {distance:.1g} of {name} = {strip.point:g}, the solution cannot be resolved"
-            try:
-                found = self.zoom(self.problem, strip, depth, self.tolerance)
-            except RunError as error:
-                self._zoomed[strip, depth] = f"{complaint}: {error}"
-            else:
-                sound = (found.error_estimate or 0) <= self._allowed_error() or (
-                    found.relative_estimate or 0
-                ) <= self.tolerance
-                self._zoomed[strip, depth] = found if sound else f"{complaint} to the tolerance."
+            self._zoomed[strip, depth] = solved_in(self, strip, depth, self.zoom, self.tolerance)
         return self._zoomed[strip, depth]
-
-    def _allowed_error(self) -> float:
-        """The tolerance times the size that this solution's own estimate was measured against."""
-        return self.tolerance * (self.error_estimate or 0) / (self.relative_estimate or 1)
 
     def _from_elsewhere(self, source: Solution | str | None, unknown: str, points: Sequence[Array], grid: bool) -> Any:
         if isinstance(source, str):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fracreg.api import Array, Problem, Solution
+from fracreg.api import Array, Problem, RunError, Solution
 
 TIME_STRIP = 1e-4
 """The share of a segment, at its start, that is left for a finer solution. Where the initial values disagree with the
@@ -31,3 +31,16 @@ class Strip(NamedTuple):
 
 Zoom = Callable[[Problem, Strip, int, float], Solution]
 """Solves a problem again for some depth of a strip, to a tolerance."""
+
+
+def solved_in(outer: Solution, strip: Strip, depth: int, zoom: Zoom, tolerance: float) -> Solution | str:
+    """The solution in part of a strip of an `outer` one, or why there is none."""
+    name, distance = outer.problem.names[strip.axis], abs(strip.reach) * strip.finer ** (depth - 1)
+    complaint = f"within {distance:.1g} of {name} = {strip.point:g}, the solution cannot be resolved"
+    try:
+        found = zoom(outer.problem, strip, depth, tolerance)
+    except RunError as error:
+        return f"{complaint}: {error}"
+    outer_size = (outer.error_estimate or 0) / (outer.relative_estimate or 1)
+    is_sound = (found.error_estimate or 0) <= tolerance * outer_size or (found.relative_estimate or 0) <= tolerance
+    return found if is_sound else f"{complaint} to the tolerance."

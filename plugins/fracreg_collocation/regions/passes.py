@@ -25,7 +25,7 @@ from fracreg_collocation.regions.regrowth import regrowth
 from fracreg_collocation.regions.solution import FieldSolution
 from fracreg_collocation.regions.steady import Steady
 from fracreg_collocation.space.first_layout import WALL_STRIP
-from fracreg_collocation.space.layers import refuse_walls_with_own_start
+from fracreg_collocation.space.own_starts import refuse_walls_with_own_start
 from fracreg_collocation.strips import Strip, Zoom
 
 _FIRST_SHARE = 0.3

@@ -1,8 +1,6 @@
 """Thin layers that the equations foretell, and that leave no trace on a mesh too coarse to hold them.
 
-Method: with the coefficients frozen, and each derivative in time replaced by one over the time that passes, the
-equations have solutions exp(zx). Each root z is a layer of thickness 1/|z|, whatever balance of terms it comes from:
-diffusion, screening, drift, or several unknowns together. The first mesh is graded toward it.
+The first mesh is graded toward each, down to its thickness.
 """
 
 from collections.abc import Iterator
@@ -10,28 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fracreg.api import Array, Laplacian, Problem, RunError, Term, evaluate
-from fracreg.language.operators import IDENTITY
-from fracreg.language.survey import highest_value, survey
+from fracreg.api import Array, Problem, evaluate
+from fracreg.language.survey import survey
 from fracreg.language.switches import slope_of, zeros_of
-from fracreg.model.conditions import Condition, SphereCondition
 from fracreg.numerics.newton import finite
-from fracreg_collocation.marching.growth import Symbol
-from fracreg_collocation.space.roles import has_nonlinear_capacity, jumps_at_start, owners_of
+from fracreg_collocation.space.own_starts import walls_with_own_start
+from fracreg_collocation.space.roles import has_nonlinear_capacity, jumps_at_start
+from fracreg_collocation.space.thicknesses import BESIDE, SHARES, extent_along, inward, lines_along, thicknesses
 from fracreg_collocation.strips import TIME_STRIP
 
 _VISIBLE = 0.3
 """Of the distance that diffusion covers between two breakpoints. An element so long has a node far nearer."""
 _THIN = 0.01
 """Of the width. The first mesh has a node about this near to each edge."""
-_BESIDE = 1e-9
-"""The share of the width at which a formula is read on each side of a point."""
-_SHARES = np.array([0.11, 0.37, 0.5, 0.83])
-"""Of each other axis, at which a formula is read. Each axis takes them in another order."""
 _SLOPE_STEP, _ONE_SIDED = 1e-5, np.array([-1.5, 2, -0.5])
 """The step, as a share of the width, and the weights of a difference of second order."""
-_JUMP, _ROUNDED = 0.1, 1e-13
-"""An initial value jumps if it leaves its tangent by the first share of its rise, plus the second of its size."""
 _MISPLACED = 300
 """About one over the share of an element that its end node misplaces."""
 _FADED = 1e-3
@@ -48,12 +39,6 @@ class Layer(NamedTuple):
     thickness: float
 
 
-def _inward(problem: Problem, condition: Condition) -> tuple[float, int] | None:
-    """The wall at which a condition holds, and the side on which the domain lies."""
-    _, start, stop = problem.axes[condition.axis]
-    return (start, 1) if condition.positions == {start} else (stop, -1) if condition.positions == {stop} else None
-
-
 def _fed_by_walls(problem: Problem) -> Iterator[Layer]:
     """A wall that gives out more the more there is holds a mode that decays into the domain, over 1/gain.
 
@@ -65,104 +50,11 @@ def _fed_by_walls(problem: Problem) -> Iterator[Layer]:
     for condition in problem.conditions_on(space):
         factors = {term.operators[space].local_order: each.value for term, each in condition.factors.items()}
         orders = sorted(order for order, factor in factors.items() if order is not None and factor)
-        if (wall := _inward(problem, condition)) and len(orders) > 1:
+        if (wall := inward(problem, condition)) and len(orders) > 1:
             low, high = orders[0], orders[-1]
             gain = wall[1] * factors[low] / factors[high]
             if gain > 0 or (gain < 0 and high > 1):
                 yield Layer(*wall, abs(gain) ** (1 / (low - high)))
-
-
-def _across(problem: Problem, axis: int) -> dict[str, Array]:
-    """A few lines along an axis of space, as the other coordinates in columns. A ball has only a diameter."""
-    region, lines = problem.domain.space, {}
-    for index, (low, high) in zip(region.indices, problem.analysis.extents(), strict=True):
-        shares = np.array([0.5]) if region.ball else np.roll(_SHARES, index)
-        if index != axis:
-            lines[problem.names[index]] = (low + (high - low) * shares)[:, None]
-    return lines
-
-
-def _extent(problem: Problem, axis: int) -> tuple[float, float]:
-    return problem.analysis.extents()[problem.domain.space.indices.index(axis)]
-
-
-def _starts_apart(problem: Problem, term: Term, axis: int, wall: float, side: int) -> bool:
-    """Whether a term is a rate on a wall, at which an initial value that it needs differs from that beside it."""
-    assert problem.time is not None
-    if any(term.operators[each].local_order != 0 for each in problem.domain.space.indices):
-        return False
-    low, high = _extent(problem, axis)
-    points = np.append(wall + side * (high - low) * _BESIDE * np.arange(3), np.linspace(low, high))
-    for level in range(term.operators[problem.time].highest_level(problem.axes)):
-        if (value := problem.initial.get((term.unknown, level))) is not None and value.names:
-            values = evaluate(value, {**_across(problem, axis), problem.names[axis]: points})
-            rise = values[..., 1] - values[..., 2]
-            allowed = _JUMP * np.abs(rise) + _ROUNDED * np.abs(finite(values)).max()
-            if (np.abs(values[..., 0] - values[..., 1] - rise) > allowed).any():
-                return True
-    return False
-
-
-def walls_with_own_start(problem: Problem) -> dict[tuple[str, float], int]:
-    """The unknowns and walls whose value has a rate of its own, and starts apart from that beside it, with the side.
-
-    So it is for a stirred bath, or a mass at the end of a bar.
-    """
-    found: dict[tuple[str, float], int] = {}
-    for condition in problem.conditions if problem.time is not None else ():
-        is_sphere = isinstance(condition, SphereCondition)
-        axis = problem.domain.space.indices[0] if is_sphere else condition.axis
-        wall = (problem.axes[axis].stop, -1) if is_sphere else _inward(problem, condition)
-        if wall and axis != problem.time:
-            apart = [term for term in condition.factors if _starts_apart(problem, term, axis, *wall)]
-            found |= {(term.unknown, wall[0]): wall[1] for term in apart}
-    return found
-
-
-def refuse_walls_with_own_start(problem: Problem) -> None:
-    """For a discretisation that has no state for a wall's own value."""
-    for name, _ in walls_with_own_start(problem):
-        raise RunError(
-            f"the initial value of {name} jumps at a wall that has a rate of its own, which its mesh cannot hold in "
-            "this kind of problem. Let it change over a thin layer instead, as with exp(-x/1e-6)."
-        )
-
-
-def _order_across(problem: Problem, term: Term, axis: int) -> float | None:
-    """A term's order along an axis. None if it makes nothing of a layer that varies along that axis alone."""
-    operator, indices = term.operators[axis], problem.domain.space.indices
-    if isinstance(operator, Laplacian):  # Below order 1, a corner loses as much as it would in a thicker layer.
-        return max(operator.order.value, 1)
-    if operator.removes_coordinate or any(term.operators[each] != IDENTITY for each in indices if each != axis):
-        return None
-    return highest_value(operator.order, problem.axes)
-
-
-def _thicknesses(problem: Problem, axis: int, points: Array, duration: float) -> Array:
-    """Those of the layers that may form within a time, with a row for each point. The unknowns are as they start."""
-    where = {**_across(problem, axis), problem.names[axis]: points[None]}
-    if problem.time is not None:
-        where[problem.names[problem.time]] = problem.axes[problem.time].start + duration * _SHARES[:, None]
-    entries, columns = [], []
-    for row, factors in enumerate(problem.partials):
-        for term, factor in factors.items():
-            if (order := _order_across(problem, term, axis)) is None:
-                continue
-            values = np.broadcast_to(evaluate(problem.analysis.near_start(factor), where), (len(_SHARES), len(points)))
-            in_time = 0 if problem.time is None else highest_value(term.operators[problem.time].order, problem.axes)
-            entries.append((row, problem.unknowns.index(term.unknown), order))
-            columns.append(finite(values).T.ravel() * (1j / duration) ** in_time)  # No reaction cancels this rate.
-    table, slopes = np.array(entries).reshape(-1, 3), np.transpose(columns)
-    # Each unknown counts alone too, since the roots of the whole are lost where one of them does not spread.
-    owners = owners_of(problem) if len(problem.unknowns) > 1 else None
-    groups = [np.ones(len(table), dtype=bool)]
-    for row, name in enumerate(owners or ()):
-        groups.append((table[:, 0] == row) & (table[:, 1] == problem.unknowns.index(name)))
-    roots = [np.zeros((len(_SHARES) * len(points), 1))]
-    with np.errstate(all="ignore"):
-        for own in filter(np.any, groups):
-            roots.append(Symbol(table[own, 0], table[own, 1], table[own, 2].tolist()).magnitudes(slopes[:, own]))
-        return np.asarray(1 / np.hstack(roots).reshape(len(points), -1))
 
 
 def _duration(problem: Problem, stop: float | None) -> float:
@@ -181,10 +73,10 @@ def at_breakpoints(problem: Problem, axis: int, points: Array, stop: float | Non
     """
     if (problem.time is None and faintest) or not len(points):
         return
-    low, high = _extent(problem, axis)
+    low, high = extent_along(problem, axis)
     thinnest = 0.0 if problem.analysis.differentiates_jumps(axis) else _VISIBLE * faintest * (high - low)
     sides, points = np.repeat([-1, 1], len(points)), np.tile(points, 2)
-    lengths = _thicknesses(problem, axis, points + sides * _BESIDE * (high - low), _duration(problem, stop))
+    lengths = thicknesses(problem, axis, points + sides * BESIDE * (high - low), _duration(problem, stop))
     lengths = _VISIBLE * np.where(lengths > thinnest, lengths, np.inf).min(axis=1)
     for point, side, length in zip(points.tolist(), sides.tolist(), lengths.tolist(), strict=True):
         if length < np.inf:
@@ -194,10 +86,10 @@ def at_breakpoints(problem: Problem, axis: int, points: Array, stop: float | Non
 def _end_slopes(problem: Problem, axis: int) -> Array:
     """Those of the initial values and the sources at both ends of an axis, over their sizes. Each has a column."""
     assert problem.time is not None
-    (low, high), (clock, start, stop) = _extent(problem, axis), problem.axes[problem.time]
+    (low, high), (clock, start, stop) = extent_along(problem, axis), problem.axes[problem.time]
     steps, slopes = _SLOPE_STEP * (high - low) * np.arange(3), [np.zeros((2, 1))]
     points = np.concatenate([low + steps, high - steps, np.linspace(low, high)])
-    where = {**_across(problem, axis), problem.names[axis]: points[None], clock: (start + stop) / 2}
+    where = {**lines_along(problem, axis), problem.names[axis]: points[None], clock: (start + stop) / 2}
     for profile in (each for each in problem.analysis.profiles if problem.names[axis] in each.names):
         values = finite(evaluate(profile, where))
         differences = values[:, :6].reshape(-1, 2, 3) @ _ONE_SIDED * [1, -1] / steps[1]
@@ -235,7 +127,7 @@ def has_thin_layers(problem: Problem, stop: float | None) -> bool:
     """Whether any that may form, however low, is too thin for an ordinary mesh."""
     for axis in problem.domain.space.indices:
         points = np.union1d(problem.analysis.breakpoints[axis], problem.axes[axis].finite_ends)
-        width = np.ptp(_extent(problem, axis))
+        width = np.ptp(extent_along(problem, axis))
         if any(each.thickness < _THIN * width for each in at_breakpoints(problem, axis, points, stop, 0.0)):
             return True
     return False
@@ -254,13 +146,13 @@ def at_turning_points(problem: Problem) -> Iterator[Layer]:
         for term, rate in factors.items():
             if term != problem.term(term.unknown) or not rate.names or rate.has_terms or rate.is_opaque:
                 continue
-            if _thicknesses(problem, space, low + (high - low) * _SHARES, np.inf).min() > _THIN * (high - low):
+            if thicknesses(problem, space, low + (high - low) * SHARES, np.inf).min() > _THIN * (high - low):
                 return
             formulas = [each for each in (rate, slope_of(rate, axis.name)) if each and each.names]
             points = np.unique(np.concatenate([zeros_of(each, axis, np.empty(0)) for each in formulas]))
             rates = np.abs(evaluate(rate, {axis.name: points}))
             for point in points[rates < _FADED * np.abs(finite(survey(rate, [axis]).values)).max()].tolist():
-                holds = _thicknesses(problem, space, point + distances, np.inf).min(axis=1) < distances
+                holds = thicknesses(problem, space, point + distances, np.inf).min(axis=1) < distances
                 if holds.any() and low < point < high:
                     yield from (Layer(point, side, float(distances[holds.argmax()])) for side in (-1, 1))
 

@@ -27,8 +27,8 @@ from fracreg_collocation.marching.ordinary import blocks_of
 from fracreg_collocation.marching.signs import require_signs
 from fracreg_collocation.marching.system import NOTHING, Between, Element, Equations, Growth, System
 from fracreg_collocation.space import hidden
-from fracreg_collocation.space.layers import walls_with_own_start
 from fracreg_collocation.space.layout import Layout
+from fracreg_collocation.space.own_starts import walls_with_own_start
 from fracreg_collocation.space.roles import capacity_of
 from fracreg_collocation.space.roughness import Roughness
 from fracreg_collocation.space.rows import Formulation

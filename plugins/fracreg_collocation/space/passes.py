@@ -26,10 +26,10 @@ from fracreg_collocation.space.first_layout import (
     graded_toward,
     tail_reach,
 )
-from fracreg_collocation.space.layers import refuse_walls_with_own_start
 from fracreg_collocation.space.layout import Layout
 from fracreg_collocation.space.lines import LinesSystem, TooFine
 from fracreg_collocation.space.one_sided import with_whole_derivatives
+from fracreg_collocation.space.own_starts import refuse_walls_with_own_start
 from fracreg_collocation.space.roles import roles_of
 from fracreg_collocation.space.rows import Formulation
 from fracreg_collocation.space.steady import Steady, solve_steady
