@@ -30,14 +30,17 @@ def _is_bounded(operator: Operator) -> bool:
     return isinstance(operator, Convolution) and operator.definition.starts_from_zero
 
 
-def _at_start(problem: Problem, term: Term, time: int, points: list[Array]) -> Array | None:
-    """A term's values at the start of time, or None if the initial values do not fix them."""
+def _first_value(problem: Problem, term: Term, time: int) -> Expr | None:
+    """What a term's operator in time gives at the start, or None if the initial values do not fix that."""
     operator = term.operators[time]
     operator = operator.inner if isinstance(operator, Delayed) else operator
     if isinstance(operator, Memory):
-        return np.zeros(1) if highest_value(operator.order, problem.axes) <= 0 else None
-    if (value := problem.initial.get((term.unknown, operator.local_order or 0))) is None:
-        return None
+        return ZERO if highest_value(operator.order, problem.axes) <= 0 else None
+    return problem.initial.get((term.unknown, operator.local_order or 0))
+
+
+def _at_start(problem: Problem, term: Term, value: Expr, time: int, points: list[Array]) -> Array:
+    """A term's values there, given that."""
     frozen = copy.copy(problem.without_initial_values())
     frozen.exact = {term.unknown: value}
     values = (
@@ -58,10 +61,10 @@ def check_bounded_kernels(problem: Problem, time: int) -> None:
     for residual, terms in zip(problem.residuals, problem.partials, strict=True):
         operators = [term.operators[time] for term in terms]
         words = [each.word for each in operators if _is_bounded(each)]
-        values = [_at_start(problem, term, time, points) for term in terms] if words else [None]
-        known = [each for each in values if each is not None]
-        if len(known) < len(values):
+        values = {term: value for term in terms if (value := _first_value(problem, term, time)) is not None}
+        if not words or len(values) < len(terms):
             continue
+        known = [_at_start(problem, term, value, time, points) for term, value in values.items()]
         parts: list[Expr] = [
             residual,
             *(arg for node in walk(residual) if node.has_terms for arg in node.args if arg.args or arg.has_terms),

@@ -228,3 +228,11 @@ def test_a_product_of_waves_counts_as_many():
     few, many = ("*".join(f"cos({2**power}*t)" for power in range(count)) for count in (3, 7))
     assert not interfering([scope.formula("few", few)], "t")
     assert len(interfering([scope.formula("many", many)], "t")) == 7
+
+
+def test_a_bounded_kernel_beside_a_rate_on_a_ring():
+    damped = "diff(u, t) + caputo_fabrizio(u, 0.5, t) + fractional_laplacian(u, 1.5) = 0"
+    found = solved(custom(RING | {"t": [0, 1]}, damped, "u(x, 0) = cos(x)", "u", periodic=["x"]))
+    # Its transform is (s + 3)/(s^2 + 4 s + 1).
+    root = math.sqrt(3)
+    assert found["u"](0, 1) == pytest.approx(math.exp(-2) * (math.cosh(root) + math.sinh(root) / root), abs=1e-8)

@@ -157,6 +157,9 @@ class ErrorControl:
     ) -> list[Array]:
         """For each block, what turns an error in its columns into a share of what Newton's method may leave."""
         limits = [self._left_to_newton(scale, slack) if slack < math.inf else scale.allowed for scale in scales]
+        for block, scale in enumerate(scales):
+            if self._guessing[block] and not scale.largest.any():  # Earlier attempts may have shown its size.
+                limits[block] = np.maximum(limits[block], self.tolerance * self._expected[block])
         margin = NEWTON_MARGIN / self.accuracy.newton_share
         return [
             (margin * self._slope_gain(order, length) * system.influence(block)) / limit

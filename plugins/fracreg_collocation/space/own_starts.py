@@ -1,6 +1,5 @@
 """Walls whose value has a rate of its own, as that of a stirred bath has, and starts apart from the value beside it."""
 
-
 import numpy as np
 
 from fracreg.api import Problem, RunError, Term, evaluate

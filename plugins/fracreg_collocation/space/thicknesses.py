@@ -5,7 +5,6 @@ equations have solutions exp(zx). Each root z is a layer of thickness 1/|z|, wha
 diffusion, screening, drift, or several unknowns together.
 """
 
-
 import numpy as np
 
 from fracreg.api import Array, Laplacian, Problem, Term, evaluate
