@@ -202,3 +202,33 @@ def test_a_pulse_at_a_wall_with_an_order_near_or_above_1(order, wall, gain):
         return mpmath.invertlaplace(lambda s: gain(s ** (order / 2)) * mpmath.exp(-0.1 * s ** (order / 2)) / s, t)
 
     assert solved(signal)["u"](0.1, 0.7) == pytest.approx(float(step(0.7) - step(0.2)), abs=1e-8)
+
+
+def test_a_strain_that_is_an_unknown_and_has_a_corner():
+    equations = ["s + 0.3*caputo(s, 0.93) = e + 2*caputo(e, 0.93)", "e = min(t, 1)"]
+    found = solved(custom({"t": [0, 10]}, equations, ["s(0) = 0", "e(0) = 0"], ["s", "e"]))
+
+    def ramp(t):
+        return mpmath.invertlaplace(lambda s: (1 + 2 * s**0.93) / (1 + 0.3 * s**0.93) / s**2, t)
+
+    assert found["s"](1.5) == pytest.approx(float(ramp(1.5) - ramp(0.5)), abs=2e-8)
+
+
+def test_a_tempered_order_near_1_opens_with_an_ordinary_step():
+    found = solved(custom({"t": [0, 3]}, "tempered_caputo(y, 0.99, 0.5) = -y + (t > 1)", "y(0) = 1"), tolerance=1e-4)
+    assert len(found.edges[0]) < 60
+
+
+def test_two_fields_of_nearly_equal_orders_after_a_step_at_a_wall():
+    equations = [
+        "caputo(u, 0.89, t) + 0.5*caputo(u, 0.959, t) = diff(u, x, 2) - 5*(u - v)",
+        "caputo(v, 0.873, t) = 5*(u - v)",
+    ]
+    given = ["u(x, 0) = 0", "v(x, 0) = 0", "u(0, t) = (t > 0.5)", INSULATED[1]]
+
+    def transform(s):
+        share = 5 / (s**0.873 + 5)
+        return share / s / mpmath.cosh(mpmath.sqrt(s**0.89 + 0.5 * s**0.959 + 5 * (1 - share)))
+
+    found = solved(custom(ROD | {"t": [0, 3]}, equations, given, ["u", "v"]))
+    assert found["v"](1, 2) == pytest.approx(float(mpmath.invertlaplace(transform, 1.5)), abs=1e-8)

@@ -174,6 +174,9 @@ class Guards:
         at_start = interpolation(element, np.zeros(1))[0]
         for kernel in kernels:
             integrals = kernel.integral(element.length * nodes)
+            factors = integrals / nodes ** (1 - kernel.singularity)
+            if np.ptp(factors) <= self.accuracy.tolerance * np.abs(factors).max():
+                continue  # It is a plain power here, which may be too steep for these nodes but has no layer.
             tail = np.abs(legendre.radau_analysis(len(nodes))[-2:] @ integrals).sum()
             if abs(at_start @ integrals) > _AT_THE_END * tail + self.accuracy.tolerance * np.abs(integrals).max():
                 return self.sizes.on_ladder(element.length * _INTO_LAYER)

@@ -64,6 +64,7 @@ _PATIENCE, _HEADWAY = 3000, 1e-3
 """So many attempts must advance the march by this share of the segment."""
 _STRUGGLE = 2
 """After so many rejections of a first element, its leading power is in doubt."""
+_DEFEATS = 4
 _TO_ROUNDING = 1e200
 """A weight at which Newton's method goes on until rounding stops it."""
 
@@ -149,7 +150,7 @@ class March:
             length = self._within_limits(position.state.time.high, min(length, remaining))
             arrives = length * _LENGTHEN_TO_ARRIVE >= remaining
             length = self._arrival(leg, remaining) if arrives else length
-            shapes = self._shapes(leg, position)
+            shapes = self._shapes(leg, position, sum(math.isinf(ratio) for _, ratio in rejected))
             last_chance = length <= _LAST_CHANCE * shortest
             # A solution that comes to rest on a switch has no polynomial that crosses it, however short.
             may_coast = last_chance and self.locator.is_at_switch(position) and not position.opens
@@ -201,8 +202,10 @@ class March:
             hint = self.guide.longest_step(position.state.time.high, leg.segment.stop)
         return self.sizes.on_ladder(hint) if 0 < hint < position.length else position.length
 
-    def _shapes(self, leg: Leg, position: Position) -> Sequence[Shape]:
-        if not position.opens or leg.rising:
+    def _shapes(self, leg: Leg, position: Position, failed: int) -> Sequence[Shape]:
+        """In space, a singular shape may defeat Newton's method. The strip then forgives the error of a plain one."""
+        is_defeated = failed >= _DEFEATS and position.state.system.problem.space is not None
+        if not position.opens or leg.rising or is_defeated:
             return leg.regular
         return self.opening.shapes(leg.segment, self.rules, self.accuracy.tolerance)
 

@@ -20,6 +20,7 @@ from scipy.special import gammaln
 from fracreg.api import Array, Expr, Memory, Problem, RunError
 from fracreg.language.functions import DIVIDE, POWERS, REAL_POWER
 from fracreg.language.named import KernelMemory
+from fracreg.language.operators import IDENTITY
 from fracreg.language.program import evaluate
 from fracreg.language.switches import linear_zero
 from fracreg.numerics.orders import ROUNDING
@@ -41,8 +42,8 @@ _DIGITS = 11
 _NEAREST_NODE = 1e-140
 """Of the element. With the shortest elements, a lower stretch would carry the first node below the range of floats."""
 _STEEPEST_JUMP = 4
-"""A value on a wall may jump, and its series must then undo the leading power. Beyond this many stretches, that cancels
-all its digits."""
+"""A value that is set may jump, if only by rounding, and its series must then undo the leading power. Beyond this many
+stretches, that cancels all its digits."""
 _DIVISORS = (1, 2, 3, 4, 6)
 _SUMMANDS, _MOST_POWERS = 4, 48
 """The later powers that are weighed: the lowest of those that are sums of so many gaps."""
@@ -109,6 +110,11 @@ class Opening:
         # Once an impulse is integrated, only the unknown that this added shows that there was one.
         has_added = len(problem.unknowns) > len(problem.outputs) and problem.space is None
         self._unusual = 0 in orders or has_added or problem.analysis.differentiates_jumps(problem.time)
+        constraints = [row for row in problem.partials if all(term.operators[problem.time] == IDENTITY for term in row)]
+        self._is_pinned = problem.space is not None or any(
+            all(problem.analysis.level(term.unknown, problem.time) for term in row) for row in constraints
+        )
+        """Whether a wall or a constraint sets the value of an unknown that also has a derivative."""
         self._is_implicit = any(
             slope.has_terms and term.operators[problem.time].order.value > 0
             for row in problem.partials
@@ -251,7 +257,7 @@ class Opening:
 
         key = tuple(sorted({round(gap, _DIGITS) for gap in gaps if gap > 10**-_DIGITS}))
         least = _least_stretch(rules[0].count)
-        if self.problem.space is not None:
+        if self._is_pinned:
             least = max(least, *(min(power, 1) / _STEEPEST_JUMP for power, _ in leading))
         stretch, shift = _best_stretch(tuple(sorted(set(leading))), key, rules[0].count, tolerance, least)
         if any(
