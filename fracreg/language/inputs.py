@@ -118,8 +118,17 @@ def _piecewise(polynomials: Any, knots: Array, is_slope: bool = False) -> Functi
     """A spline as a function of the language, with its derivatives. The highest of those jumps at the knots."""
     is_constant = len(polynomials.c) == 1
     slope = "0" if is_constant else _piecewise(polynomials.derivative(), knots, is_slope=True)
+    turns = polynomials.derivative().roots(extrapolate=False) if len(polynomials.c) > 2 else np.empty(0)
+    turns = np.unique(turns[np.isfinite(turns)]).tolist()
     return Function(
-        "a table", polynomials, [slope], turns=(), tame=True, knots=knots, jumps=is_constant, is_slope=is_slope
+        "a table",
+        polynomials,
+        [slope],
+        turns=tuple(turns),
+        tame=True,
+        knots=knots,
+        jumps=is_constant,
+        is_slope=is_slope,
     )
 
 

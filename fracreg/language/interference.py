@@ -6,10 +6,14 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from fracreg.arrays import Array
+from fracreg.language.domain import Axis
 from fracreg.language.functions import MULTIPLY, WHOLE_POWER
+from fracreg.language.program import evaluate
 from fracreg.language.tree import Expr, walk
 from fracreg.language.vocabulary import is_periodic
 
+_CELLS, _PERIODS, _MOST_PERIODS = 4, 8, 100_000
+"""The pace of waves is taken on so many cells. An element with so many periods has a node in any pulse of theirs."""
 _MANY_WAVES = 24
 """Fewer make no pulse that is narrower than the gaps between an element's nodes."""
 
@@ -39,3 +43,16 @@ def following(edges: Array, periods: Array, most: float) -> Array:
     """The new edges that leave no cell with more than so many periods."""
     cuts = map(np.linspace, edges[:-1], edges[1:], np.ceil(periods / most).astype(int) + 1)
     return np.concatenate([each[1:-1] for each in cuts])
+
+
+def following_along(nodes: Iterable[Expr], axis: Axis) -> Array:
+    """Edges that follow the shortest of many waves in one coordinate alone."""
+    if not (
+        waves := [each for each in interfering(nodes, axis.name) if each.names == {axis.name} and not each.has_terms]
+    ):
+        return np.empty(0)
+    edges = np.linspace(axis.start, axis.stop, _CELLS + 1)
+    periods = periods_in_cells(
+        waves, lambda phase: evaluate(phase, {axis.name: np.column_stack([edges[:-1], edges[1:]])})
+    )
+    return following(edges, periods.clip(max=_MOST_PERIODS), _PERIODS)

@@ -9,6 +9,7 @@ Source: Moore, Kearfott and Cloud, Introduction to Interval Analysis, SIAM, 2009
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -27,11 +28,29 @@ _SAMPLES, _BETWEEN, _DOUBT = 9, 33, 4
 """The polynomial through so many samples is read at so many points, and errs by this times its last coefficients."""
 
 
+@lru_cache(maxsize=64)
+def _turns(function: Function) -> tuple[Array, Array]:
+    """All those of a table, and the lowest and the highest."""
+    turns = np.array(function.turns)
+    values = function.values(turns)
+    return turns, turns[[values.argmin(), values.argmax()]]
+
+
+def _turns_of_table(function: Function, low: Array, high: Array) -> Array:
+    """The two inside an interval. If it holds more, the table's own extremes bound them."""
+    turns, extremes = _turns(function)
+    first, stop = turns.searchsorted(low), turns.searchsorted(high)
+    inside = np.clip(turns[np.array([first, stop - 1]).clip(0, len(turns) - 1)], low, high)
+    return np.where(stop - first > 2, extremes.reshape(-1, *[1] * low.ndim), inside)
+
+
 def _candidates(function: Function, bounds: Bounds) -> Array:
     """The values of an argument at which a function may take its extremes, along the first axis."""
     if not function.turns:
         return bounds
     low, high = bounds
+    if function.knots is not None:
+        return np.concatenate([bounds, _turns_of_table(function, low, high)])
     turns = np.reshape(function.turns, (-1,) + (1,) * low.ndim)
     if function.period:
         turns = low + (turns - low) % function.period

@@ -10,10 +10,10 @@ from functools import lru_cache, reduce
 from typing import NamedTuple, Protocol
 
 from fracreg.errors import StudyError, quote
-from fracreg.language.functions import COMPARISONS, WHERE
+from fracreg.language.functions import COMPARISONS, POWERS, WHERE
 from fracreg.language.like_terms import CANCELLED, collected
 from fracreg.language.precision import can_repair, precise_value
-from fracreg.language.tree import Expr, apply, components, number, symbol, walk
+from fracreg.language.tree import ZERO, Expr, apply, components, number, symbol, walk
 from fracreg.language.vectors import component, matmul
 
 MAX_LENGTH = 20_000
@@ -78,6 +78,13 @@ def _is_comparison(node: Expr) -> bool:
 def _value(node: Expr) -> Expr:
     """As a number, a comparison is 1 where it holds and 0 elsewhere."""
     return apply(WHERE, node, 1, 0) if _is_comparison(node) else node
+
+
+def _may_overflow(node: Expr) -> bool:
+    """Whether it varies, and grows as fast as an exponential."""
+    if node.function in POWERS:
+        return not node.args[1].is_number
+    return node.function is not None and node.function.name in ("exp", "sinh", "cosh", "gamma")
 
 
 class _Parser:
@@ -159,9 +166,16 @@ class _Parser:
 
     def product(self) -> Expr:
         first, node = self.position, self.matrix_product()
+        factors = {first: node}
         while sign := self.take("*", "/"):
-            left, right = _value(node), _value(self.matrix_product())
+            start = self.position
+            left, right = _value(node), factors.setdefault(start, _value(self.matrix_product()))
             node = left * right if sign == "*" else left / right
+        has_underflow = any(each is ZERO and self.tokens[place].text == "exp" for place, each in factors.items())
+        if has_underflow and any(map(_may_overflow, walk(*factors.values()))):
+            raise StudyError(
+                "a constant exp(...) is too small for floats, and another factor may be as large. Join them in one exp."
+            )
         return node if node.is_number else self.precisely(first, node)
 
     def matrix_product(self) -> Expr:

@@ -65,7 +65,23 @@ def _exponent(factor: Expr) -> Expr | None:
     """The logarithm of a factor that is an exponential or a high power, and so may overflow."""
     if factor.function in POWERS and is_sharp(factor) and abs(factor.args[1].value) > _LOW_POWER:
         return factor.args[1] / 2 * call("log", factor.args[0] ** 2)
-    return factor.args[0] if is_sharp(factor) and factor.content.name == "exp" else None
+    name = factor.content.name if is_sharp(factor) else ""
+    if name in ("gamma", "rgamma"):  # By Stirling's formula, which is close enough where it overflows.
+        size = factor.args[0]
+        return (size * call("log", size**2) / 2 - size) * (1 if name == "gamma" else -1)
+    return factor.args[0] if name == "exp" else None
+
+
+def _exponents(node: Expr) -> list[Expr]:
+    """Those of the factors of a product or a quotient."""
+    found, waiting = [], [(node, 1)]
+    while waiting:
+        each, sign = waiting.pop()
+        if each.function in (MULTIPLY, DIVIDE):
+            waiting += [(each.args[0], sign), (each.args[1], -sign if each.function is DIVIDE else sign)]
+        elif exponent := _exponent(each):
+            found.append(sign * exponent)
+    return found
 
 
 def _variables(node: Expr) -> set[Expr]:
@@ -75,8 +91,7 @@ def _variables(node: Expr) -> set[Expr]:
 def opposed_products(nodes: Sequence[Expr]) -> list[Expr]:
     """Products of such factors in one variable, each as one exponential. t^900*exp(-900*t) is a pulse."""
     found = []
-    for product in (node for node in nodes if node.function is MULTIPLY):
-        exponents = [each for factor in operands(product, [MULTIPLY]) if (each := _exponent(factor))]
+    for exponents in (_exponents(node) for node in nodes if node.function in (MULTIPLY, DIVIDE)):
         if any(_variables(first) & _variables(second) for first, second in combinations(exponents, 2)):
             found.append(call("exp", sum(exponents, ZERO)))
     return list(dict.fromkeys(found))
@@ -101,12 +116,17 @@ def _may_turn_near_0(base: Expr) -> bool:
     return is_lifted(base) or bool(_squares(base)) or (is_curved and not base.has_terms)
 
 
+def _is_shrunk(node: Expr) -> bool:
+    """Whether it is a function times a constant below 1."""
+    return node.function is MULTIPLY and abs(node.args[0].value) < 1 and node.args[1].function is not None
+
+
 def _is_root(node: Expr) -> bool:
     return node.function in (REAL_POWER, CLIPPED_POWER) and 0 < node.args[1].value < 1
 
 
 def rounded_corners(nodes: Sequence[Expr], terms_move: bool) -> list[Expr]:
-    """One over the base of each root or logarithm that may come near 0 and turn back, and the like for asinh.
+    """One over the base of each root or logarithm that may come near 0 and turn back, and the like for inverses.
 
     That has a peak where the function bends. Its tails are felt far away, but in a difference they may cancel.
     The corner of a root would cost too much to resolve if it moves through a mesh.
@@ -116,6 +136,8 @@ def rounded_corners(nodes: Sequence[Expr], terms_move: bool) -> list[Expr]:
         base, moves = node.args[0], len(node.names) > 1 or (node.has_terms and terms_move)
         if node.content.name == "asinh":
             found.append(ONE / (base**2 + 1))
+        elif node.content.name in ("atanh", "asin", "acos") and _is_shrunk(base) and not moves:
+            found.append(ONE / (1 - base**2))
         elif (node.content.name == "log" or (_is_root(node) and not moves)) and _may_turn_near_0(base):
             found.append(ONE / base)
     return list(dict.fromkeys(found))

@@ -123,10 +123,15 @@ def _with_turns(switch: Expr, axis: Axis) -> Array:
     """
     points = np.union1d(axis.scan(_SCAN), landmarks([switch], [axis])[0])
     points = np.union1d(points, points[0] + (points[_CROWDED] - points[0]) * _TOWARD_START)
-    steps = np.diff(evaluate(switch, {axis.name: points}))
+    return np.union1d(points, vertices(switch, axis.name, points))
+
+
+def vertices(formula: Expr, name: str, points: Array) -> Array:
+    """That of the parabola at each peak or dip among a formula's values at some points."""
+    steps = np.diff(evaluate(formula, {name: points}))
     turns = np.flatnonzero(steps[:-1] * steps[1:] < 0)
     shares = steps[turns] / (steps[turns] - steps[turns + 1])
-    return np.union1d(points, np.interp(np.nan_to_num(turns + 0.5 + shares), np.arange(len(points)), points))
+    return np.asarray(np.interp(np.nan_to_num(turns + 0.5 + shares), np.arange(len(points)), points))
 
 
 def zeros_of(switch: Expr, axis: Axis, known: Array) -> Array:

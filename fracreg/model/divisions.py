@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fracreg.language.functions import ADD, MULTIPLY
+from fracreg.language.functions import ADD, MULTIPLY, POWERS
 from fracreg.language.program import evaluate
 from fracreg.language.sharpness import is_lifted, is_sharp
 from fracreg.language.survey import extremes, highest_value
-from fracreg.language.tree import ONE, Expr, Term, operands, rewrite, symbol, walk
+from fracreg.language.tree import ONE, ZERO, Expr, Term, operands, rewrite, symbol, terms_of, walk
 
 if TYPE_CHECKING:
     from fracreg.model.problem import Problem
@@ -61,8 +61,9 @@ def _steep_part(problem: Problem, factor: Expr) -> Expr | None:
         low, high = extremes(factor, problem.axes)
         return factor if 0 < low * high < math.inf and max(low / high, high / low) > _STEEP_CONTRAST else None
     if problem.space is not None:
-        return factor if is_lifted(factor) else None
+        return factor if is_lifted(factor.args[0] if factor.function in POWERS else factor) else None
     starts = {problem.term(name).expr: value for (name, level), value in problem.initial.items() if not level}
+    starts |= {term.expr: ZERO for term in terms_of([factor]) if term.operators[0].order.value < 0}
     at_start = rewrite(factor, starts.get)
     return factor if at_start.is_number and at_start.value != 0 and not problem.scope.whole else None
 

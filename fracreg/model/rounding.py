@@ -8,17 +8,19 @@ Cost: a few array operations for each node, and none for an equation that is a p
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from fracreg.arrays import Array
-from fracreg.language.functions import ADD, MULTIPLY, SUBTRACT, WHOLE_POWER
+from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT, WHOLE_POWER
 from fracreg.language.intervals import enclose
 from fracreg.language.jumps import jumps_with_unknowns
 from fracreg.language.precision import can_repair, precise_value
 from fracreg.language.program import Program
 from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, terms_of, walk
+from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
 
 _SAMPLES = 5
@@ -47,18 +49,24 @@ def _widths(formula: Expr, values: dict[str, Array], margins: dict[str, Array], 
     return np.asarray(np.nan_to_num(high - low - np.finfo(float).tiny, posinf=unbounded).clip(0))
 
 
-def _with_leaves(formula: Expr) -> tuple[Expr, dict[str, Expr]] | None:
-    """A formula with symbols for what has no bounds, and for its parts with no unknown, which mend their own rounding.
+def _mends_itself(node: Expr) -> bool:
+    """A formula in the coordinates gets more digits where it needs them, unless it holds a table or an operator."""
+    return not node.has_terms and all(map(can_repair, walk(node)))
 
-    None if it jumps in another way, as y/abs(y) does.
-    """
+
+def _with_leaves(formula: Expr) -> tuple[Expr, dict[str, Expr]]:
+    """A formula with symbols for what has no bounds, and for its parts that mend their own rounding."""
     nodes = walk(formula)
-    parts = [arg for node in nodes if node.has_terms for arg in node.args if arg.names and not arg.has_terms]
+    parts = [arg for node in nodes for arg in node.args if arg.names and _mends_itself(arg) and not _mends_itself(node)]
     names = {leaf: symbol(f"leaf {index}") for index, leaf in enumerate([*filter(_has_no_bounds, nodes), *parts])}
-    if jumps_with_unknowns(substitute(formula, {leaf: name for leaf, name in names.items() if leaf.kind != "term"})):
-        return None
     plain = substitute(formula, names)
     return plain, {name.content: leaf for leaf, name in names.items() if name.content in plain.names}
+
+
+def _flips_sign(formula: Expr) -> bool:
+    """As y/abs(y) does, which has no useful bounds beside its jump."""
+    comparisons = [node for node in walk(formula) if node.function and node.function.jumps]
+    return jumps_with_unknowns(substitute(formula, dict.fromkeys(comparisons, symbol("a comparison"))))
 
 
 def _is_nearly_finite(formula: Expr, values: dict[str, Array], margins: dict[str, Array]) -> Array:
@@ -97,9 +105,9 @@ class ObservedRounding:
     def _floors(self, formula: Expr, points: Sequence[Array], values: Array) -> Array:
         if formula.kind == "term" and not formula.size:
             return np.nan_to_num(self._from_operand(formula.content, values), posinf=0)
-        if not (formula.has_terms and (found := _with_leaves(formula))):
+        if _mends_itself(formula) or _flips_sign(formula):
             return np.zeros(values.shape)
-        plain, leaves = found
+        plain, leaves = _with_leaves(formula)
         own = {name: self._values(leaf, points) for name, leaf in leaves.items()}
         margins = {name: self._margins(leaf, points, own[name]) for name, leaf in leaves.items() if leaf.has_terms}
         own, margins = (
@@ -167,18 +175,21 @@ def _in_values(residual: Expr) -> Expr:
 
 def _is_polynomial(node: Expr) -> bool:
     """Whether a node only adds or multiplies unknowns. Its rounding is then that of a slight change in those."""
-    if node.content is WHOLE_POWER and node.args[0].kind == "term":
+    if (node.content is WHOLE_POWER and node.args[0].kind == "term") or (
+        node.content is DIVIDE and node.args[1].is_number
+    ):
         return True
     if node.content is MULTIPLY and all(arg.has_terms and arg.content in (ADD, SUBTRACT) for arg in node.args):
         return False  # As in (1 + y)*(1 + y) - 1.
-    return not (node.function and node.has_terms) or node.content in (ADD, SUBTRACT, MULTIPLY)
+    return not node.function or node.content in (ADD, SUBTRACT, MULTIPLY) or _has_no_bounds(node) or _mends_itself(node)
 
 
 def _sampled(solution: Solution, leaves: dict[str, Expr], points: Sequence[Array]) -> dict[str, Array]:
     """Some leaves at a few points, and for a few of the components of any vectors."""
     few, terms = _few(points), terms_of(leaves.values())
     flat = [each.ravel() for each in np.meshgrid(*few, indexing="ij")]
-    given = [solution.term_on_grid(term, few).reshape((term.size, -1) if term.size else -1) for term in terms]
+    source = partial(solution.quantity(solution.problem.outputs[0].partition("[")[0]).source, solution)
+    given = [source(term).term_on_grid(term, few).reshape((term.size, -1) if term.size else -1) for term in terms]
     program = Program(list(leaves.values()), terms)
     found = program(program.bind(dict(zip(solution.problem.names, flat, strict=True))), given)
     tables = np.broadcast_arrays(flat[0][None], *found)[1:]
@@ -187,15 +198,16 @@ def _sampled(solution: Solution, leaves: dict[str, Expr], points: Sequence[Array
     }
 
 
-def _error_of_equation(solution: Solution, residual: Expr, points: Sequence[Array], tolerance: float) -> float:
-    if not (found := _with_leaves(residual)):
-        return 0.0
-    formula, leaves = found
+@np.errstate(all="ignore")
+def spoilt_share(solution: Solution, residual: Expr, points: Sequence[Array], tolerance: float) -> float:
+    """The share of one of `may_cancel` that rounding spoils along a solution, if that is felt at a tolerance, or 0."""
+    formula, leaves = _with_leaves(residual)
     values = _sampled(solution, leaves, points)
     terms = [name for name, leaf in leaves.items() if leaf.kind == "term"]
-    if not terms:
-        return 0.0
-    allowed = {name: np.array([[0], [tolerance * np.nanmax(np.abs(values[name]))]]) for name in terms}
+    allowed = {
+        name: np.array([[0], [tolerance * np.nanmax(np.abs(values[name]), initial=0) * (name in terms)]])
+        for name in leaves
+    }
     rounding, with_change = _widths(formula, values, allowed)
     program = Program([formula], repairs=False)
     floats = np.broadcast_to(program(program.bind(values))[0], rounding.shape)
@@ -209,15 +221,11 @@ def _error_of_equation(solution: Solution, residual: Expr, points: Sequence[Arra
     return float((errors[errors > np.maximum(unfelt[doubted], tolerance * size)] / size).max(initial=0))
 
 
-def error_of_equations(solution: Solution, points: Sequence[Array], tolerance: float) -> float:
-    """The share of an equation or a condition that rounding spoils, if that is felt at a tolerance, or else 0."""
-    worst, problem = 0.0, solution.problem
+def may_cancel(problem: Problem) -> list[Expr]:
+    """The parts of the equations and the conditions whose rounding may exceed a slight change in the unknowns."""
     conditions = [each.residual for each in problem.conditions if each.axis != problem.time and not problem.needs_grid]
     mixed = [arg for node in walk(*problem.residuals) if node.kind == "coupling" for arg in node.args]
-    for residual in (*problem.residuals, *conditions, *mixed):
-        formula = _in_values(residual)
-        is_saved = all(term.unknown in problem.outputs for term in terms_of([formula]))
-        if not all(map(_is_polynomial, walk(formula))) and is_saved:
-            with np.errstate(all="ignore"):
-                worst = max(worst, _error_of_equation(solution, formula, points, tolerance))
-    return worst
+    roots = [each for each in (*problem.residuals, *conditions, *mixed) if not all(map(_is_polynomial, walk(each)))]
+    saved = {*problem.outputs, *problem.scope.helpers}
+    formulas = [each for each in map(_in_values, roots) if not all(map(_is_polynomial, walk(each)))]
+    return [each for each in formulas if saved.issuperset(term.unknown for term in terms_of([each]))]

@@ -7,7 +7,7 @@ import numpy as np
 
 from fracreg.api import Array, Problem, RunError
 from fracreg.errors import quote
-from fracreg.model.rounding import error_of_equations
+from fracreg.model.rounding import may_cancel, spoilt_share
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation.observed import formula_error
 from fracreg_collocation.solution import CollocationSolution
@@ -108,8 +108,10 @@ def _of_unknown(
 
 def rounding_error(solution: CollocationSolution, tolerance: float) -> float:
     """The share of an equation that rounding spoils, which no difference of passes shows."""
+    if not (formulas := may_cancel(solution.problem)):
+        return 0.0
     points = [solution.readily_known(axis, solution.quadrature(axis).nodes) for axis in range(len(solution.edges))]
-    return error_of_equations(solution, points, tolerance) if all(map(len, points)) else 0.0
+    return max(spoilt_share(solution, each, points, tolerance) for each in formulas) if all(map(len, points)) else 0.0
 
 
 def difference(

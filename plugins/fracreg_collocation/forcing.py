@@ -36,6 +36,13 @@ def may_interfere(problem: Problem, axis: int) -> bool:
     return bool(interfering(problem.analysis.nodes, problem.names[axis]))
 
 
+def _phase_of(node: Expr) -> tuple[Expr, float] | None:
+    """The argument and the period of a function that swings. Bessel's does so at the pace of a sine."""
+    if node.function and node.function.name == "besselj":
+        return node.args[-1], 2 * math.pi
+    return (node.args[0], node.content.period) if is_periodic(node) else None
+
+
 def _functions_of_time(problem: Problem, time: int, is_observed: bool = False) -> list[Expr]:
     """The calls that hold a periodic function of time and no unknown, at one point in space.
 
@@ -47,14 +54,14 @@ def _functions_of_time(problem: Problem, time: int, is_observed: bool = False) -
     under_operators = walk(*(node.content.derivatives[0] for node in nodes if node.kind == "known"))
     somewhere = {symbol(axis.name): number(axis.scan(3)[1]) for axis in problem.axes if axis.name != name}
     calls = [node for node in (*nodes, *under_operators) if node.function and name in node.names and not node.has_terms]
-    swinging = holding(calls, filter(is_periodic, walk(*calls)))
+    swinging = holding(calls, filter(_phase_of, walk(*calls)))
     calls = [node for node in calls if node in swinging]
     calls = [node if node.names == {name} else substitute(node, somewhere) for node in calls]
     return [each for each in dict.fromkeys(calls) if each.names == {name}]
 
 
 def _phases_among(nodes: Iterable[Expr]) -> list[tuple[Expr, float]]:
-    return list(dict.fromkeys((each.args[0], each.content.period) for each in nodes if is_periodic(each)))
+    return list(dict.fromkeys(phase for each in nodes if (phase := _phase_of(each))))
 
 
 def phases(problem: Problem, time: int, is_observed: bool = False) -> list[tuple[Expr, float]]:

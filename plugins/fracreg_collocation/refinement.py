@@ -121,10 +121,10 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
     if passes.magnifies and _HOPELESS < estimate < math.inf and failure != _DIVERGED_ONCE:
         failure = ""  # Two passes have parted for good, which says more than the failure of a third.
     best.tolerance, best.advice = tolerance, failure or _advice(passes, best)
-    if not passes.problem.analysis.is_linear and estimate <= tolerance < (spoilt := rounding_error(best, tolerance)):
+    if estimate <= tolerance < (spoilt := rounding_error(best, tolerance)):
         best.relative_estimate, best.error_estimate = spoilt, math.inf
         best.advice = (
-            "A formula in the unknowns cancels, as 1 - exp(-y) does for a tiny y, and rounding spoils that share of "
+            "A formula cancels, as 1 - exp(-y) does for a tiny y, and rounding spoils that share of "
             "it. Rewrite it, for example by its series."
         )
     return best

@@ -12,6 +12,7 @@ import numpy as np
 
 from fracreg.api import Array, Axis, Expr, Kernel, Scope, StudyError, evaluate
 from fracreg.language.functions import REAL_POWER
+from fracreg.language.interference import following_along
 from fracreg.language.landmarks import landmarks
 from fracreg.language.named import KernelMemory, NamedOperator
 from fracreg.language.sampling import pieces_along
@@ -94,7 +95,8 @@ class _Formula(Kernel):
     @cached_property
     def _landmarks(self) -> Array:
         calls = [node for node in walk(self.formula) if node.function and node.function.opaque]
-        return np.union1d(landmarks([self.formula], [self.lag])[0], pieces_along(calls, [self.lag], self.lag).edges)
+        marks = np.union1d(landmarks([self.formula], [self.lag])[0], pieces_along(calls, [self.lag], self.lag).edges)
+        return np.union1d(marks, following_along([self.formula], self.lag))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy.integrate import quad
-from scipy.special import erfcx
+from scipy.special import erfcx, j1
 
 import fracreg
 from fracreg.language.domain import Axis
@@ -236,3 +236,59 @@ def test_a_bounded_kernel_beside_a_rate_on_a_ring():
     # Its transform is (s + 3)/(s^2 + 4 s + 1).
     root = math.sqrt(3)
     assert found["u"](0, 1) == pytest.approx(math.exp(-2) * (math.cosh(root) + math.sinh(root) / root), abs=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("pulse", "area"),
+    [
+        ("(t/61)^3000/exp(3000*(t/61 - 1))", 61 * math.exp(3000 + math.lgamma(3001) - 3001 * math.log(3000))),
+        ("1000*exp(300*t*log(18300) - 18300)*rgamma(300*t + 1)", 10 / 3),
+    ],
+)
+def test_opposed_factors_in_a_quotient_or_with_a_factorial(pulse, area):
+    assert gained(pulse, 100) == pytest.approx(area, abs=0.01)
+
+
+def test_a_factor_that_underflows_beside_one_that_overflows_is_refused():
+    with pytest.raises(fracreg.StudyError, match="one exp"):
+        solved(custom({"t": [0, 1200]}, "y' = 800^t*exp(-800)/gamma(t + 1)", "y(0) = 1"))
+
+
+def test_a_threshold_near_the_crest_of_a_cubic_table():
+    times = np.linspace(0, 100, 11)
+    table = {"points": times, "values": 1 - (times - 37) ** 2 / 1e4, "interpolation": "cubic"}
+    found = solved(
+        custom({"t": [0, 100]}, "y' = 1 + 50*(T > 0.999999)", "y(0) = 0", parameters={"T": table}), tolerance=1e-6
+    )
+    assert found["y"](100) == pytest.approx(110, rel=1e-6)
+
+
+def test_a_delay_brings_back_a_small_pulse_on_a_background():
+    equations = [
+        "w = 300 + 0.05*exp(-((t - 7)/0.02)^2)",
+        "diff(u, t) = diff(u, x, 2) + 1 + 1000*(w(x, t - 30.3) - 300)",
+    ]
+    rod = custom(ROD | {"t": [0, 100]}, equations, ["u(x, 0) = 0", *INSULATED], ["w", "u"], history={"w": 300})
+    assert solved(rod, tolerance=1e-3)["u"](0.5, 100) == pytest.approx(100 + math.sqrt(math.pi), rel=1e-3)
+
+
+def test_a_barrier_at_third_order():
+    given = ["y(0) = 0", "y'(0) = 0", "y'(12) = 1"]
+    found = solved(custom({"x": [0, 12]}, "0.03*diff(y, x, 3) - sin(x)*y'' = 0", given), tolerance=1e-6)
+    assert found["y"](7) == pytest.approx((7 - math.pi) / 2, abs=1e-5)
+
+
+@pytest.mark.parametrize("amount", ["lamp", "fractional_integral(exp(-t), 0.5)", "fractional_integral(y^2, 1)"])
+def test_a_formula_of_a_table_or_an_operator_that_cancels_is_declined(amount):
+    more = {"parameters": {"lamp": {"points": [0, 2, 5], "values": [1, 2, 1]}}} if amount == "lamp" else {}
+    equations = ["y' = -y", f"z' = 1e18*(1 - exp(-1e-18*{amount}))"]
+    with pytest.raises(fracreg.RunError, match="cancels"):
+        solved(custom({"t": [0, 5]}, equations, ["y(0) = 1", "z(0) = 1"], ["y", "z"], **more))
+
+
+def test_a_faint_bessel_function_drives_a_resonance():
+    string = "diff(u, t, 2) = 1e4*diff(u, x, 2) + 5*cos(pi*x)*besselj(0, 100*pi*t)"
+    given = ["u(x, 0) = 1", "diff(u, t)(x, 0) = 0.1", *INSULATED]
+    found = solved(custom(ROD | {"t": [0, 2]}, string, given, "u"), tolerance=1e-4)
+    # The convolution of a sine with J0 of the same pace is t times J1.
+    assert found["u"](0, 2) == pytest.approx(1.2 + 10 / (100 * math.pi) * j1(200 * math.pi), abs=1e-4)

@@ -18,11 +18,11 @@ def interpolation(element: Element, shares: Array) -> Array:
     return np.asarray(legendre.vandermonde(2 * shares**element.stretch - 1, count) @ legendre.radau_analysis(count))
 
 
-def strays(at_nodes: Array, weights: Array, actual: Array, tolerance: float) -> Array:
+def strays(at_nodes: Array, weights: Array, actual: Array, noise: float) -> Array:
     """For each of some points, whether the actual values there are far from those that `weights` interpolate."""
     tails = np.abs(legendre.radau_analysis(len(at_nodes))[-2:] @ at_nodes).sum(axis=0)
-    expected = tails + tolerance * np.abs(at_nodes).max(axis=0)
-    return np.asarray((np.abs(actual - weights @ at_nodes) > SURPRISE * expected).any(axis=1))
+    allowed = SURPRISE * tails + noise * np.abs(at_nodes).max(axis=0)
+    return np.asarray((np.abs(actual - weights @ at_nodes) > allowed).any(axis=1))
 
 
 def cut_at(length: float, share: float) -> float:

@@ -8,7 +8,7 @@ Source: Hairer and Wanner, Solving Ordinary Differential Equations II, Springer,
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,7 @@ _NEWTON_FLOOR = 1e-13
 """Of an unknown's size. Rounding in a discretised derivative keeps Newton's corrections about this large."""
 _SLACKS = (1.0, 1e2, 1e4)
 """Times what Newton's method should leave of a seed, if rounding allows no less."""
+_MOST_FORGIVEN = 1e-3
 _NOISE_MARGIN = 4.0
 """An error within so many times one sample of the rounding noise is noise, which no shorter step would cure."""
 _NOISY_GROWTH = 1.5
@@ -153,6 +154,20 @@ class ErrorControl:
         return float(min(self.span / length, 1 / _ROUNDING) ** (order - 1)) if order > 1 else 1.0
 
     def newton_weights(
+        self, system: System, scales: Sequence[Scale], orders: Sequence[float], length: float, depth: float
+    ) -> Iterator[list[Array]]:
+        """Those to try in turn, for a step that ends at some `depth` of a strip.
+
+        Rounding may deny a faint seed the digits that it asks for. It then gets fewer, and at last the usual ones. In
+        space it may also deny those of a slope, or any that the strip forgives.
+        """
+        for slack in self._slacks(scales):
+            yield self._weights(system, scales, orders, length, slack)
+        forgiven = min(max(depth, _MOST_FORGIVEN), 1)
+        if system.problem.space is not None and (max(orders) > 1 or forgiven < 1):
+            yield [forgiven * each for each in self._weights(system, scales, [1.0] * len(orders), length, math.inf)]
+
+    def _weights(
         self, system: System, scales: Sequence[Scale], orders: Sequence[float], length: float, slack: float
     ) -> list[Array]:
         """For each block, what turns an error in its columns into a share of what Newton's method may leave."""
@@ -166,7 +181,7 @@ class ErrorControl:
             for block, (limit, order) in enumerate(zip(limits, orders, strict=True))
         ]
 
-    def slacks(self, scales: Sequence[Scale]) -> tuple[float, ...]:
+    def _slacks(self, scales: Sequence[Scale]) -> tuple[float, ...]:
         """Those to try in turn. They are finite if errors grow, and a change is too faint for error control."""
         has_seeds = self.accuracy.nudge and any((scale.change < _FAINT * scale.allowed).any() for scale in scales)
         return (*_SLACKS, math.inf) if has_seeds else (math.inf,)

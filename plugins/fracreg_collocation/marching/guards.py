@@ -17,7 +17,7 @@ from fracreg.language.switches import linear_zero
 from fracreg.language.tree import terms_of
 from fracreg.numerics import legendre
 from fracreg_collocation import forcing
-from fracreg_collocation.marching.between import cut_at, interpolation, strays
+from fracreg_collocation.marching.between import SURPRISE, cut_at, interpolation, strays
 from fracreg_collocation.marching.branches import Branches
 from fracreg_collocation.marching.control import Accuracy
 from fracreg_collocation.marching.growth import most_turn, resonant
@@ -135,7 +135,7 @@ class Guards:
         between = Between(times, interpolation(element, shares))
         for call in self.calls:
             at_nodes, actual = equations.values_of(call), equations.values_of(call, between)
-            noise = self.accuracy.tolerance if terms_of([call]) else math.ulp(1)
+            noise = self.accuracy.tolerance if terms_of([call]) else SURPRISE * math.ulp(1)
             if (is_missed := strays(at_nodes, between.weights, actual, noise)).any():
                 return float(shares[is_missed.argmax()])
         return None

@@ -234,12 +234,8 @@ class March:
         state, opens = position.state, position.opens
         delicate = opens and self.opening.is_delicate(leg.segment, state.system.blocks)
         guess = self.guide.values if self.guide and state.system.iterates and not opens else None
-        # Rounding may deny a faint seed the digits that it asks for. It then gets fewer, and at last the usual ones.
-        tries = [(slack, leg.orders) for slack in self.control.slacks(position.scales)]
-        if state.system.problem.space is not None and max(leg.orders) > 1:  # So it may a slope.
-            tries.append((math.inf, [1.0] * len(leg.orders)))
-        for slack, orders in tries:
-            weights = self.control.newton_weights(state.system, position.scales, orders, length, slack)
+        depth = (position.elapsed + length) / position.strip(leg)
+        for weights in self.control.newton_weights(state.system, position.scales, leg.orders, length, depth):
             step = take_step(state, leg.segment, self.rules, shapes, length, weights, opens, delicate, guess, may_coast)
             if step is not None:
                 break

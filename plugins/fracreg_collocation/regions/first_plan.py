@@ -12,7 +12,7 @@ from operator import is_
 import numpy as np
 
 from fracreg.api import Array, Laplacian, Problem, evaluate
-from fracreg.language.interference import following, interfering, periods_in_cells
+from fracreg.language.interference import following_along
 from fracreg.language.vocabulary import switch_of
 from fracreg.model.on_grids import action_of
 from fracreg.numerics.grading import graded, with_ends
@@ -36,8 +36,6 @@ _ASIDE = 0.25
 """Of the width of the wells."""
 _MOST_FIRST_HARMONICS = {2: 96, 3: 28}
 """Data that need more do better on a box."""
-_WAVE_CELLS, _PERIODS = 4, 8
-"""The pace of waves is taken on so many cells. An element with so many periods has a node in any pulse of theirs."""
 _ROUNDS = 40
 _MOST_MARKED = 4_000_000
 _DATA_SHARE = 0.5
@@ -91,19 +89,6 @@ def _seeing_features(plan: Plan, data: Data) -> Plan:
     return plan
 
 
-def _following_waves(problem: Problem, axis: int, low: float, high: float) -> Array:
-    """Edges that follow the shortest of many waves along an axis."""
-    name, edges = problem.names[axis], np.linspace(low, high, _WAVE_CELLS + 1)
-    if not (
-        waves := [
-            each for each in interfering(problem.analysis.nodes, name) if each.names == {name} and not each.has_terms
-        ]
-    ):
-        return np.empty(0)
-    periods = periods_in_cells(waves, lambda phase: evaluate(phase, {name: np.column_stack([edges[:-1], edges[1:]])}))
-    return following(edges, periods, _PERIODS)
-
-
 def _line(problem: Problem, direction: int, data: Data, strip: float) -> tuple[Line, Span]:
     region, analysis = problem.domain.space, problem.analysis
     axis, index, (low, high) = region.axes[direction], region.indices[direction], analysis.extents()[direction]
@@ -122,7 +107,13 @@ def _line(problem: Problem, direction: int, data: Data, strip: float) -> tuple[L
         edges, degrees, origin, region.periodic[direction], int(_is_axis_of_symmetry(problem, direction))
     )
     faint = np.abs(np.array(analysis.extents(FAINT)[direction]) - origin - span.middle)
-    marks = np.concatenate([analysis.sampled[index].edges, turning_points, _following_waves(problem, index, low, high)])
+    marks = np.concatenate(
+        [
+            analysis.sampled[index].edges,
+            turning_points,
+            following_along(analysis.nodes, axis._replace(start=low, stop=high)),
+        ]
+    )
     return _with_marks(spans.reaching(elements, span, 2 * faint.max()), span, marks), span
 
 

@@ -91,7 +91,7 @@ def at_surprises(rows: Rows, terms: Sequence[Array], times: Mapping[str, Array],
         program, at_points = program_of(call, tuple(formulation.terms)), rows.values_of(call, present, last)
         (actual,) = program(program.bind({**last, layout.axis.name: scan + layout.origin}), [*map(between, present)])
         own = rows.by_element(at_points)
-        expected = np.abs(own @ to_series[-2:].T).sum(axis=1) + tolerance * np.abs(own).max(axis=1)
-        for index in np.flatnonzero(np.abs(actual - between(at_points)) > SURPRISE * expected[elements]).tolist():
+        allowed = SURPRISE * np.abs(own @ to_series[-2:].T).sum(axis=1) + tolerance * np.abs(own).max(axis=1)
+        for index in np.flatnonzero(np.abs(actual - between(at_points)) > allowed[elements]).tolist():
             finds[elements[index]] = Find(elements[index], (places[index],), call, 0)
     return layout.split_at(list(finds.values())) if finds else None

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fracreg.api import Array, Problem, evaluate
+from fracreg.api import Array, Axis, Expr, Problem, evaluate
+from fracreg.language.sampling import SCAN
 from fracreg.language.survey import survey
-from fracreg.language.switches import slope_of, zeros_of
+from fracreg.language.switches import slope_of, vertices, zeros_of
 from fracreg.numerics.newton import finite
 from fracreg_collocation.space.own_starts import walls_with_own_start
 from fracreg_collocation.space.roles import has_nonlinear_capacity, jumps_at_start
@@ -133,6 +134,14 @@ def has_thin_layers(problem: Problem, stop: float | None) -> bool:
     return False
 
 
+def _least_magnitudes(rate: Expr, axis: Axis) -> Array:
+    """Points among which are those where a rate is nearest to 0. A Python function is sampled."""
+    if rate.is_opaque:
+        return vertices(rate, axis.name, axis.scan(SCAN))
+    formulas = [each for each in (rate, slope_of(rate, axis.name)) if each and each.names]
+    return np.unique(np.concatenate([zeros_of(each, axis, np.empty(0)) for each in formulas]))
+
+
 def at_turning_points(problem: Problem) -> Iterator[Layer]:
     """Where a strong reaction all but vanishes, a source that is faint elsewhere raises a narrow peak.
 
@@ -144,12 +153,11 @@ def at_turning_points(problem: Problem) -> Iterator[Layer]:
     axis, distances = problem.axes[space]._replace(start=low, stop=high), (high - low) * _TURNING_WIDTHS
     for factors in problem.partials:
         for term, rate in factors.items():
-            if term != problem.term(term.unknown) or not rate.names or rate.has_terms or rate.is_opaque:
+            if term != problem.term(term.unknown) or not rate.names or rate.has_terms:
                 continue
             if thicknesses(problem, space, low + (high - low) * SHARES, np.inf).min() > _THIN * (high - low):
                 return
-            formulas = [each for each in (rate, slope_of(rate, axis.name)) if each and each.names]
-            points = np.unique(np.concatenate([zeros_of(each, axis, np.empty(0)) for each in formulas]))
+            points = _least_magnitudes(rate, axis)
             rates = np.abs(evaluate(rate, {axis.name: points}))
             for point in points[rates < _FADED * np.abs(finite(survey(rate, [axis]).values)).max()].tolist():
                 holds = thicknesses(problem, space, point + distances, np.inf).min(axis=1) < distances

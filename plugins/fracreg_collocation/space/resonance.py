@@ -60,15 +60,17 @@ def _unheld(layout: Layout, roots: Array, conditions: Sequence[Condition], remem
 
 
 def barrier_depths(roots: Array, lengths: Array) -> Array:
-    """By stretch, the logarithm by which the slope falls between two peaks, if constants solve the equation there.
+    """By stretch, the logarithm by which the slope falls between two peaks, if the other modes barely change there.
 
     The ratio of those peaks then shares out the change between the ends, however tiny the slope is between them.
     """
     logarithms = np.cumsum(np.append(0, roots.real.sum(axis=1) * lengths))
     rims = np.minimum(np.maximum.accumulate(logarithms), np.maximum.accumulate(logarithms[::-1])[::-1])
     depths = (rims - logarithms)[1:]
-    is_level = roots.shape[1] == 2 and np.abs(roots).min(axis=1) @ (lengths * (depths > depths.max() / 2)) < _LEVEL
-    return np.asarray(depths * is_level)
+    if roots.shape[1] < 2:
+        return np.zeros(len(lengths))
+    slow_change = np.sort(np.abs(roots), axis=1)[:, -2] @ (lengths * (depths > depths.max() / 2))
+    return np.asarray(depths * (slow_change < (_GAIN if depths.max() < _OVERFLOW / 2 else _LEVEL)))
 
 
 def _across_barriers(layout: Layout, roots: Array) -> Array:
