@@ -19,6 +19,7 @@ from fracreg.language.intervals import enclose
 from fracreg.language.jumps import jumps_with_unknowns
 from fracreg.language.precision import can_repair, precise_value
 from fracreg.language.program import Program
+from fracreg.language.sharpness import holding
 from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, terms_of, walk
 from fracreg.model.problem import Problem
 from fracreg.model.solution import Solution
@@ -49,15 +50,15 @@ def _widths(formula: Expr, values: dict[str, Array], margins: dict[str, Array], 
     return np.asarray(np.nan_to_num(high - low - np.finfo(float).tiny, posinf=unbounded).clip(0))
 
 
-def _mends_itself(node: Expr) -> bool:
-    """A formula in the coordinates gets more digits where it needs them, unless it holds a table or an operator."""
-    return not node.has_terms and all(map(can_repair, walk(node)))
+def _unmended(formula: Expr) -> set[Expr]:
+    """The parts that hold an unknown, a table or an operator. The others get more digits where they need them."""
+    return holding([formula], (node for node in walk(formula) if node.has_terms or not can_repair(node)))
 
 
 def _with_leaves(formula: Expr) -> tuple[Expr, dict[str, Expr]]:
     """A formula with symbols for what has no bounds, and for its parts that mend their own rounding."""
-    nodes = walk(formula)
-    parts = [arg for node in nodes for arg in node.args if arg.names and _mends_itself(arg) and not _mends_itself(node)]
+    nodes, unmended = walk(formula), _unmended(formula)
+    parts = [arg for node in nodes if node in unmended for arg in node.args if arg.names and arg not in unmended]
     names = {leaf: symbol(f"leaf {index}") for index, leaf in enumerate([*filter(_has_no_bounds, nodes), *parts])}
     plain = substitute(formula, names)
     return plain, {name.content: leaf for leaf, name in names.items() if name.content in plain.names}
@@ -105,7 +106,7 @@ class ObservedRounding:
     def _floors(self, formula: Expr, points: Sequence[Array], values: Array) -> Array:
         if formula.kind == "term" and not formula.size:
             return np.nan_to_num(self._from_operand(formula.content, values), posinf=0)
-        if _mends_itself(formula) or _flips_sign(formula):
+        if not _unmended(formula) or _flips_sign(formula):
             return np.zeros(values.shape)
         plain, leaves = _with_leaves(formula)
         own = {name: self._values(leaf, points) for name, leaf in leaves.items()}
@@ -168,7 +169,7 @@ class ObservedRounding:
 
 def _in_values(residual: Expr) -> Expr:
     """With 0 for every term that is not an unknown itself, unless it stands in a function."""
-    inside = terms_of(node for node in walk(residual) if not _is_polynomial(node))
+    inside = terms_of(_functions_in(residual))
     others = [term for term in terms_of([residual]) if any(each.local_order != 0 for each in term.operators)]
     return substitute(residual, {term.expr: ZERO for term in others if term not in inside})
 
@@ -181,7 +182,13 @@ def _is_polynomial(node: Expr) -> bool:
         return True
     if node.content is MULTIPLY and all(arg.has_terms and arg.content in (ADD, SUBTRACT) for arg in node.args):
         return False  # As in (1 + y)*(1 + y) - 1.
-    return not node.function or node.content in (ADD, SUBTRACT, MULTIPLY) or _has_no_bounds(node) or _mends_itself(node)
+    return not node.function or node.content in (ADD, SUBTRACT, MULTIPLY) or _has_no_bounds(node)
+
+
+def _functions_in(formula: Expr) -> list[Expr]:
+    """The parts that may lose digits unnoticed."""
+    unmended = _unmended(formula)
+    return [node for node in walk(formula) if node in unmended and not _is_polynomial(node)]
 
 
 def _sampled(solution: Solution, leaves: dict[str, Expr], points: Sequence[Array]) -> dict[str, Array]:
@@ -225,7 +232,8 @@ def may_cancel(problem: Problem) -> list[Expr]:
     """The parts of the equations and the conditions whose rounding may exceed a slight change in the unknowns."""
     conditions = [each.residual for each in problem.conditions if each.axis != problem.time and not problem.needs_grid]
     mixed = [arg for node in walk(*problem.residuals) if node.kind == "coupling" for arg in node.args]
-    roots = [each for each in (*problem.residuals, *conditions, *mixed) if not all(map(_is_polynomial, walk(each)))]
     saved = {*problem.outputs, *problem.scope.helpers}
-    formulas = [each for each in map(_in_values, roots) if not all(map(_is_polynomial, walk(each)))]
-    return [each for each in formulas if saved.issuperset(term.unknown for term in terms_of([each]))]
+    formulas = [_in_values(each) for each in (*problem.residuals, *conditions, *mixed) if _functions_in(each)]
+    return [
+        each for each in formulas if not each.is_number and saved.issuperset(term.unknown for term in terms_of([each]))
+    ]
