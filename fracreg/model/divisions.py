@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fracreg.language.functions import ADD, MULTIPLY, POWERS
+from fracreg.language.intervals import enclose
 from fracreg.language.program import evaluate
 from fracreg.language.sharpness import is_lifted, is_sharp
 from fracreg.language.survey import extremes, highest_value
@@ -52,12 +53,24 @@ def _without_first_zero(problem: Problem, factor: Expr) -> Expr:
     return factor / symbol(name) ** round(math.log2(far / near)) if first == 0 and near * far > 0 else factor
 
 
+def _may_vanish(problem: Problem, factor: Expr) -> bool:
+    """By its bounds, since samples would miss that 1 + sin(t) touches 0."""
+    if any(node.kind == "known" for node in walk(factor)):
+        return True
+    low, high = enclose(
+        walk(factor), {symbol(name): np.array([[start], [stop]]) for name, start, stop in problem.axes}
+    )[factor]
+    return not (low.item() > 0 or high.item() < 0)
+
+
 def _steep_part(problem: Problem, factor: Expr) -> Expr | None:
     """One that vanishes makes a singular point, and does not count."""
     if factor.is_number or factor.is_opaque or factor.size or not factor.args:
         return None
     if not factor.has_terms:
-        factor = _without_first_zero(problem, factor)
+        factor, whole = _without_first_zero(problem, factor), factor
+        if factor is whole and _may_vanish(problem, factor):
+            return None
         low, high = extremes(factor, problem.axes)
         return factor if 0 < low * high < math.inf and max(low / high, high / low) > _STEEP_CONTRAST else None
     if problem.space is not None:

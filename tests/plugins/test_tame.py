@@ -292,3 +292,26 @@ def test_a_faint_bessel_function_drives_a_resonance():
     found = solved(custom(ROD | {"t": [0, 2]}, string, given, "u"), tolerance=1e-4)
     # The convolution of a sine with J0 of the same pace is t times J1.
     assert found["u"](0, 2) == pytest.approx(1.2 + 10 / (100 * math.pi) * j1(200 * math.pi), abs=1e-4)
+
+
+def test_a_barrier_that_no_constant_passes_is_declined():
+    radial = custom({"x": [0, 12]}, "0.01*y'' - sin(x)*(y' - y/(1 + x)) = 0", ["y(0) = 0", "y(12) = 13"])
+    with pytest.raises(fracreg.RunError, match="deep barrier"):
+        solved(radial, tolerance=1e-6)
+
+
+def test_a_reaction_whose_rate_is_an_unknown_that_vanishes():
+    equations, given = (
+        ["w'' = 0", "-1e-8*y'' + 1e8*w^2*(y - 1) = 1"],
+        ["w(0) = -0.37", "w(1) = 0.63", "y(0) = 1", "y(1) = 1"],
+    )
+    peak = quad(lambda s: math.cosh(2 * s) ** -0.5, 0, 100)[0]
+    assert solved(custom(ROD, equations, given, ["w", "y"]), tolerance=1e-3)["y"](0.37) == pytest.approx(
+        1 + peak, rel=1e-3
+    )
+
+
+def test_a_factor_that_touches_0_is_no_divisor():
+    seasonal = solved(custom({"t": [0, 20]}, "y' = -0.1*(1 + sin(t))*y", "y(0) = 1"))
+    assert not seasonal.problem.analysis.divisions
+    assert seasonal["y"](20) == pytest.approx(math.exp(-0.1 * (21 - math.cos(20))), abs=1e-8)

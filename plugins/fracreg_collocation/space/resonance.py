@@ -14,6 +14,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from fracreg.api import Array, Laplacian, Problem, RunError
+from fracreg.language.cells import Find
+from fracreg.language.off_nodes import interpolation
 from fracreg.language.survey import highest_value
 from fracreg.model.conditions import Condition
 from fracreg.numerics.newton import finite
@@ -29,6 +31,8 @@ _LEVEL = 1e-3
 """A mode that changes by less than this share along the axis is a constant."""
 _OVERFLOW = 2 * math.log(np.finfo(float).max)
 """A mode that changes by exp of this in an element is a layer at an end. If it were not, it would overflow."""
+_STIFF, _DIP, _BETWEEN = 100, 1e-3, np.linspace(-1, 1, 257)
+"""An element of so many layers' thicknesses hides one where its rate falls to this share, read at these places."""
 
 Entry = tuple[int, int, float]
 """Of a term: its equation, its unknown and its order."""
@@ -80,6 +84,24 @@ def _across_barriers(layout: Layout, roots: Array) -> Array:
     return np.asarray(speeds * is_deep.any() * (is_between | (layout.lengths <= layout.width)))
 
 
+def _require_unpoised(layout: Layout, roots: Array, tolerance: float) -> None:
+    """If a reaction vanishes just where a deep barrier's drift does, the least error there shares out the solution.
+
+    Only a constant is free of such errors.
+    """
+    depths = barrier_depths(roots, layout.lengths)
+    if roots.shape[1] != 2 or depths.max() < math.log(tolerance / math.ulp(1)):
+        return
+    around = roots[np.clip(depths.argmax() + np.arange(-1, 3), 0, len(roots) - 1)]
+    slow = finite((around.prod(axis=1) / around.sum(axis=1)).real)  # Reaction over drift, which has no pole then.
+    is_turning = around[0].sum().real * around[-1].sum().real < 0
+    if is_turning and np.abs(slow).min() * layout.width > _LEVEL and np.ptp(slow) < np.abs(slow).min():
+        raise RunError(
+            "a deep barrier magnifies rounding beyond the tolerance. Divide the unknown by the slowly varying "
+            "solution, so that constants solve the equation."
+        )
+
+
 def _each_alone(problem: Problem, entries: Sequence[Entry], slopes: Array) -> Iterator[tuple[Array, list[Condition]]]:
     """The roots of each equation in its leading unknown, and that one's conditions. Among all, counts may cancel."""
     for row in dict.fromkeys(row for row, *_ in entries) if len(problem.outputs) > 1 else ():
@@ -89,6 +111,31 @@ def _each_alone(problem: Problem, entries: Sequence[Entry], slopes: Array) -> It
             roots = Symbol(*zip(*(entries[index] for index in own), strict=True)).modes(slopes[:, own], fading=True)
             name = problem.unknowns[column]
             yield roots, [each for each in problem.conditions if any(term.unknown == name for term in each.factors)]
+
+
+def _at_fading_rates(rows: Rows, evaluation: Evaluation, speeds: Array) -> Layout | None:
+    """With an edge where a strong reaction that holds an unknown all but vanishes between the points of an element."""
+    formulation, problem, finds = rows.formulation, rows.formulation.problem, []
+    if not (is_stiff := speeds * rows.layout.lengths > _STIFF).any():
+        return None
+    weights = interpolation(rows.discretisation.references, _BETWEEN)
+    for (row, term), slope, rate in zip(
+        formulation.program.entries, evaluation.slopes, formulation.program.slopes, strict=True
+    ):
+        is_plain = term < len(formulation.terms) and formulation.terms[term] == problem.term(
+            formulation.terms[term].unknown
+        )
+        if row < len(problem.unknowns) and is_plain and rate.has_terms:
+            at_points = rows.by_element(np.broadcast_to(slope, rows.discretisation.points.shape))
+            between = np.abs(at_points @ weights.T)
+            is_dip = (between.min(axis=1) < _DIP * np.abs(at_points).max(axis=1)) & (
+                between.argmin(axis=1) % (len(_BETWEEN) - 1) > 0
+            )
+            finds += [
+                Find(each, (_BETWEEN[between[each].argmin()],), rate, 0)
+                for each in np.flatnonzero(is_dip & is_stiff).tolist()
+            ]
+    return rows.layout.split_at(finds) if finds else None
 
 
 def holding_modes(rows: Rows, evaluation: Evaluation, tolerance: float, most_states: int) -> Layout | None:
@@ -120,7 +167,9 @@ def holding_modes(rows: Rows, evaluation: Evaluation, tolerance: float, most_sta
     turns = np.max([waves, *needs], axis=0) * layout.lengths
     excess = turns / most_turn(layout.count, tolerance)
     if not excess.max() > 1:
-        return None
+        if len(problem.outputs) == 1:
+            _require_unpoised(layout, roots, tolerance)
+        return _at_fading_rates(rows, evaluation, np.abs(roots).max(axis=1))
     parts = np.where(excess > 1, np.ceil(_SPARE * excess), 1)
     if rows.shape[1] * parts.sum() > most_states * len(layout):
         raise RunError(
