@@ -10,16 +10,18 @@ from functools import lru_cache, reduce
 from typing import NamedTuple, Protocol
 
 from fracreg.errors import StudyError, quote
-from fracreg.language.functions import COMPARISONS, POWERS, WHERE
+from fracreg.language.functions import COMPARISONS, DIVIDE, MULTIPLY, POWERS, WHERE
 from fracreg.language.like_terms import CANCELLED, collected
 from fracreg.language.precision import can_repair, precise_value
-from fracreg.language.tree import ZERO, Expr, apply, components, number, symbol, walk
+from fracreg.language.tree import UNDERFLOW, Expr, apply, components, number, symbol, walk
 from fracreg.language.vectors import component, matmul
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 60
 MAX_DUMMIES = 2
 _DUMMY_COMMAS = 3
+_LOW_POWER = 12
+"""Up to this exponent, no power of a quantity in real units comes near the largest float."""
 
 _PRINTED = str.maketrans(
     dict.fromkeys("−–‐‑", "-")
@@ -81,9 +83,9 @@ def _value(node: Expr) -> Expr:
 
 
 def _may_overflow(node: Expr) -> bool:
-    """Whether it varies, and grows as fast as an exponential."""
+    """Whether it varies, and grows as an exponential or a high power does."""
     if node.function in POWERS:
-        return not node.args[1].is_number
+        return not abs(node.args[1].value) <= _LOW_POWER
     return node.function is not None and node.function.name in ("exp", "sinh", "cosh", "gamma")
 
 
@@ -114,6 +116,8 @@ class _Parser:
         if not all(map(can_repair, walk(tree))) or tree.names - again.constants.keys():
             return folded
         value = precise_value(tree, again.constants, limits=False)
+        if value == 0 and folded.function in (MULTIPLY, DIVIDE):
+            return UNDERFLOW
         return number(value) if math.isfinite(value) else folded
 
     def take(self, *wanted: str) -> str | None:
@@ -166,15 +170,14 @@ class _Parser:
 
     def product(self) -> Expr:
         first, node = self.position, self.matrix_product()
-        factors = {first: node}
+        factors = [node]
         while sign := self.take("*", "/"):
-            start = self.position
-            left, right = _value(node), factors.setdefault(start, _value(self.matrix_product()))
+            left, right = _value(node), _value(self.matrix_product())
+            factors.append(right)
             node = left * right if sign == "*" else left / right
-        has_underflow = any(each is ZERO and self.tokens[place].text == "exp" for place, each in factors.items())
-        if has_underflow and any(map(_may_overflow, walk(*factors.values()))):
+        if node is UNDERFLOW and any(map(_may_overflow, walk(*factors))):
             raise StudyError(
-                "a constant exp(...) is too small for floats, and another factor may be as large. Join them in one exp."
+                "a constant factor is too small for floats, and another may be as large. Join them in one exp."
             )
         return node if node.is_number else self.precisely(first, node)
 

@@ -154,6 +154,17 @@ def reaching(formula: Expr, values: Array, axis: Axis) -> Array:
     return np.concatenate([[], *(zeros_of(formula - value, axis, np.empty(0)) for value in passed)])
 
 
+def _refuse_lost_rows(tables: Sequence[Expr], axis: Axis) -> None:
+    """Breakpoints a few floats apart count as one, and the slope between them would then reach beyond."""
+    for table in (each for each in tables if not each.content.jumps):
+        knots = np.sort(reaching(table.args[0], table.content.knots, axis))
+        if len(close := knots[1:][np.diff(knots) <= _SAME_POINT * np.abs(knots[1:])]):
+            raise StudyError(
+                f"a table has two rows at {axis.name} = {close[0]:g} that floats can barely tell apart. Move them "
+                'further apart, or for jumps set interpolation = "step".'
+            )
+
+
 def _refuse_lost_pulses(nodes: Sequence[Expr], switches: Iterable[Expr], name: str) -> None:
     """Breakpoints a few floats apart count as one, so no formula may be 0 but between them."""
     zeros = np.unique([line[0] for each in switches if (line := linear_zero(each, name))])
@@ -191,4 +202,5 @@ def breakpoints(nodes: Sequence[Expr], orders: Iterable[Expr], axis: Axis) -> Ar
     distinct = np.diff(found, prepend=-np.inf) > margin
     if not distinct.all():
         _refuse_lost_pulses(nodes, switches, axis.name)
+        _refuse_lost_rows(tables, axis)
     return np.asarray(found[distinct & (found > axis.start + margin) & (found < axis.stop - margin)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from fracreg.language.operators import Operator
 
 MAX_NODES = 200_000
+_BESIDE = 1 + 1e-6
 Kind = Literal["number", "parameter", "symbol", "term", "known", "call", "flux", "vector", "array", "coupling"]
 _INTERNED: WeakValueDictionary[tuple[Any, ...], Expr] = WeakValueDictionary()
 _NONE: frozenset[str] = frozenset()
@@ -90,7 +92,7 @@ class Expr:
         self.names = self.parameters = _NONE
         self.value = math.nan
         if kind == "number":
-            self.value = content
+            self.value = float(content)
         elif kind == "parameter":
             self.parameters, self.value = frozenset([content[0]]), content[1]
         elif kind == "symbol":
@@ -211,6 +213,8 @@ def components(*args: Expr) -> list[tuple[Expr, ...]]:
 
 
 ZERO, ONE = number(0), number(1)
+UNDERFLOW = Expr("number", Fraction(1, 10**400))
+"""A constant that is too small for floats. It acts as 0, but a product that holds it may have lost a value."""
 
 
 class Term(NamedTuple):
@@ -246,6 +250,15 @@ def _fold(function: Function, args: Sequence[Expr]) -> float:
         return float(function.values(*[np.float64(arg.value) for arg in args]))
 
 
+def _underflows(function: Function, args: Sequence[Expr]) -> bool:
+    """Whether a call of constants is 0 only in floats. A true zero of a smooth function has no others beside it."""
+    if function.jumps or function.switch or function.knots is not None or function.opaque:
+        return False
+    if function in (ADD, SUBTRACT) or not all(arg.value for arg in args):
+        return UNDERFLOW in args and (function is not MULTIPLY or ZERO not in args)
+    return not _fold(function, [number(arg.value * _BESIDE) for arg in args])
+
+
 def _multiply_exactly(first: Expr, second: Expr) -> bool:
     """A rounded product of constants would give the derivatives of (1 - cos(1.3 x))/x² a pole that they do not have."""
     if second.kind != "number":
@@ -255,6 +268,9 @@ def _multiply_exactly(first: Expr, second: Expr) -> bool:
 
 def _simplify(function: Function, left: Expr, right: Expr) -> Expr | None:
     """What arithmetic with 0 or 1 comes to. A product's constants are gathered in front."""
+    if UNDERFLOW in (left, right) and function in (ADD, SUBTRACT, MULTIPLY, DIVIDE):
+        simpler = apply(function, *(ZERO if each is UNDERFLOW else each for each in (left, right)))
+        return UNDERFLOW if simpler is ZERO else simpler
     if function is ADD:
         return left if right is ZERO else right if left is ZERO else None
     if function is SUBTRACT:
@@ -285,7 +301,7 @@ def apply(function: Function, *arguments: Expr | float) -> Expr:
         return args[1] if args[0].value else args[2]
     if all(arg.kind == "number" for arg in args):
         if math.isfinite(value := _fold(function, args)):
-            return number(value)
+            return UNDERFLOW if not value and _underflows(function, args) else number(value)
     elif len(args) == 2 and (simpler := _simplify(function, *args)) is not None:
         return simpler
     return Expr("call", function, args)

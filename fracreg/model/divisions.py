@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fracreg.language.functions import ADD, MULTIPLY, POWERS
+from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, POWERS
 from fracreg.language.intervals import enclose
 from fracreg.language.program import evaluate
 from fracreg.language.sharpness import is_lifted, is_sharp
 from fracreg.language.survey import extremes, highest_value
-from fracreg.language.tree import ONE, ZERO, Expr, Term, operands, rewrite, symbol, terms_of, walk
+from fracreg.language.tree import ONE, ZERO, Expr, Term, number, operands, rewrite, substitute, symbol, terms_of, walk
 
 if TYPE_CHECKING:
     from fracreg.model.problem import Problem
@@ -63,11 +63,29 @@ def _may_vanish(problem: Problem, factor: Expr) -> bool:
     return not (low.item() > 0 or high.item() < 0)
 
 
+def _telling_components(problem: Problem, factor: Expr) -> list[Expr]:
+    """Those of a whole vector at which some constant in it is least or largest, with unknowns as at the start."""
+    starts = {problem.term(name).expr: value for (name, level), value in problem.initial.items() if not level}
+    at_start = substitute(factor, starts)
+    if terms_of([at_start]) or any(node.kind == "coupling" for node in walk(at_start)):
+        return []
+    arrays = {node: node.content.array for node in walk(at_start) if node.kind == "array"}
+    indices = {int(pick(each)) for each in arrays.values() for pick in (np.argmin, np.argmax)} or {0}
+    return [substitute(at_start, {node: number(each[index]) for node, each in arrays.items()}) for index in indices]
+
+
 def _steep_part(problem: Problem, factor: Expr) -> Expr | None:
     """One that vanishes makes a singular point, and does not count."""
-    if factor.is_number or factor.is_opaque or factor.size or not factor.args:
+    if factor.is_number or factor.is_opaque or not factor.args:
         return None
+    if factor.size:
+        parts = _telling_components(problem, factor)
+        if terms_of([factor]):
+            return factor if parts and all(each.is_number and each.value for each in parts) else None
+        return factor if any(_steep_part(problem, each) for each in parts) else None
     if not factor.has_terms:
+        if factor.function is DIVIDE:  # Its denominator is tested already, and its range may take long to find.
+            return _steep_part(problem, factor.args[0])
         factor, whole = _without_first_zero(problem, factor), factor
         if factor is whole and _may_vanish(problem, factor):
             return None

@@ -26,6 +26,8 @@ from fracreg.model.solution import Solution
 
 _SAMPLES = 5
 """Along each axis."""
+_EQUATION_SAMPLES = (64, 16, 6, 5)
+"""Along each axis, by the number of axes. A formula may matter only during a brief event, where the mesh is fine."""
 _PESSIMISM = 10
 """About so many times do the bounds exceed the true errors."""
 _EPSILON = float(np.finfo(float).eps)
@@ -36,8 +38,8 @@ def _has_no_bounds(node: Expr) -> bool:
     return not can_repair(node) or bool(node.function and node.function.jumps)
 
 
-def _few(points: Sequence[Array]) -> list[Array]:
-    return [each[np.linspace(0, len(each) - 1, _SAMPLES).astype(int)] for each in points]
+def _few(points: Sequence[Array], count: int = _SAMPLES) -> list[Array]:
+    return [each[np.linspace(0, len(each) - 1, count).astype(int)] for each in points]
 
 
 def _widths(formula: Expr, values: dict[str, Array], margins: dict[str, Array], unbounded: float = 0.0) -> Array:
@@ -193,7 +195,7 @@ def _functions_in(formula: Expr) -> list[Expr]:
 
 def _sampled(solution: Solution, leaves: dict[str, Expr], points: Sequence[Array]) -> dict[str, Array]:
     """Some leaves at a few points, and for a few of the components of any vectors."""
-    few, terms = _few(points), terms_of(leaves.values())
+    few, terms = _few(points, _EQUATION_SAMPLES[len(points) - 1]), terms_of(leaves.values())
     flat = [each.ravel() for each in np.meshgrid(*few, indexing="ij")]
     source = partial(solution.quantity(solution.problem.outputs[0].partition("[")[0]).source, solution)
     given = [source(term).term_on_grid(term, few).reshape((term.size, -1) if term.size else -1) for term in terms]
@@ -232,8 +234,9 @@ def may_cancel(problem: Problem) -> list[Expr]:
     """The parts of the equations and the conditions whose rounding may exceed a slight change in the unknowns."""
     conditions = [each.residual for each in problem.conditions if each.axis != problem.time and not problem.needs_grid]
     mixed = [arg for node in walk(*problem.residuals) if node.kind == "coupling" for arg in node.args]
+    starts = [each for each in problem.initial.values() if each.names]
     saved = {*problem.outputs, *problem.scope.helpers}
-    formulas = [_in_values(each) for each in (*problem.residuals, *conditions, *mixed) if _functions_in(each)]
+    formulas = [_in_values(each) for each in (*problem.residuals, *conditions, *mixed, *starts) if _functions_in(each)]
     return [
         each for each in formulas if not each.is_number and saved.issuperset(term.unknown for term in terms_of([each]))
     ]

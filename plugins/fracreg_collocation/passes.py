@@ -87,12 +87,13 @@ class Passes(ABC):
 
     def note_poles(self) -> None:
         """On a line, count what lies nearer to a pole than any mesh can come."""
-        share, point = shared_rounding.of_poles(self.problem)
+        share, point = max(shared_rounding.of_poles(self.problem), shared_rounding.of_necks(self.problem))
         if share > max(self.own_error, self.tolerance):
             name = self.problem.names[self.problem.domain.line]
             self.own_error = share
             self.caveat = (
-                f"A formula is infinite at {name} = {point:g}, where floats are coarse. Move the origin there."
+                f"A formula or a slope is infinite at {name} = {point:g}, and floats cannot come near enough. "
+                + ("Move the origin there." if point else "Change to a coordinate that spreads that point out.")
             )
 
     @property

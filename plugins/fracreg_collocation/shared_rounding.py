@@ -1,10 +1,12 @@
 """Relative errors from rounding that every pass makes alike, so that no comparison of passes shows them."""
 
 import math
+from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
-from fracreg.api import Array, Expr, Problem, evaluate
+from fracreg.api import Array, Derivative, Expr, Problem, evaluate
 from fracreg.language import pulses
 from fracreg.language.named import KernelMemory
 from fracreg.language.tree import ZERO, without_terms
@@ -15,7 +17,10 @@ _ROUNDINGS, _SPECIAL_ROUNDINGS = 4, 256
 """In a plain formula, and in a special function or a kernel's sum."""
 _NEAREST = 1e-14
 """Of a point's size: about the distance of the nearest node that a mesh can have."""
-_LEAST_POWER, _TYPICAL_POINTS = 0.1, 64
+_NEAREST_TO_0 = 1e-270
+_LEAST_POWER, _MOST_POWER = 0.1, 0.9999
+"""Of a pole whose integral is finite."""
+_TYPICAL_POINTS = 64
 _TIMES = 65
 _SNAPPED_FLOATS = 8
 """By so many, a delayed time may be moved onto a breakpoint."""
@@ -63,6 +68,33 @@ def of_poles(problem: Problem) -> tuple[float, float]:
                 shares = near * lengths / (1 - powers) / (typical * (high - low))
             is_pole = (powers > _LEAST_POWER) & (powers < 1) & np.isfinite(shares)
             found += zip(shares[is_pole].tolist(), points[is_pole].tolist(), strict=True)
+    return max(found)
+
+
+def _singular_slopes(problem: Problem) -> Iterator[Expr]:
+    """For each a y'' + b y', the ratio b/a. Where that is p/d at a distance d from a point, y' is d^-p."""
+    line = problem.domain.line
+    for row in problem.partials:
+        for term in (each for each in row if each.operators[line].local_order == 2):
+            ratio = row.get(term.along(line, Derivative(1)), ZERO) / row[term]
+            if problem.names[line] in ratio.names and not (ratio.has_terms or ratio.is_opaque):
+                yield ratio
+
+
+def of_necks(problem: Problem) -> tuple[float, float]:
+    """The largest share of a line's resistance that lies in the shortest elements where its conductance is 0."""
+    line, found = problem.domain.line, [(0.0, 0.0)]
+    (name, start, stop), width = problem.axes[line], np.ptp(problem.analysis.extent())
+    operators = [term.operators[line] for each in problem.conditions if each.axis == line for term in each.factors]
+    held_ends = [each.at for each in operators if each.at is not None and each.order is ZERO]
+    points = np.union1d(problem.analysis.breakpoints[line], held_ends)
+    nearest = np.where(points == 0, _NEAREST_TO_0, _NEAREST * np.abs(points) / width)
+    for ratio, side in product(_singular_slopes(problem), (-1, 1)):
+        beside = points + side * width * np.sqrt(nearest)
+        where = {axis.name: axis.start for axis in problem.axes} | {name: beside}
+        powers = evaluate(ratio, where) * (beside - points)
+        is_neck = (powers > _LEAST_POWER) & (powers < _MOST_POWER) & (beside > start) & (beside < stop)
+        found += zip((nearest[is_neck] ** (1 - powers[is_neck])).tolist(), points[is_neck].tolist(), strict=True)
     return max(found)
 
 

@@ -249,9 +249,47 @@ def test_opposed_factors_in_a_quotient_or_with_a_factorial(pulse, area):
     assert gained(pulse, 100) == pytest.approx(area, abs=0.01)
 
 
-def test_a_factor_that_underflows_beside_one_that_overflows_is_refused():
+@pytest.mark.parametrize(
+    ("rate", "constant"),
+    [
+        ("800^t*exp(-800)/gamma(t + 1)", 0),
+        ("t^200*exp(-t)*rgamma(201)", 0),
+        ("c*t^200*exp(-t)", "1/gamma(201)"),
+        ("c*(exp(t) - 1)", "0.1^400"),
+    ],
+)
+def test_a_factor_that_underflows_beside_one_that_overflows_is_refused(rate, constant):
     with pytest.raises(fracreg.StudyError, match="one exp"):
-        solved(custom({"t": [0, 1200]}, "y' = 800^t*exp(-800)/gamma(t + 1)", "y(0) = 1"))
+        solved(custom({"t": [0, 1200]}, f"y' = {rate}", "y(0) = 1", parameters={"c": constant}))
+
+
+def test_a_constant_that_underflows_is_otherwise_0():
+    growth = custom({"t": [0, 4]}, "y' = 1 + c + c*t*y", "y(0) = c", parameters={"c": "1/(1 + exp(1000))"})
+    assert solved(growth)["y"](4) == pytest.approx(4)
+
+
+@pytest.mark.parametrize(("clock", "gain"), [("t", math.pi * 1e-3), ("y", math.pi * 1e-3 / math.sqrt(2))])
+def test_a_steep_factor_that_is_a_long_vector(clock, gain):
+    equation = f"(1e-6 + a*({clock} - 41)^2)*(y' - 1) = 1e-6"
+    many = custom({"t": [0, 100]}, equation, "y(0) = 0", "y[30]", parameters={"a": np.tile([1.0, 2.0], 15)})
+    assert solved(many, tolerance=1e-6)["y[0]"](100) == pytest.approx(100 + gain, rel=1e-6)
+
+
+@pytest.mark.parametrize("conductance", ["abs(x - 0.4)^0.9", "(1 - x)^0.9"])
+def test_a_resistance_that_lies_too_near_a_neck_is_reported(conductance):
+    with pytest.raises(fracreg.RunError, match="slope is infinite"):
+        solved(custom({"x": [0, 1]}, f"diff({conductance}*y', x) = 0", ["y(0) = 0", "y(1) = 1"]), tolerance=1e-2)
+
+
+def test_a_fractional_laplacian_of_a_tiny_order():
+    torsion = custom({"x": [-1, 1]}, "fractional_laplacian(y, 0.02) = 1", ["y(-1) = 0", "y(1) = 0"])
+    assert solved(torsion)["y"](0) == pytest.approx(1 / math.gamma(1.02), rel=1e-8)
+
+
+def test_rows_of_a_table_that_floats_barely_tell_apart_are_refused():
+    table = {"points": [0, 5, 5 + 1e-15, 10], "values": [0, 0, 1, 1]}
+    with pytest.raises(fracreg.StudyError, match="barely tell apart"):
+        solved(custom({"t": [0, 10]}, "y' = f(t)", "y(0) = 0", parameters={"f": table}))
 
 
 def test_a_threshold_near_the_crest_of_a_cubic_table():

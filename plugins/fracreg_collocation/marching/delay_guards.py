@@ -24,8 +24,8 @@ from fracreg_collocation.marching.step import Step, data_on
 
 _FEW_PIECES = 3
 """An element whose image covers no more of the past has nodes about as close as those were."""
-_FAINT = 1e-3
-"""Of the tolerance. An echo counts down to this, since an equation may take away its background."""
+_FAINT = 1e-13
+"""Of its size. An echo counts down to this, since an equation may take away its background."""
 _HARMLESS_TURN = 0.3
 """A mode that turns by less than this within a lag only loses some damping. One needs about 1.5 to be born of it."""
 
@@ -112,7 +112,5 @@ class DelayGuards:
         actual = past_values(trail, lag.level, past, partial(data_on, state.system, block))
         matrix = rule.matrices[index] if rule.matrices.ndim == 3 else rule.matrices[index, 0]
         at_nodes = matrix @ step.data[block][rule.shape.held :] + step.element.known[block][index]
-        is_missed = strays(
-            at_nodes, interpolation(step.element, shares), actual, _FAINT * self.guards.accuracy.tolerance
-        )
+        is_missed = strays(at_nodes, interpolation(step.element, shares), actual, _FAINT)
         return float(shares[is_missed].min(initial=1))

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from fracreg.api import Array, Expr, Memory, Problem, RunError, evaluate
+from fracreg.language.domain import FARTHEST
 from fracreg.language.features import Audit
 from fracreg.language.functions import REAL_POWER
 from fracreg.language.sharpness import is_sharp
@@ -98,7 +99,8 @@ def _far_features(problem: Problem, node: Expr | None = None) -> Array:
 def tail_reach(problem: Problem, layout: Layout, tolerance: float) -> float:
     """The distance beyond which the mass is within the tolerance."""
     if problem.analysis.laplacian_order():
-        return float(layout.width * tolerance ** (-1 / problem.analysis.tail_order()))
+        decades = -math.log10(tolerance) / problem.analysis.tail_order()
+        return float(layout.width * 10 ** min(decades, math.log10(FARTHEST)))
     return _LOCAL_REACH * layout.width
 
 
