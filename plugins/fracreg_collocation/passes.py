@@ -97,6 +97,11 @@ class Passes(ABC):
             )
 
     @property
+    def is_erratic(self) -> bool:
+        """Whether errors fall unevenly from pass to pass."""
+        return self.caution > 1
+
+    @property
     def doubts_pulses(self) -> bool:
         """Whether the rounding of a pulse's width explains an estimate above the tolerance."""
         return self.pulse_error > self.tolerance

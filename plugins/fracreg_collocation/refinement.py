@@ -110,11 +110,14 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
         fine.relative_estimate = relative = max(passes.caution * found.relative, passes.own_error, passes.pulse_error)
         fine.error_estimate, fine.trusted_until = found.absolute * relative / (found.relative or 1), found.trusted_until
         fine.unsure_starts = found.unsure_starts
-        setbacks += estimate < _COARSEST and relative > estimate / 2
+        setbacks += estimate < _COARSEST and relative > estimate / 2 and not passes.is_erratic
         if relative < estimate or min(relative, estimate) > _HOPELESS:  # While all are hopeless, take the finest.
             best, estimate = fine, relative
             best.rival = coarse if observed else None
         coarse = fine
+        if passes.is_erratic and index == first + 1 and not passes.exhausted:  # One agreement may be chance.
+            estimate = math.inf
+            continue
         is_hopeless = estimate > _HOPELESS and index + 1 >= _FAIR_TRIES
         if estimate <= max(tolerance, passes.tolerance) or setbacks == _SETBACKS or is_hopeless or passes.exhausted:
             break
