@@ -301,7 +301,9 @@ def check_decay(key: str, value: Expr, axes: Sequence[Axis]) -> None:
     """Refuse a profile that has such an end."""
     if found := lasting_end(value, axes):
         name, end = found
-        raise StudyError(f"{key} does not decay as {name} goes to {end:g}. Make it decay, or use a finite domain.")
+        raise StudyError(
+            f"{key} does not decay as {name} goes to {end:g}, or too slowly. Cut it off, or use a finite domain."
+        )
 
 
 def require_real(radicands: Array, points: Array, name: str, tolerance: float) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from fracreg.model.problem import Problem
 
 _TINY = 1e-30
+_LARGEST_BLOCK = 6
+"""Of equations whose determinant is written out, which may take a factorial of products."""
 _STEEP_CONTRAST = 100
 """One over a factor that varies by less is about as easy to follow as that factor."""
 
@@ -31,6 +33,65 @@ def _leading(problem: Problem, row: Mapping[Term, Expr]) -> set[Term]:
         orders = {term: highest_value(term.operators[axis].order, problem.axes) for term in row}
         found |= {term for term, order in orders.items() if order == max(orders.values()) > 0}
     return found
+
+
+def highest_terms(problem: Problem) -> list[Term]:
+    """For each unknown, that of the highest order in time, or if there is no time, in space."""
+    axis = problem.domain.space.indices[0] if problem.time is None else problem.time
+
+    def height(term: Term) -> tuple[float, bool]:
+        return highest_value(term.operators[axis].order, problem.axes), term == problem.term(term.unknown)
+
+    return list({term.unknown: term for term in sorted(problem.terms, key=height)}.values())
+
+
+def leading_blocks(problem: Problem) -> list[tuple[list[Term], list[list[Expr]]]]:
+    """The Jacobian by the highest terms, split into the blocks that must be solved together, each with its terms.
+
+    Source: Duff, Erisman and Reid, Direct Methods for Sparse Matrices, Oxford, 2017, chapter 6.
+    """
+    from scipy.sparse import csgraph, csr_array
+
+    highest = highest_terms(problem)
+    pattern = np.array([[term in row for term in highest] for row in problem.partials])
+    rows = csgraph.maximum_bipartite_matching(csr_array(pattern))
+    if (rows < 0).any() or len(pattern) != len(highest):  # A constraint holds none of them.
+        return []
+    count, labels = csgraph.connected_components(csr_array(pattern[rows]), connection="strong")
+    blocks = []
+    for own in (np.flatnonzero(labels == label) for label in range(count)):
+        terms = [highest[column] for column in own]
+        blocks.append((terms, [[problem.partials[row].get(term, ZERO) for term in terms] for row in rows[own]]))
+    return blocks
+
+
+def _determinant(matrix: Sequence[Sequence[Expr]]) -> Expr:
+    """By expansion along the first row."""
+    if len(matrix) == 1:
+        return matrix[0][0]
+    total = ZERO
+    for column, entry in enumerate(matrix[0]):
+        if entry is not ZERO:
+            minor = _determinant([[*row[:column], *row[column + 1 :]] for row in matrix[1:]])
+            total = total - entry * minor if column % 2 else total + entry * minor
+    return total
+
+
+def _steep_determinants(problem: Problem) -> Iterator[Expr]:
+    """Coupled equations divide by one, as the real and imaginary parts of a resonance do."""
+    highest = set(highest_terms(problem)) if len(problem.unknowns) > 1 and not problem.scope.whole else set()
+    rows = [[row[term] for term in highest & row.keys()] for row in problem.partials]
+    if not any(len(row) > 1 and any(each.names for each in row) for row in rows):
+        return
+    for terms, matrix in leading_blocks(problem):
+        determinant = _determinant(matrix) if 1 < len(terms) <= _LARGEST_BLOCK else ONE
+        if not (determinant.has_terms or determinant.is_opaque) and _has_contrast(problem, determinant):
+            yield determinant
+
+
+def _has_contrast(problem: Problem, factor: Expr) -> bool:
+    low, high = extremes(factor, problem.axes)
+    return 0 < low * high < math.inf and max(low / high, high / low) > _STEEP_CONTRAST
 
 
 def _divisors(problem: Problem) -> Iterator[Expr]:
@@ -89,8 +150,7 @@ def _steep_part(problem: Problem, factor: Expr) -> Expr | None:
         factor, whole = _without_first_zero(problem, factor), factor
         if factor is whole and _may_vanish(problem, factor):
             return None
-        low, high = extremes(factor, problem.axes)
-        return factor if 0 < low * high < math.inf and max(low / high, high / low) > _STEEP_CONTRAST else None
+        return factor if _has_contrast(problem, factor) else None
     if problem.space is not None:
         return factor if is_lifted(factor.args[0] if factor.function in POWERS else factor) else None
     starts = {problem.term(name).expr: value for (name, level), value in problem.initial.items() if not level}
@@ -101,4 +161,5 @@ def _steep_part(problem: Problem, factor: Expr) -> Expr | None:
 
 def implicit_divisions(problem: Problem) -> list[Expr]:
     """One over each steep factor that may act as a divisor."""
-    return [ONE / part for each in dict.fromkeys(_divisors(problem)) if (part := _steep_part(problem, each))]
+    parts = [part for each in dict.fromkeys(_divisors(problem)) if (part := _steep_part(problem, each))]
+    return [ONE / each for each in (*parts, *_steep_determinants(problem))]

@@ -34,7 +34,7 @@ from fracreg_collocation.fluxes import integrated
 
 _MOST_RADIAL = 20
 """Dimensions. Beyond, the powers of the radius pass the range of floats."""
-_SWITCHING_FLUX = "its mesh cannot follow a flux that switches with the unknowns. Write it with max, min or tanh."
+_SWITCHING_FLUX = "its mesh cannot follow a flux that switches with the unknowns. Smooth the switch with tanh."
 
 
 class Collocation(Solver):

@@ -160,8 +160,8 @@ class _Integration:
         if any(map(self._is_impulsive, parts.values())):
             raise StudyError(
                 f"the derivative of a jump along {self.name} is an impulse, and an equation must be linear in it and "
-                "in the highest derivatives, with factors that neither jump nor hold the unknowns. Smooth the jump "
-                "with tanh, or give its effect as an initial value."
+                "in the highest derivatives, with factors that neither jump nor hold the unknowns, and no fractional "
+                "Laplacian. Smooth the jump with tanh, or give its effect as an initial value."
             )
 
     def _at_start(self, flux: Expr) -> Expr:

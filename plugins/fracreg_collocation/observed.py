@@ -31,8 +31,8 @@ _HOPELESS = 0.1
 _ROUNDING_SHOWS = 100
 """A difference within this multiple of the rounding is put down to that."""
 _NO_VALUE = (
-    "It has no finite value. It is not real, or a factor in an integral overflows, as exp(x) does far out. Cut that "
-    "off with where."
+    "It has no finite value. It is not real, or an integrand overflows, as exp(x) does far out and a steep pole does "
+    "nearby. Cut that off with where."
 )
 _CANCELS = "It cancels, or needs more digits than they have, as log(y) does where y is tiny. Rewrite it."
 _MAGNIFIES = (

@@ -21,6 +21,7 @@ from fracreg_collocation.comparison import difference, rounding_error, unbounded
 from fracreg_collocation.in_time import Ordinary
 from fracreg_collocation.observed import resolve_saved
 from fracreg_collocation.passes import BEYOND, Focus, Passes, focus_on
+from fracreg_collocation.saturations import inside_notches
 from fracreg_collocation.seeds import tolerance_for_departure
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.strips import Strip
@@ -184,8 +185,16 @@ def _following_departure(passes: Passes, solution: CollocationSolution) -> Collo
     return _refine(_passes(problem, finer, Focus()), tolerance, passes.observed)
 
 
+def _solved(problem: Problem, tolerance: float, focus: Focus, observed: Sequence[str] = ()) -> CollocationSolution:
+    return inside_notches(problem, lambda posed: _refine(_passes(posed, tolerance, focus), tolerance, observed))
+
+
 def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolution:
     """The solution, with its error estimate unless the context or `chaotic` waives that."""
+    return inside_notches(problem, partial(_as_asked, context=context, chaotic=chaotic))
+
+
+def _as_asked(problem: Problem, context: Context, chaotic: bool) -> CollocationSolution:
     tolerance = workable(context.tolerance)
     passes = _passes(problem, tolerance, Focus(), context.like)
     if chaotic:
@@ -223,7 +232,7 @@ def resolve_observed(solution: CollocationSolution, saved: Sequence[Array], tole
     focus = Focus(places=_beyond_mesh(solution, saved))
     if focus.places:  # Every pass would give 0 there.
         try:
-            solution.take_over(_refine(_passes(problem, tried[0], focus), tried[0], observed))
+            solution.take_over(_solved(problem, tried[0], focus, observed))
         except RunError:
             return Shortfall(math.inf, next(iter(solution.observed)), tuple(float(each[-1]) for each in saved))
 
@@ -233,7 +242,7 @@ def resolve_observed(solution: CollocationSolution, saved: Sequence[Array], tole
             return None
         tried.append(lower)
         try:
-            return _refine(_passes(problem, lower, focus), lower, observed)
+            return _solved(problem, lower, focus, observed)
         except RunError:
             return None
 
@@ -242,4 +251,4 @@ def resolve_observed(solution: CollocationSolution, saved: Sequence[Array], tole
 
 def zoom(problem: Problem, strip: Strip, depth: int, tolerance: float, outer: Focus = _WHOLE) -> CollocationSolution:
     """The solution that is resolved at some depth of a strip. `outer` is what the strip's own solution was about."""
-    return _refine(_passes(problem, tolerance, focus_on(problem, strip, depth, outer)), tolerance)
+    return _solved(problem, tolerance, focus_on(problem, strip, depth, outer))

@@ -353,3 +353,17 @@ def test_a_factor_that_touches_0_is_no_divisor():
     seasonal = solved(custom({"t": [0, 20]}, "y' = -0.1*(1 + sin(t))*y", "y(0) = 1"))
     assert not seasonal.problem.analysis.divisions
     assert seasonal["y"](20) == pytest.approx(math.exp(-0.1 * (21 - math.cos(20))), abs=1e-8)
+
+
+def test_a_resonance_whose_real_and_imaginary_parts_are_unknowns():
+    parts = ["(t - 37)*(p - 1) - 1e-4*(q - 1) = -1e-3", "1e-4*(p - 1) + (t - 37)*(q - 1) = 0"]
+    equations = [*parts, "caputo(u, 0.7, t) = diff(u, x, 2) + q"]
+    rod = custom(ROD | {"t": [0, 100]}, equations, ["u(x, 0) = 0", *INSULATED], ["p", "q", "u"])
+    assert solved(rod, tolerance=1e-3)["q"](0.5, 37) == pytest.approx(11, abs=0.011)
+
+
+def test_the_cusp_at_a_point_source_is_right_or_declined():
+    ring = custom(RING, "fractional_laplacian(y, 1.2) + y = diff(heaviside(x - 1), x)", [], periodic=["x"])
+    with pytest.raises(fracreg.RunError, match="inaccurate"):
+        solved(ring, tolerance=1e-2)
+    assert solved(ring, tolerance=0.1)["y"](1) == pytest.approx(1.53861, rel=0.1)  # By its Fourier series.

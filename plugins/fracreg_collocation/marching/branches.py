@@ -6,7 +6,6 @@ which it never does along one branch.
 
 Method: the Jacobian by each unknown's highest term is split into the blocks that must be solved together, and each
 block's determinant is watched, so that two changes cannot cancel.
-Source: Duff, Erisman and Reid, Direct Methods for Sparse Matrices, Oxford, 2017, chapter 6.
 """
 
 from collections.abc import Callable
@@ -14,8 +13,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fracreg.api import Array, Expr, Problem
-from fracreg.language.survey import highest_value
-from fracreg.language.tree import ZERO, terms_of
+from fracreg.language.tree import terms_of
+from fracreg.model.divisions import leading_blocks
 from fracreg.numerics import legendre
 
 _UNDECIDED = 1e-8
@@ -29,22 +28,11 @@ def _nonlinear_blocks(problem: Problem) -> list[list[list[Expr]]]:
     slopes = [row[term] for row in problem.partials for term in row.keys() & plain]
     if plain.isdisjoint(terms_of(slopes)) or len(problem.partials) != len(problem.unknowns):
         return []
-    from scipy.sparse import csgraph, csr_array
-
-    axis = problem.domain.space.indices[0] if problem.time is None else problem.time
-    rising = sorted(problem.terms, key=lambda term: highest_value(term.operators[axis].order, problem.axes))
-    highest = list({term.unknown: term for term in rising}.values())
-    pattern = np.array([[term in row for term in highest] for row in problem.partials])
-    rows = csgraph.maximum_bipartite_matching(csr_array(pattern))
-    if (rows < 0).any():  # A constraint holds none of them, and has no roots to choose between.
-        return []
-    count, labels = csgraph.connected_components(csr_array(pattern[rows]), connection="strong")
-    blocks = []
-    for own in (np.flatnonzero(labels == label) for label in range(count)):
-        block = [[problem.partials[row].get(highest[column], ZERO) for column in own] for row in rows[own]]
-        if plain & {highest[column] for column in own} & set(terms_of(each for row in block for each in row)):
-            blocks.append(block)
-    return blocks
+    return [
+        block
+        for terms, block in leading_blocks(problem)
+        if plain & set(terms) & set(terms_of(each for row in block for each in row))
+    ]
 
 
 class Branches:

@@ -176,7 +176,7 @@ def lowest(
             if not (len(values := shift.value + 1 / ritz.values) and np.isfinite(values[:count]).all()):
                 raise RunError(
                     "no eigenvalue was found. It must stand outside any operator, with a factor that keeps its sign. "
-                    "Check the conditions too."
+                    "Check the conditions too, and round off any pole in the potential."
                 )
             wanted = _wanted(values.real, count, shift.scale)
             has_converged = ritz.residuals[:wanted].max() <= goal and (done > 0 or len(known) < count)

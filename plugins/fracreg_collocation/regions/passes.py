@@ -49,12 +49,24 @@ _FURTHEST = 1e13
 """Widths. A solution that has not faded by then never does."""
 
 
+def _caution_at_cusps(problem: Problem) -> float:
+    """Under a Laplacian of order a, a point source leaves a cusp of the power a - 1.
+
+    A pass comes only about twice as near to that as the last did, so their difference is a small share of the error.
+    """
+    order, axes = problem.analysis.laplacian_order(), problem.domain.space.indices
+    if order is None or order <= 1 or not any(map(problem.analysis.differentiates_jumps, axes)):
+        return 1.0
+    return float(1 / (1 - 2 ** (1 - order)))
+
+
 class Plans:
     """The grid that each pass starts from, and what it could not be given."""
 
     def __init__(self, passes: Passes, problem: Problem, known: Plan | None) -> None:
         self.passes, self.problem, self.last, self.known = passes, problem, known, known is not None
         refuse_walls_with_own_start(problem)
+        passes.caution = _caution_at_cusps(passes.problem)
         self.budget, self.strip = Budget(problem), passes.focus.wall_strip or WALL_STRIP
 
     def start(self, number: int) -> Plan:
