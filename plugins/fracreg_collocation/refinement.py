@@ -186,16 +186,15 @@ def _following_departure(passes: Passes, solution: CollocationSolution) -> Collo
 
 
 def _solved(problem: Problem, tolerance: float, focus: Focus, observed: Sequence[str] = ()) -> CollocationSolution:
-    return inside_notches(problem, lambda posed: _refine(_passes(posed, tolerance, focus), tolerance, observed))
+    return inside_notches(problem, tolerance, lambda posed, own: _refine(_passes(posed, own, focus), own, observed))
 
 
 def solve(problem: Problem, context: Context, chaotic: bool) -> CollocationSolution:
     """The solution, with its error estimate unless the context or `chaotic` waives that."""
-    return inside_notches(problem, partial(_as_asked, context=context, chaotic=chaotic))
+    return inside_notches(problem, workable(context.tolerance), partial(_as_asked, context=context, chaotic=chaotic))
 
 
-def _as_asked(problem: Problem, context: Context, chaotic: bool) -> CollocationSolution:
-    tolerance = workable(context.tolerance)
+def _as_asked(problem: Problem, tolerance: float, context: Context, chaotic: bool) -> CollocationSolution:
     passes = _passes(problem, tolerance, Focus(), context.like)
     if chaotic:
         solution = passes.solve(_CHAOTIC_PASS)

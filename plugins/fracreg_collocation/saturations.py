@@ -4,7 +4,8 @@ The true solution comes to rest in the notch. But an error larger than K, or a s
 Beyond, the rate is as it was before, so the solution runs on smoothly into negative values, in every pass alike.
 
 Method: the rate is continued beyond its zero as an odd function, such as u/(K + |u|), which leads back. That changes
-nothing for a solution that stays on its side, which is checked afterwards.
+nothing for a solution that stays on its side, which is checked afterwards. If a rate of another form has a notch that
+the solution passes, it is solved again to a tolerance below that width.
 """
 
 import math
@@ -18,36 +19,29 @@ import numpy as np
 from fracreg.api import Array, Condition, Expr, Problem, Program, RunError
 from fracreg.language.calculus import partial
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT, WHOLE_POWER, Function
-from fracreg.language.sharpness import is_quotient
+from fracreg.language.sharpness import holding, is_quotient
 from fracreg.language.survey import extremes
 from fracreg.language.tree import ZERO, apply, number, operands, substitute, terms_of, walk
+from fracreg_collocation.passages import changes_sign, is_polynomial, passages, points_along
 from fracreg_collocation.solution import CollocationSolution
 
 _SIGN = Function("_sign", np.sign, ["0"], tame=True, precise="sign")
 _MAGNITUDE = Function("_magnitude", np.abs, [_SIGN], tame=True, turns=(0,), precise=abs)
 """These have no switch, since only errors take a solution across their corner."""
-_POLYNOMIAL = (None, ADD, SUBTRACT, MULTIPLY, WHOLE_POWER)
 _NARROW = 30
 """A notch is narrow if the denominator grows by this factor from there to the size of the unknown."""
-_MOST_POINTS = 40_000
+_INSIDE = 0.1
+"""Of a notch's width: the tolerance at which steps stay inside it."""
 _ROUNDING = 1e-14
 
 _POLE_ADVICE = (
-    "The solution passes through a pole of the equations, where it cannot hold. If a denominator such as K + u should "
-    "stay positive, write K + abs(u), or raise K."
+    "The solution passes through a pole of the equations, where it cannot hold. Write a saturating rate as "
+    "u/(K + u), or raise K. If a denominator should keep its sign, put abs around it."
 )
 _NOTCH_ADVICE = (
     "The solution passes the zero of a rate such as u^2/(K^2 + u^2), where it should perhaps come to rest, but K is "
     "too small to tell. Raise K."
 )
-
-
-def _is_polynomial(formula: Expr) -> bool:
-    """In its terms."""
-    parts = [node for node in walk(formula) if node.has_terms]
-    return all(
-        node.function in _POLYNOMIAL or (node.function is DIVIDE and not node.args[1].has_terms) for node in parts
-    )
 
 
 class Line(NamedTuple):
@@ -60,25 +54,30 @@ class Line(NamedTuple):
 
 def _line(formula: Expr) -> Line | None:
     terms = terms_of([formula])
-    if len(terms) != 1 or formula.names or not _is_polynomial(formula):
+    if len(terms) != 1 or formula.names or not is_polynomial(formula):
         return None
     leaf = terms[0].expr
     slope = partial(formula, leaf)
     return Line(leaf, -substitute(formula, {leaf: ZERO}) / slope, slope) if slope.is_number and slope.value else None
 
 
+def _base(factor: Expr) -> Expr:
+    return factor.args[0] if factor.function is WHOLE_POWER and factor.args[1].value > 0 else factor
+
+
+def _sums_in(denominator: Expr) -> list[Expr]:
+    """Those of its factors that are sums in the unknowns, if it is a polynomial in those."""
+    bases = map(_base, operands(denominator, [MULTIPLY])) if is_polynomial(denominator) else ()
+    return [each for each in bases if each.has_terms and each.function in (ADD, SUBTRACT)]
+
+
 def _quotients(problem: Problem) -> list[Expr]:
-    """Those by a sum that is a polynomial in the unknowns. None count in time alone, where steps follow any notch."""
+    """Those by a polynomial in the unknowns. None count in time alone, where steps follow any notch."""
     if problem.space is None or problem.analysis.is_linear:
         return []
     nodes = walk(*problem.conservative, *(each.residual for each in problem.conditions if each.axis != problem.time))
-    sums = [node for node in nodes if node.function is DIVIDE and node.args[1].function in (ADD, SUBTRACT)]
-    found = [node for node in sums if node.args[1].has_terms and _is_polynomial(node.args[1])]
+    found = [node for node in nodes if node.function is DIVIDE and _sums_in(node.args[1])]
     return [node for node in found if all(term.unknown in problem.outputs for term in terms_of(node.args[1:]))]
-
-
-def _base(factor: Expr) -> Expr:
-    return factor.args[0] if factor.function is WHOLE_POWER and factor.args[1].value > 0 else factor
 
 
 class Saturation(NamedTuple):
@@ -102,10 +101,10 @@ class Saturation(NamedTuple):
         factors = operands(self.quotient.args[0], [MULTIPLY])
         return next((int(each.args[1].value) for each in factors if _base(each) is self.amount is not each), 1)
 
-    def odd(self) -> Expr:
-        """The same quotient where the amount is positive, and its negative beyond."""
+    def odd(self, quotient: Expr) -> Expr:
+        """Its quotient, which may be odd in another amount already, made so in this one."""
         magnitude = apply(_MAGNITUDE, self.amount)
-        numerator, denominator = self.quotient.args
+        numerator, denominator = quotient.args
         signed = {self.amount**self.power: self.amount * magnitude ** (self.power - 1)}
         leaf, _, slope = self.line
         return substitute(numerator, signed) / substitute(denominator, {leaf: leaf + (magnitude - self.amount) / slope})
@@ -117,7 +116,7 @@ def _saturations_of(problem: Problem) -> list[Saturation]:
     for quotient in filter(is_quotient, _quotients(problem)):
         bases = map(_base, operands(quotient.args[0], [MULTIPLY]))
         own = [Saturation(quotient, base, line) for base in bases if (line := _line(base))]
-        found += [each for each in own if each.line.leaf in walk(quotient.args[1])][:1]
+        found += [each for each in own if each.line.leaf in walk(*_sums_in(quotient.args[1]))]
     return found
 
 
@@ -147,16 +146,10 @@ def _narrow_by_data(problem: Problem, saturations: Sequence[Saturation]) -> list
 
 def _ranges(solution: CollocationSolution, formulas: Sequence[Expr]) -> list[tuple[float, float]]:
     """The least and the largest value of each formula along a solution."""
-    problem, terms = solution.problem, terms_of(formulas)
-    nodes = [solution.readily_known(axis, solution.quadrature(axis).nodes) for axis in range(len(problem.axes))]
-    points = [each[:: math.ceil(len(each) / _MOST_POINTS ** (1 / len(nodes))) or 1] for each in nodes]
+    problem, terms, points = solution.problem, terms_of(formulas), points_along(solution)
     program, where = Program(formulas, terms), dict(zip(problem.names, np.ix_(*points), strict=True))
     found: Sequence[Array] = program(program.bind(where), [solution.term_on_grid(term, points) for term in terms])
     return [(np.nanmin(each, initial=math.inf), np.nanmax(each, initial=-math.inf)) for each in found]
-
-
-def _changes_sign(low: float, high: float, tolerance: float) -> bool:
-    return min(-low, high) > tolerance * max(-low, high) > 0
 
 
 def _is_negative(solution: CollocationSolution, formula: Expr) -> bool:
@@ -196,7 +189,7 @@ def _hopped(solution: CollocationSolution, saturations: Sequence[Saturation]) ->
     for each in (each for each in saturations if _is_negative(solution, each.amount)):
         amounts, denominators = _ranges(solution, [each.amount, each.quotient.args[1]])
         contrast = each.contrast(solution.problem, max(map(abs, amounts)))
-        if amounts[1] > 0 and contrast and (contrast > _NARROW or _changes_sign(*denominators, 0)):
+        if amounts[1] > 0 and contrast and (contrast > _NARROW or changes_sign(*denominators, 0)):
             found.append(each)
     return found
 
@@ -206,7 +199,9 @@ def _is_removable(problem: Problem, denominator: Expr) -> bool:
     own = set(terms_of([denominator]))
     if own.intersection(terms_of(problem.analysis.state_switches)):
         return True
-    others = [node for node in problem.analysis.nodes if node.has_terms and node is not denominator]
+    below = walk(*(node.args[1] for node in problem.analysis.nodes if node.function is DIVIDE))
+    own_parts = holding(below, [denominator])
+    others = [node for node in problem.analysis.nodes if node.has_terms and node not in own_parts]
     if (line := _line(denominator)) is None:
         return any(denominator in node.args[: 1 if node.function is DIVIDE else None] for node in others)
     leaf, zero, _ = line
@@ -216,15 +211,17 @@ def _is_removable(problem: Problem, denominator: Expr) -> bool:
 def _passes_pole(solution: CollocationSolution) -> bool:
     """Whether a denominator changes its sign along a solution."""
     problem = solution.problem
-    denominators = [each.args[1] for each in _quotients(problem)]
+    denominators = [each for quotient in _quotients(problem) for each in _sums_in(quotient.args[1])]
     ranges = _ranges(solution, denominators) if denominators else []
-    crossed = [each for each, own in zip(denominators, ranges, strict=True) if _changes_sign(*own, solution.tolerance)]
+    crossed = [each for each, own in zip(denominators, ranges, strict=True) if changes_sign(*own, solution.tolerance)]
     return not all(_is_removable(problem, each) for each in crossed)
 
 
 def _made_odd(problem: Problem, saturations: Sequence[Saturation]) -> Problem:
     """With some rates continued beyond their zeros as odd functions."""
-    odd = {each.quotient: each.odd() for each in saturations}
+    odd = {each.quotient: each.quotient for each in saturations}
+    for each in saturations:
+        odd[each.quotient] = each.odd(odd[each.quotient])
     other = problem.restated([substitute(each, odd) for each in problem.conservative])
     other.conditions = [
         replace(each, residual=substitute(each.residual, odd)) if odd.keys() & walk(each.residual) else each
@@ -238,8 +235,7 @@ def _decline(solution: CollocationSolution, advice: str) -> None:
     solution.advice = advice
 
 
-def inside_notches(problem: Problem, solve: Callable[[Problem], CollocationSolution]) -> CollocationSolution:
-    """The solution that does not hop over the zero of a saturating rate, or else one that is not accurate."""
+def _by_odd_forms(problem: Problem, solve: Callable[[Problem], CollocationSolution]) -> CollocationSolution:
 
     def on_their_side(chosen: Sequence[Saturation]) -> CollocationSolution | None:
         found = solve(_made_odd(problem, chosen))
@@ -262,6 +258,21 @@ def inside_notches(problem: Problem, solve: Callable[[Problem], CollocationSolut
             solution = on_their_side([*narrow, *hopped]) or solution
         except RunError:
             _decline(solution, _NOTCH_ADVICE)
-    if _passes_pole(solution):
+    return solution
+
+
+def inside_notches(
+    problem: Problem, tolerance: float, solve: Callable[[Problem, float], CollocationSolution]
+) -> CollocationSolution:
+    """The solution that does not hop over a notch or a pole of a rate, or else one that is not accurate."""
+    solution = _by_odd_forms(problem, lambda posed: solve(posed, tolerance))
+    found = list(passages(solution))
+    if problem.time is not None and (width := min((each.notch(tolerance) for each in found), default=1)) < tolerance:
+        try:
+            solution = solve(problem, _INSIDE * width)
+        except RunError:
+            _decline(solution, _NOTCH_ADVICE)
+        found = list(passages(solution))
+    if _passes_pole(solution) or any(each.has_pole() for each in found):
         _decline(solution, _POLE_ADVICE)
     return solution

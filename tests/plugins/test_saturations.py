@@ -9,7 +9,7 @@ import fracreg
 from support import custom
 
 ROD, INSULATED = {"x": [0, 1]}, ["diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"]
-RATES = ["u/(K + u)", "u^2/(K^2 + u^2)", "u/(K + u + K*u^2)"]
+RATES = ["u/(K + u)", "u^2/(K^2 + u^2)", "u/(K + u + K*u^2)", "u*(3 - u)/((K + u)*(K + 3 - u))", "u^2/(K + u)^2"]
 
 
 def solved(equation, tolerance):
@@ -59,9 +59,24 @@ def test_a_sink_carries_a_solution_across_an_even_rate():
     assert found(0.5, 3) == pytest.approx(-2.75, abs=3e-3)
 
 
-def test_a_solution_that_passes_a_pole_is_declined():
+@pytest.mark.parametrize("rate", ["tanh(u/K)^2", "(1 - exp(-(u/K)^2))", "f(u)"])
+def test_a_notch_of_any_form(rate):
+    store = rod(f"diff(u, t) = diff(u, x, 2) - {rate}", 1, notch=1e-5)
+    store["parameters"] = {"f": lambda u: u / (1e-6 + u)} if rate == "f(u)" else store["parameters"]
+    assert solved(store, 1e-3)(0.5, np.array([0.5, 3])) == pytest.approx([0.5, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize("rate", ["8 - 8e-4/(1e-4 + u)", "8/(1 + 1e-4/u)", "8 - 1e-4/u"])
+def test_a_solution_that_passes_a_pole_is_declined(rate):
     with pytest.raises(fracreg.RunError, match="through a pole"):
-        solved(custom(ROD, "u'' = 8 - 8e-4/(1e-4 + u)", ["u(0) = 1", "u'(1) = 0"], "u"), 1e-6)
+        solved(custom(ROD, f"u'' = {rate}", ["u(0) = 1", "u'(1) = 0"], "u"), 1e-3)
+
+
+@pytest.mark.parametrize("zero", ["u/(1 - exp(-u)) - u/2 - u/(2*tanh(u/2))", "sin(u)/u - sin(2*u)/(2*u*cos(u))"])
+def test_a_removable_pole_at_0_is_passed(zero):
+    walls = ["u(x, 0) = x - 0.4", "u(0, t) = -0.4", "u(1, t) = 0.6"]
+    found = solved(custom(ROD | {"t": [0, 1]}, f"diff(u, t) = diff(u, x, 2) + {zero}", walls, "u"), 1e-6)
+    assert found(0.7, 1) == pytest.approx(0.3, abs=1e-6)
 
 
 @pytest.mark.parametrize("one", ["sin(u - 0.3)/(u - 0.3) - sinc", "(u^2 - 0.09)/(u - 0.3) - u - 0.3"])
