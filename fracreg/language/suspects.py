@@ -6,6 +6,7 @@ import numpy as np
 
 from fracreg.arrays import Array
 from fracreg.language.fronts import can_bend, folded
+from fracreg.language.removable import removable_quotients
 from fracreg.language.sharpness import (
     gates_among,
     holding,
@@ -47,7 +48,8 @@ class Suspects:
 
         switched = holding(nodes, (node for node in nodes if switch_of(node) in own)) if self.passed else set()
         gates = gates_among(nodes, switched) if switched else []
-        functions = [*filter(is_sharp, nodes), *gates]
+        removable = removable_quotients(nodes)
+        functions = [*(node for node in nodes if is_sharp(node) and node not in removable), *gates]
         # The bounds on a/b are far too wide if a and b share a leaf. But only b can make it sharp, so 1/b must agree.
         quotients = list(filter(is_quotient, functions))
         self.steep = [*functions, *(ONE / node.args[1] for node in quotients)]

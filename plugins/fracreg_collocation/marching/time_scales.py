@@ -15,6 +15,7 @@ import numpy as np
 from fracreg.api import Array, Expr, Problem, Term, evaluate
 from fracreg.language.named import KernelMemory
 from fracreg.language.operators import Delayed
+from fracreg.language.removable import removable_quotients
 from fracreg.language.sharpness import is_sharp
 from fracreg.language.survey import highest_value, survey
 from fracreg.numerics.newton import finite
@@ -114,6 +115,7 @@ class TimeScales:
     def _reaction(self) -> float:
         """The least time in which another term of an unknown balances its rate, near the initial values."""
         problem, times = self.problem, [math.inf]
+        can_search = not removable_quotients(problem.analysis.nodes)
         for row in problem.partials:
             for rate, other in product(row, row):
                 order, lower = (each.operators[self.time].order for each in (rate, other))
@@ -123,10 +125,8 @@ class TimeScales:
                 bends = self._order_in_space(other) - self._order_in_space(rate)
                 if problem.analysis.is_linear and (bends or not ratio.names - {problem.names[self.time]}):
                     continue
-                speeds = (
-                    np.abs(finite(survey(ratio, problem.axes, narrow=True, coarse=True).values))
-                    * self._wavenumber**bends
-                )
+                values = survey(ratio, problem.axes, narrow=can_search, coarse=True).values
+                speeds = np.abs(finite(values)) * self._wavenumber**bends
                 with np.errstate(divide="ignore", over="ignore"):
                     times.append(speeds.max() ** (-1 / highest_value(order - lower, problem.axes)))
         return float(min(times))
