@@ -7,6 +7,8 @@ import numpy as np
 
 from fracreg.api import Array, Problem, RunError
 from fracreg.errors import quote
+from fracreg.language.tree import walk
+from fracreg.language.vocabulary import switch_of
 from fracreg.model.rounding import may_cancel, spoilt_share
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation.observed import formula_error
@@ -17,6 +19,12 @@ _PLACES = np.array([-0.97, -0.6, -0.1, 0.45, 0.9, 1.0])
 """In each element. They are no method's nodes, and crowd toward the edges, where polynomials stray most."""
 _DECADES = 10.0 ** -np.array([1, 1.5, 2, 3, 4, 6, 9, 13, 20, 40, 80])
 """Shares of a first element, which holds a singular start."""
+_LEFT_OUT = 0.01
+"""Of the range: the most that lies so near to flips that what may jump there is not compared."""
+_AT_FLIP = 1e-9
+"""Of the range. Nearer to a flip, a root of the time since would need more digits than floats have."""
+_FLIP_ROUNDING = 4e-15
+"""Of its time, by which every pass may misplace a flip alike."""
 _ROUNDING = 1e-15
 _INSTANT, _LATER, _STILL_FALLING = 1e-12, 1e3, 0.9
 """A peak this share of the range after a singular point is a spike if, so many times later, less than this is left."""
@@ -56,6 +64,23 @@ def _points(
         (points >= problem.axes[axis].start) & (points <= min(problem.axes[axis].stop, edges[-1] + coarse.origin))
     ]
     return fine.readily_known(axis, coarse.readily_known(axis, points))
+
+
+def _points_apart(
+    coarse: CollocationSolution, fine: CollocationSolution, flips: Sequence[float], share: float
+) -> list[Array]:
+    """For each axis. In time they keep a share of the range away from some flips."""
+    axes, time = fine.problem.axes, fine.problem.time
+    margin = 0.0 if time is None else share * (axes[time].stop - axes[time].start)
+    excluded = [(flip - margin, flip + margin) for flip in flips]
+    return [_points(coarse, fine, axis, excluded) for axis in range(len(axes))]
+
+
+def _is_continuous(problem: Problem, unknown: str) -> bool:
+    """Whether it has a derivative in time, and no wall that switches."""
+    walls = [each.residual for each in problem.conditions if unknown in {term.unknown for term in each.factors}]
+    is_switched = any(switch.has_terms for node in walk(*walls) if (switch := switch_of(node)))
+    return problem.analysis.level(unknown, problem.time or 0) > 0 and not is_switched
 
 
 def _shares(solution: CollocationSolution, unknown: str, times: Array) -> Array:
@@ -106,6 +131,20 @@ def _of_unknown(
     return float(errors.max()), (errors / np.where(sizes > 0, sizes, 1)).max(axis=0)
 
 
+def _by_rounded_flips(solution: CollocationSolution, points: Sequence[Array], clear: Array) -> Array:
+    """At the times that are not `clear` of flips: the relative change in the unknowns over a few floats of time."""
+    problem, time = solution.problem, solution.problem.time or 0
+    times = np.setdiff1d(points[time], clear)
+    now, before = ([*points[:time], each, *points[time + 1 :]] for each in (times, times * (1 - _FLIP_ROUNDING)))
+    shares = np.zeros(len(times))
+    for name in (each for each in problem.outputs if len(times) and _is_continuous(problem, each)):
+        size = solution.size_of(name)
+        changes = solution.by_time(solution.unresolved(name, now) - solution.unresolved(name, before), size)
+        largest = solution.by_time(solution.unresolved(name, points), size).max(axis=1, keepdims=True)
+        shares = np.fmax(shares, (changes / np.where(largest > 0, largest, 1)).max(axis=0))
+    return shares
+
+
 def rounding_error(solution: CollocationSolution, tolerance: float) -> float:
     """The share of an equation that rounding spoils, which no difference of passes shows."""
     if not (formulas := may_cancel(solution.problem)):
@@ -118,17 +157,25 @@ def difference(
     coarse: CollocationSolution,
     fine: CollocationSolution,
     tolerance: float,
-    excluded: Sequence[tuple[float, float]] = (),
+    flips: Sequence[float] = (),
     observed: Sequence[str] = (),
 ) -> Difference:
-    """In the unknowns and any `observed` formulas: outside both solutions' strips and any `excluded` times."""
+    """In the unknowns and any `observed` formulas, outside both solutions' strips.
+
+    The times of any `flips` are known only to the tolerance, so whatever may jump is not compared near them.
+    """
     problem, time = fine.problem, fine.problem.time
-    points = [_points(coarse, fine, axis, excluded) for axis in range(len(problem.axes))]
-    absolute, by_time = 0.0, np.zeros(1)
+    share = min(tolerance, _LEFT_OUT / max(len(flips), 1))
+    points, clear = (_points_apart(coarse, fine, flips, each) for each in (min(share, _AT_FLIP), share))
+    absolute, by_time = 0.0, np.zeros(1 if time is None else len(points[time]))
     for name in problem.outputs:
-        errors, relative = _of_unknown(coarse, fine, name, points)
-        absolute, by_time = max(absolute, errors), np.maximum(by_time, relative)
-    of_formulas = {text: formula_error(coarse, fine, text, points) for text in observed}
+        may_jump = time is not None and len(flips) > 0 and not _is_continuous(problem, name)
+        errors, relative = _of_unknown(coarse, fine, name, clear if may_jump else points)
+        judged = np.isin(points[time or 0], clear[time or 0]) if may_jump else slice(None)
+        absolute, by_time[judged] = max(absolute, errors), np.maximum(by_time[judged], relative)
+    if time is not None and len(flips):
+        by_time[~np.isin(points[time], clear[time])] += _by_rounded_flips(fine, points, clear[time])
+    of_formulas = {text: formula_error(coarse, fine, text, clear) for text in observed}
     culprit = ""
     if observed:
         text = max(observed, key=of_formulas.__getitem__)
@@ -145,5 +192,5 @@ def difference(
         float(by_time.max()),
         trusted_until,
         culprit,
-        frozenset(unsure_starts(coarse, fine, points, tolerance)),
+        frozenset(unsure_starts(coarse, fine, clear, tolerance)),
     )

@@ -32,8 +32,6 @@ _SETBACKS = 2
 """So many passes that fail to halve a small estimate mean that rounding has been reached."""
 _HOPELESS, _FAIR_TRIES = 1e-2, 4
 """An estimate above this after so many passes is no matter of resolution."""
-_LEFT_OUT = 0.01
-"""Of the range: the most that lies so near to flips that it is not compared."""
 _OVERHEAD = 5
 """The work of a solve besides its elements, counted in elements."""
 _CHAOTIC_PASS = 1
@@ -75,15 +73,6 @@ def _first(passes: Passes) -> tuple[CollocationSolution, int]:
     return passes.solve(1), 1
 
 
-def _around_flips(passes: Passes, tolerance: float) -> list[tuple[float, float]]:
-    """The time of a flip is itself known only to the tolerance, and the solution may jump there."""
-    if passes.problem.time is None:
-        return []
-    _, start, stop = passes.problem.axes[passes.problem.time]
-    margin = min(tolerance, _LEFT_OUT / max(len(passes.flips), 1)) * (stop - start)
-    return [(flip - margin, flip + margin) for flip in passes.flips]
-
-
 def _share_flips(coarse: CollocationSolution, fine: CollocationSolution, tolerance: float) -> None:
     """The two passes' difference in the time of a flip is its error."""
     if (time := fine.problem.time) is not None and len(fine.flips):
@@ -106,7 +95,7 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
             continue
         coarse.tolerance = fine.tolerance = tolerance  # An observed formula may reach into their strips.
         _share_flips(coarse, fine, tolerance)
-        found = difference(coarse, fine, tolerance, _around_flips(passes, tolerance), observed)
+        found = difference(coarse, fine, tolerance, passes.flips, observed)
         passes.disagreement, passes.culprit = found.relative, found.culprit
         fine.relative_estimate = relative = max(passes.caution * found.relative, passes.own_error, passes.pulse_error)
         fine.error_estimate, fine.trusted_until = found.absolute * relative / (found.relative or 1), found.trusted_until
@@ -160,6 +149,8 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
             f"{solution.trusted_until or 0:.4g}, its trusted_until. End the domain there, or if the system is "
             "chaotic, set solver.chaotic = true for one accurate trajectory."
         )
+    if passes.flips:
+        return "Something may respond to a switch faster than its time is known. Raise tolerance, or smooth the switch."
     if not problem.needs_grid and _has_lasting_source(problem):
         return "The solution must decay at an infinite end, but a source does not. Subtract the value far out."
     if problem.time is None and passes.own_error >= (solution.relative_estimate or 0):

@@ -232,3 +232,11 @@ def test_two_fields_of_nearly_equal_orders_after_a_step_at_a_wall():
 
     found = solved(custom(ROD | {"t": [0, 3]}, equations, given, ["u", "v"]))
     assert found["v"](1, 2) == pytest.approx(float(mpmath.invertlaplace(transform, 1.5)), abs=1e-8)
+
+
+def test_cahn_and_hilliard_between_insulated_walls():
+    # So faint a wave grows at the linear rate k^2 - k^4/2.
+    mixture = "diff(u, t) = diff((3*u^2 - 1)*diff(u, x), x) - 0.5*diff(u, x, 4)"
+    walls = [f"diff(u, x, {order})({end}, t) = 0" for order in (1, 3) for end in (0, "pi")]
+    found = solved(custom({"x": [0, math.pi], "t": [0, 2]}, mixture, ["u(x, 0) = 1e-4*cos(x)", *walls], "u"))
+    assert found["u"](0, 2) == pytest.approx(1e-4 * math.e, rel=1e-6)

@@ -8,6 +8,7 @@ Method: the Jacobian by each unknown's highest term is split into the blocks tha
 block's determinant is watched, so that two changes cannot cancel.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -16,7 +17,9 @@ from fracreg.api import Array, Expr, Problem
 from fracreg.language.tree import terms_of
 from fracreg.model.divisions import leading_blocks
 from fracreg.numerics import legendre
+from fracreg_collocation.marching.system import Element
 
+_SAME = 1e-15
 _UNDECIDED = 1e-8
 """Roots that come closer than the square root of the rounding cannot be told from roots that truly cross."""
 
@@ -35,12 +38,24 @@ def _nonlinear_blocks(problem: Problem) -> list[list[list[Expr]]]:
     ]
 
 
+def _nonlinear_walls(problem: Problem) -> list[list[list[Expr]]]:
+    """The slope of each condition that fixes one value on a wall of a line by a nonlinear equation."""
+    if problem.time is None or problem.space is None or problem.needs_grid:
+        return []
+    rows = [each.factors for each in problem.conditions_on(problem.space)]
+    rows = [row for row in rows if all(each.local_order == 0 for term in row for each in term.operators)]
+    slopes = [(term, slope) for row in rows for term, slope in row.items() if term in terms_of([slope])]
+    return [[[slope]] for term, slope in slopes if sum(term in row for row in rows) == 1]
+
+
 class Branches:
     """Watches the determinants of one problem over one pass."""
 
     def __init__(self, problem: Problem) -> None:
-        self.blocks = _nonlinear_blocks(problem)
+        self.blocks = _nonlinear_blocks(problem) + _nonlinear_walls(problem)
         self._largest = np.zeros((len(self.blocks), 1, 1))
+        self._ends: dict[float, Array] = {}
+        """The determinants at the end of the last accepted element, and of the last one that was tried."""
 
     def _determinants(self, values_of: Callable[[Expr], Array]) -> Array:
         """By block, node and column, for a function that gives a formula by node and column."""
@@ -56,10 +71,14 @@ class Branches:
         signs = np.sign(determinants) * (np.abs(determinants) > _UNDECIDED * self._largest)
         return np.flatnonzero((signs * signs[:, :1] < 0).any(axis=(0, 2)))
 
-    def share_before_change(self, values_of: Callable[[Expr], Array], nodes: Array) -> float | None:
+    def share_before_change(self, values_of: Callable[[Expr], Array], nodes: Array, element: Element) -> float | None:
         """The share of an element in time before a sign changes, if one does."""
         values = self._determinants(values_of)
         at_start = (-1.0) ** np.arange(len(nodes)) @ legendre.radau_analysis(len(nodes)) @ values
+        self._ends = {end: own for end, own in self._ends.items() if math.isclose(end, element.start, rel_tol=_SAME)}
+        for before in () if element.opens else self._ends.values():  # Near 0, the extrapolated sign may be wrong.
+            at_start = before if before.shape == at_start.shape else at_start
+        self._ends[float(element.times[-1])] = values[:, -1]
         changed = self._changed(np.concatenate([at_start[:, None], values], axis=1))
         return float(np.append(0, nodes)[changed[0] - 1]) if len(changed) else None
 

@@ -109,7 +109,7 @@ class Guards:
             found = self._share_before_surprise(attempt)
         if found is None and self.branches.blocks:
             nodes = attempt.step.rules[0].shape.nodes
-            found = self.branches.share_before_change(equations.values_of, nodes)
+            found = self.branches.share_before_change(equations.values_of, nodes, attempt.step.element)
         if found is None or isinstance(found, System):
             return found
         return cut_at(attempt.length, found)

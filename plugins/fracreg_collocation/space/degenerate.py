@@ -41,6 +41,8 @@ def with_positive_diffusion(problem: Problem, equations: Sequence[Expr], fluxes:
         lead = highest_in_time(problem, factors)
         if len(second) != 1 or lead.operators[time].local_order == 0 or lead.operators[space].local_order != 0:
             continue
+        if any(term.operators[space].order.value > 2 for term in factors):  # That may keep it well posed.
+            continue
         (outer,) = second
         derivative = problem.term(lead.unknown).along(space, Derivative(1 if outer in fluxes else 2))
         diffusivity = -factors[outer] / factors[lead]

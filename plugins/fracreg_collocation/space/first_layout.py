@@ -40,6 +40,8 @@ _LEAST_TAIL_DECAY = 1.5
 """It limits the factor between edges, which keeps the mass far out within the tolerance."""
 _FAINT = 1e-12
 """Data down to this share of their peak must lie inside the mesh."""
+_SLOW_FADING = 20
+"""Widths. An exponential has become faint well before."""
 _FURTHEST_FEATURE = 1e12
 """Widths."""
 _ROUNDS = 200
@@ -102,6 +104,11 @@ def tail_reach(problem: Problem, layout: Layout, tolerance: float) -> float:
         decades = -math.log10(tolerance) / problem.analysis.tail_order()
         return float(layout.width * 10 ** min(decades, math.log10(FARTHEST)))
     return _LOCAL_REACH * layout.width
+
+
+def has_power_tails(problem: Problem, layout: Layout) -> bool:
+    """Whether the data fade so slowly toward an infinite end."""
+    return not layout.axis.bounded and bool(np.ptp(problem.analysis.extent(_FAINT)) > _SLOW_FADING * layout.width)
 
 
 def _power_tail_growth(alpha: float, count: int, tolerance: float, distance: float) -> float:

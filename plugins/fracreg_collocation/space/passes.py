@@ -24,6 +24,7 @@ from fracreg_collocation.space.first_layout import (
     graded_for_layers,
     graded_for_operators,
     graded_toward,
+    has_power_tails,
     tail_reach,
 )
 from fracreg_collocation.space.layout import Layout
@@ -42,7 +43,9 @@ _FIRST_EXCESS = 4
 """Times those, which a first mesh may have, since it is not reached by many smaller ones."""
 _MORE_POINTS, _MOST_POINTS = 2, 18
 _ERRATIC = 4.0
-"""Where a corner moves through the elements, errors fall slowly and unevenly, and may be so many times a difference."""
+"""Where a corner moves or a sensor flips, errors fall slowly and unevenly, and may be so many times a difference."""
+_FURTHER = 1e4
+"""If the data fall as a power, each pass reaches so much further, so that two do not lose nearly the same mass."""
 _DEEPER = 0.2
 """Each pass grades toward singular points, and reaches into tails, as for this share of the last one's tolerance."""
 
@@ -85,7 +88,8 @@ class Meshes:
         else:
             layout = self.last.staggered(min(self.last.count + _MORE_POINTS, _MOST_POINTS))
             if self.support is None:
-                layout = layout.reaching(tail_reach(problem, layout, tolerance))
+                further = _FURTHER * layout.reach if has_power_tails(problem, layout) else 0.0
+                layout = layout.reaching(max(tail_reach(problem, layout, tolerance), further))
             layout = graded_for_operators(problem, layout, tolerance)
         if self.focus.wall is not None and self.focus.wall_strip is not None:
             # The error at a distance d from a wall is about the first element's length times d^(power - 1).
@@ -222,6 +226,8 @@ class EvolvingPasses(Marched):
         if self.formulation.audit.has_flipped and not self.formulation.sensors:
             self.caution = _ERRATIC
             self.caveat = self.caveat or "A jump or a corner lies inside the elements. Smoothing it with tanh may help."
+        if self.flips:
+            self.caution = _ERRATIC
         self.note_poles()
         state, first = _on_common_mesh(state)
         assert isinstance(state.system, LinesSystem)
