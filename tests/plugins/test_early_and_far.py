@@ -6,6 +6,7 @@ import mpmath
 import numpy as np
 import pytest
 from scipy.integrate import quad
+from scipy.special import erfcx
 
 import fracreg
 from support import custom
@@ -240,3 +241,9 @@ def test_cahn_and_hilliard_between_insulated_walls():
     walls = [f"diff(u, x, {order})({end}, t) = 0" for order in (1, 3) for end in (0, "pi")]
     found = solved(custom({"x": [0, math.pi], "t": [0, 2]}, mixture, ["u(x, 0) = 1e-4*cos(x)", *walls], "u"))
     assert found["u"](0, 2) == pytest.approx(1e-4 * math.e, rel=1e-6)
+
+
+def test_a_long_vector_from_rest_with_one_stiff_component():
+    rates = np.where(np.arange(600) == 7, 1e3, 1.0)
+    many = custom({"t": [0, 100]}, "caputo(y, 0.5) = k*(1 - y)", "y(0) = 0", "y[600]", parameters={"k": rates})
+    assert solved(many, tolerance=1e-5)["y"](1e-6) == pytest.approx(1 - erfcx(1e-3 * rates), abs=1e-5)

@@ -9,8 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import dawsn, gamma, i0e
 
 import fracreg
-from fracreg_collocation.passes import Focus
-from fracreg_collocation.refinement import _around_flips, _passes
+from fracreg_collocation.comparison import difference
 from support import custom
 
 RING = {"x": [0, 2 * math.pi]}
@@ -71,9 +70,8 @@ def test_an_observed_pulse_counts_wherever_the_nodes_fall():
 
 
 def test_many_flips_leave_something_to_compare():
-    passes = _passes(solved(custom({"t": [0, 1]}, "y' = 1", "y(0) = 0")).problem, 1e-3, Focus())
-    passes.flips = np.linspace(0, 1, 2000).tolist()
-    assert np.diff(_around_flips(passes, 1e-3)).sum() < 0.05
+    one, other = (solved(custom({"t": [0, 1]}, ["y' = 1", f"z = {k}*y"], "y(0) = 0", ["y", "z"])) for k in (1, 2))
+    assert difference(one, other, 1e-3, np.linspace(0, 1, 2000).tolist()).relative == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize("centre", [30, 50, 70])

@@ -240,9 +240,20 @@ class VectorEquations(NodalEquations):
         system.kept = ReducedPencil(found) if is_dense and len(slots) == 2 and len(system.blocks) == 1 else found
         return system.kept
 
+    def _attainable(self, guess: Sequence[Array], weights: Sequence[Array]) -> Sequence[Array]:
+        """An approximate Jacobian cannot take the iteration down to rounding."""
+        free = joined(guess, 1).T
+        residual = self.residual(free)
+        if (solve := self.factorise()) is None or not np.isfinite(iterate := free - solve(residual)).all():
+            return weights
+        parts = zip(weights, self._by_block(iterate), strict=True)
+        return [pencil.attainable(weight, part, self.system.tolerance) for weight, part in parts]
+
     def solve(self, guess: Sequence[Array], weights: Sequence[Array]) -> Sequence[Array] | None:
         """If that fails, again with the couplings or with a new Jacobian, unless a shorter step is the cheaper cure."""
         system, length = self.system, self.element.length
+        if self.element.opens and not system.is_exact:
+            weights = self._attainable(guess, weights)
         if (found := super().solve(guess, weights)) is not None or system.is_exact or self.element.opens:
             return found
         _, start, stop = system.problem.axes[0]

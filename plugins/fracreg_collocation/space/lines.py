@@ -41,8 +41,6 @@ _LEAST_REDUCED = 100
 """States. Below, a dense LU costs less than the overhead of a step."""
 _SPACE_SHARE = 0.3
 """Of the error allowed in time. The last coefficients overstate the error less in space."""
-_BELOW_TOLERANCE = 1e-3
-"""The share of the tolerance that Newton's method may leave in an unknown that has only just become other than 0."""
 
 
 class TooFine(Exception):
@@ -264,13 +262,9 @@ class LinesEquations(Equations):
         if (solve := self.factorise()) is None:
             return None
         point = point - solve(residual)
-        # An unknown that was 0 has no size yet to measure its error by. It takes one from this first iterate.
-        limit = 1 / (_BELOW_TOLERANCE * self.system.formulation.tolerance)
-        scales = np.empty(point.shape[1])
+        scales, tolerance = np.empty(point.shape[1]), self.system.formulation.tolerance
         for own, weight in zip(columns, weights, strict=True):
-            scales[own] = (
-                weight / max(np.abs(point[:, own] * weight).max() / limit, 1) if self.element.opens else weight
-            )
+            scales[own] = pencil.attainable(weight, point[:, own], tolerance) if self.element.opens else weight
         newton = Newton(_ITERATIONS, acceleration=_ACCELERATION, renewals=0 if self.system.autonomous else _RENEWALS)
         root = newton(self, point, scales, solve)
         return root and [root.point[:, own] for own in columns]
