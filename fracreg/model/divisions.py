@@ -77,16 +77,13 @@ def _determinant(matrix: Sequence[Sequence[Expr]]) -> Expr:
     return total
 
 
-def _steep_determinants(problem: Problem) -> Iterator[Expr]:
+def determinants(problem: Problem) -> list[Expr]:
     """Coupled equations divide by one, as the real and imaginary parts of a resonance do."""
     highest = set(highest_terms(problem)) if len(problem.unknowns) > 1 and not problem.scope.whole else set()
     rows = [[row[term] for term in highest & row.keys()] for row in problem.partials]
-    if not any(len(row) > 1 and any(each.names for each in row) for row in rows):
-        return
-    for terms, matrix in leading_blocks(problem):
-        determinant = _determinant(matrix) if 1 < len(terms) <= _LARGEST_BLOCK else ONE
-        if not (determinant.has_terms or determinant.is_opaque) and _has_contrast(problem, determinant):
-            yield determinant
+    if not any(len(row) > 1 and not all(each.is_number for each in row) for row in rows):
+        return []
+    return [_determinant(matrix) for terms, matrix in leading_blocks(problem) if 1 < len(terms) <= _LARGEST_BLOCK]
 
 
 def _has_contrast(problem: Problem, factor: Expr) -> bool:
@@ -162,4 +159,5 @@ def _steep_part(problem: Problem, factor: Expr) -> Expr | None:
 def implicit_divisions(problem: Problem) -> list[Expr]:
     """One over each steep factor that may act as a divisor."""
     parts = [part for each in dict.fromkeys(_divisors(problem)) if (part := _steep_part(problem, each))]
-    return [ONE / each for each in (*parts, *_steep_determinants(problem))]
+    known = [each for each in determinants(problem) if not (each.has_terms or each.is_opaque)]
+    return [ONE / each for each in (*parts, *(each for each in known if _has_contrast(problem, each)))]

@@ -30,7 +30,8 @@ _DEEP_EFFORT, _DEEP_WORK, _FEW_STATES = 8, 30_000, 10
 """A deep pass gives up after this multiple of the last pass's elements, and this many more for each state: about a
 second's work. Fewer states cost no less than ten."""
 _MOST_DEEP_STATES = 500
-"""A larger system is mostly a field in space, whose stiffness leaves too much rounding: it took eight times as long."""
+"""A larger system is mostly a field in space, whose stiffness leaves too much rounding: it took eight times as long.
+It goes deep only if a step met a hidden feature, which may be a notch narrower than the tolerance."""
 _DELAYED_WORK = 1_000_000
 """In place of that, since no guard follows the modes of a very short lag."""
 
@@ -61,13 +62,14 @@ class Ordinary(Marched):
         self._last_elements = 0
         """In the last pass, if there was one."""
         self._states = sum(block.width for block in self.system.blocks)
-        self._may_go_deep = self._states <= _MOST_DEEP_STATES
+        self._may_go_deep = True
 
     def solve(self, index: int) -> CollocationSolution:
         """With more nodes and a lower tolerance each time."""
         count, tolerance = self.count + self._MORE_NODES[index], self.tolerance * self.shares[index]
         goes_deep = self._may_go_deep and self._last_elements and tolerance > DEEPEST
-        deep = self._deep_pass(index, count) if goes_deep else None
+        is_needed = self._states <= _MOST_DEEP_STATES or (self.log is not None and self.log.has_features)
+        deep = self._deep_pass(index, count) if goes_deep and is_needed else None
         solution = deep or self._pass(index, count, tolerance)
         self.is_deep = deep is not None or tolerance <= DEEPEST
         self._last_elements = len(solution.edges[0])

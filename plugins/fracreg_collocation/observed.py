@@ -1,8 +1,8 @@
 """The errors of observed formulas, which may be far larger than those of the unknowns.
 
-Method: while passes are refined, a formula is compared on an even grid, and in one variable also in each element. The
-saved points are known only later, and may lie where a derivative is least accurate: just after the start, or beside a
-wall. There the last two passes are compared too, and if they differ, the problem is solved to a lower tolerance.
+Method: while passes are refined, a formula is compared on an even grid, and on a line also in each element of time.
+The saved points are known only later, and may lie where a derivative is least accurate: early, or beside a wall.
+There the last two passes are compared too, and if they differ, the problem is solved to a lower tolerance.
 Cost: three evaluations of each formula, and up to two further solves if a saved point is in doubt.
 """
 
@@ -12,6 +12,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fracreg.api import Array
+from fracreg.language.jumps import jumps_with_unknowns
+from fracreg.language.tree import terms_of
+from fracreg.model.operands import Operand
 from fracreg.model.rounding import ObservedRounding
 from fracreg.model.solution import Loss, Shortfall
 from fracreg_collocation.solution import CollocationSolution
@@ -20,6 +23,10 @@ _EVEN_POINTS = (200, 200, 30, 14)
 """Along each axis, by the number of axes."""
 _EARLIEST = 1e-9
 """The share of the range from which formulas are judged. Before it, their terms may cancel to nothing but rounding."""
+_EARLY_IN_SPACE = 1e-3
+"""The same in space, where a derivative lags behind the unknowns as a layer spreads."""
+_SPARSER, _MOST_FLIPS, _AFTER_FLIP = 8, 8, np.geomspace(1e-9, 1e-2, 8)
+"""Those times are compared at one in so many places. So many flips are followed, at these shares of the range after."""
 _FLOATS = 10
 """By so many, a memory operator may misplace a singular point."""
 _TIGHTER = (1e-2, 1e-4)
@@ -97,6 +104,10 @@ def formula_error(coarse: CollocationSolution, fine: CollocationSolution, text: 
         own = np.setdiff1d(own[own > own[0] + _EARLIEST * np.ptp(own)], _walls(fine))
         own = own if problem.time is None else _clear_of_rounding(fine, own)
         worst = max(worst, formula.errors(coarse, [own], rounding=False).max()) if len(own) else worst
+    if len(points) == 2 and problem.time is not None:
+        grid = [each[::_SPARSER] for each in formula.grid]
+        grid[problem.time] = _telling_times(coarse, formula, points[problem.time], grid)
+        worst = max(worst, formula.errors(coarse, grid, rounding=False).max()) if all(map(len, grid)) else worst
     rounding = float(formula.errors(fine, formula.grid).max())
     if fine.lost.share >= min(max(worst, rounding), 1) and fine.lost.share:
         return fine.lost._replace(share=max(fine.lost.share, float(worst), rounding))
@@ -104,9 +115,24 @@ def formula_error(coarse: CollocationSolution, fine: CollocationSolution, text: 
     return Loss(max(float(worst), rounding), cause)
 
 
+def _telling_times(coarse: CollocationSolution, formula: _Formula, own: Array, grid: Sequence[Array]) -> Array:
+    """For a line that evolves: those in each element, and some after each flip of a switch under a memory operator."""
+    solution, time = formula.solution, formula.solution.problem.time or 0
+    quantity, (_, start, stop) = solution.quantity(formula.text), solution.problem.axes[time]
+    found = [own[own > start + _EARLY_IN_SPACE * (stop - start)]]
+    for term in terms_of([quantity.formula]):
+        source = quantity.source(solution, term)
+        if isinstance(source, Operand) and term.operators[time].order.value < 0 and jumps_with_unknowns(source.meaning):
+            flips = np.setdiff1d(source.cells(time, grid)[1], solution.singular_points(time))
+            found.append(np.add.outer(flips[:: len(flips) // _MOST_FLIPS + 1], (stop - start) * _AFTER_FLIP).ravel())
+    times = np.unique(np.concatenate(found))
+    times = _clear_of_rounding(solution, times[times <= own[-1]])
+    return solution.readily_known(time, coarse.readily_known(time, times))
+
+
 def _clear_of_rounding(solution: CollocationSolution, times: Array) -> Array:
     """Those of some times whose distance from the last singular point keeps the digits that a power of it needs."""
-    singular = solution.singular_points(0)
+    singular = solution.singular_points(solution.problem.time or 0)
     last = singular[(singular.searchsorted(times, "right") - 1).clip(0)]
     return np.asarray(times[(times - last) * solution.tolerance > _FLOATS * np.spacing(np.abs(last))])
 

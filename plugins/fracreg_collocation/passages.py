@@ -1,23 +1,26 @@
-"""What a solution in space meets where it passes through 0, however the equations are written.
+"""What a solution in space meets where an amount passes through 0. That is an unknown, or a sum such as u - v.
 
 Rates often have a notch or a pole far nearer to 0 than the solution's size, as 1/(1 + K/u) has. A step can hop over it.
 
-Method: each equation is scanned as a function of that unknown alone, at distances from 0 that fall geometrically.
-Cost: none for polynomials, or if no unknown changes its sign. Otherwise a few thousand evaluations.
+Method: each equation is scanned as a function of that amount alone, at distances from 0 that fall geometrically.
+Cost: none for polynomials, or if no amount changes its sign. Otherwise a few thousand evaluations.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from fracreg.api import Array, Expr, evaluate
+from fracreg.api import Array, Expr, Term, evaluate
+from fracreg.language.calculus import partials
 from fracreg.language.functions import ADD, DIVIDE, MULTIPLY, SUBTRACT, WHOLE_POWER
+from fracreg.language.program import program_of
 from fracreg.language.tree import ONE, ZERO, number, substitute, symbol, terms_of, walk
+from fracreg.model.divisions import determinants
 from fracreg_collocation.solution import CollocationSolution
 
-_AMOUNT = "the unknown"
+_AMOUNT = "the amount"
 _MOST_POINTS, _PLACES = 40_000, 3
 _SHARES = np.geomspace(1e-11, 1, 331)
 """Of an unknown's size. Nearer to 0, a Python function that cancels would be all rounding."""
@@ -60,11 +63,15 @@ def _depth(values: Array) -> float:
 
 
 class Passage(NamedTuple):
-    """An equation as a `rate` in one unknown, which ranges from `low` < 0 to `high` > 0."""
+    """An equation as a `rate` in one amount, which ranges from `low` < 0 to `high` > 0."""
 
     rate: Expr
     low: float
     high: float
+    size: float
+    """Of the amount or of its parts, by which its error is measured."""
+    seeks_poles: bool
+    """Not in a determinant, which has its own guard, nor along a sum, where rounding feigns a pole."""
 
     def _at(self, amounts: Array) -> Array:
         return evaluate(self.rate, {_AMOUNT: amounts})
@@ -76,14 +83,14 @@ class Passage(NamedTuple):
             sizes = np.nan_to_num(np.abs(np.diff(self._at(amounts), 2)), posinf=0)
             bends.append(sizes[place := int(sizes.argmax())])
             amounts = np.linspace(amounts[place], amounts[place + 2], _POINTS)
-        return bool(bends[-1] > _UNBOUNDED * bends[0] > 0)
+        return self.seeks_poles and bool(bends[-1] > _UNBOUNDED * bends[0] > 0)
 
     def notch(self, tolerance: float) -> float:
-        """The width of one that is below a tolerance, as a share of the unknown's size, or else infinity."""
+        """The width of one that is below a tolerance, as a share of the size, or else infinity."""
         shares = _SHARES[_WIDER * tolerance >= _SHARES]
         if not (shares <= tolerance).any():
             return math.inf
-        values = self._at(max(-self.low, self.high) * np.append(-shares[::-1], shares))
+        values = self._at(self.size * np.append(-shares[::-1], shares))
         depths = np.array(
             [_depth(values[len(shares) - count : len(shares) + count]) for count in range(1, len(shares) + 1)]
         )
@@ -98,23 +105,50 @@ def _beside_crossings(values: Array) -> Array:
     return np.take(found, np.linspace(0, len(found) - 1, _PLACES + 2).astype(int)[1:-1], axis=0)
 
 
+def _amounts(formula: Expr, plain: Collection[Term]) -> list[Expr]:
+    """The unknowns in a formula, and the sums of them inside its functions, such as 2 - u and u - v."""
+    inside = walk(*(node for node in walk(formula) if node.function not in (ADD, SUBTRACT) and not is_polynomial(node)))
+    sums = [node for node in inside if node.function in (ADD, SUBTRACT) and node.has_terms and is_polynomial(node)]
+    lines = [node for node in sums if not any(slope.has_terms for slope in partials(node).values())]
+    return [
+        node for node in (*(term.expr for term in terms_of([formula])), *lines) if set(terms_of([node])) <= {*plain}
+    ]
+
+
+def _rate(formula: Expr, amount: Expr, held: Mapping[Expr, Expr]) -> Expr:
+    """A formula in one amount alone. Any derivative counts as 1 if the amount is in its factor, and else as 0."""
+    marked = substitute(formula, {amount: symbol(_AMOUNT)})
+    others = {term.expr: ONE if _AMOUNT in factor.names else ZERO for term, factor in partials(marked).items()}
+    return substitute(marked, {**others, **held})
+
+
 def passages(solution: CollocationSolution) -> Iterator[Passage]:
-    """Those of each unknown that changes its sign, with the coordinates and the other unknowns held at such places."""
+    """Those of each amount that changes its sign, with the coordinates and all else held as at a few such places."""
     problem = solution.problem
-    if problem.space is None or problem.analysis.is_linear or all(map(is_polynomial, problem.residuals)):
+    if problem.space is None or problem.analysis.is_linear:
+        return
+    formulas = [*problem.residuals, *(ONE / each for each in determinants(problem))]
+    if not (formulas := [each for each in formulas if not is_polynomial(each)]):
         return
     points = points_along(solution)
     grids = {problem.term(name): solution.unresolved(name, points) for name in problem.outputs}
-    for term, values in grids.items():
-        low, high = float(np.nanmin(values, initial=0)), float(np.nanmax(values, initial=0))
-        for place in _beside_crossings(values) if changes_sign(low, high, solution.tolerance) else ():
-            held = {each.expr: number(grid[*place]) for each, grid in grids.items()} | {term.expr: symbol(_AMOUNT)}
-            held |= {
-                symbol(name): number(own[index]) for name, own, index in zip(problem.names, points, place, strict=True)
-            }
-            for residual, row in zip(problem.residuals, problem.partials, strict=True):
-                if term in row and not is_polynomial(residual):
-                    others = {each.expr: ONE if term in terms_of([row[each]]) else ZERO for each in row}
-                    rate = substitute(residual, others | held)
-                    if rate.names == {_AMOUNT} and not rate.has_terms:
-                        yield Passage(rate, low, high)
+    for formula in formulas:
+        for amount in _amounts(formula, grids):
+            program = program_of(amount, tuple(grids))
+            (values,) = program(program.bind(dict(zip(problem.names, np.ix_(*points), strict=True))), [*grids.values()])
+            low, high = float(np.nanmin(values, initial=0)), float(np.nanmax(values, initial=0))
+            for place in _beside_crossings(values) if changes_sign(low, high, solution.tolerance) else ():
+                held = {each.expr: number(grid[*place]) for each, grid in grids.items()}
+                held |= {symbol(name): number(points[axis][place[axis]]) for axis, name in enumerate(problem.names)}
+                if (rate := _rate(formula, amount, held)).names == {_AMOUNT} and not rate.has_terms:
+                    size = max(
+                        -low,
+                        high,
+                        *(_largest(partials(amount)[term], held, grids[term]) for term in terms_of([amount])),
+                    )
+                    yield Passage(rate, low, high, size, formula in problem.residuals and amount.kind == "term")
+
+
+def _largest(slope: Expr, held: Mapping[Expr, Expr], values: Array) -> float:
+    """The size of one unknown's part in an amount."""
+    return abs(substitute(slope, held).value) * float(np.nanmax(np.abs(values)))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from fracreg.api import Expr, Problem
+from fracreg.api import Expr, Integral, Problem
 from fracreg.language.sharpness import is_sharp
 from fracreg.language.switches import breakpoints
 from fracreg.language.tree import terms_of, walk
@@ -118,6 +118,11 @@ class Passes(ABC):
         """Whether an observed formula holds one. A layer then counts, however low it is in the unknowns."""
         operators = [operator for term in terms_of(self._observed_parts) for operator in term.operators]
         return any(not operator.order.value <= 0 for operator in operators)
+
+    @cached_property
+    def observes_integrals(self) -> bool:
+        """Whether an observed formula holds one over space, to which a faint tail may add much."""
+        return any(isinstance(each, Integral) for term in terms_of(self._observed_parts) for each in term.operators)
 
     @cached_property
     def observed_places(self) -> list[float]:

@@ -247,3 +247,14 @@ def test_a_long_vector_from_rest_with_one_stiff_component():
     rates = np.where(np.arange(600) == 7, 1e3, 1.0)
     many = custom({"t": [0, 100]}, "caputo(y, 0.5) = k*(1 - y)", "y(0) = 0", "y[600]", parameters={"k": rates})
     assert solved(many, tolerance=1e-5)["y"](1e-6) == pytest.approx(1 - erfcx(1e-3 * rates), abs=1e-5)
+
+
+def test_ions_between_blocking_walls_settle_as_boltzmann_says():
+    ions = {"p": "+", "n": "-"}
+    equations = [f"diff({c}, t) = diff(diff({c}, x) {sign} {c}*diff(f, x), x)" for c, sign in ions.items()]
+    walls = [f"(diff({c}, x) {sign} {c}*diff(f, x))({end}, t) = 0" for c, sign in ions.items() for end in (0, 1)]
+    given = ["p(x, 0) = 1", "n(x, 0) = 1", "f(0, t) = -1", "f(1, t) = 1", *walls]
+    cell = custom(ROD | {"t": [0, 2]}, [*equations, "-0.01*diff(f, x, 2) = p - n"], given, ["p", "n", "f"])
+    found = solved(cell, tolerance=1e-4)
+    assert found["p"](0, 2) / found["p"](1, 2) == pytest.approx(math.exp(2), rel=1e-3)
+    assert len(found.edges[1]) < 100

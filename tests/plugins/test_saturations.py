@@ -84,3 +84,22 @@ def test_a_removable_pole_is_passed(one):
     series = " + ".join(f"{(-1) ** k / math.factorial(2 * k + 1)}*(u - 0.3)^{2 * k}" for k in range(8))
     found = solved(custom(ROD, f"u'' = {one.replace('sinc', f'({series})')}", ["u(0) = 0", "u(1) = 1"], "u"), 1e-6)
     assert found(0.7) == pytest.approx(0.7, abs=1e-6)
+
+
+def test_a_notch_in_a_difference_of_unknowns():
+    rate = "(u - v)^2/(1e-10 + (u - v)^2)"
+    equations = [f"diff(u, t) = diff(u, x, 2) - {rate}", f"diff(v, t) = {rate}"]
+    pair = custom(ROD | {"t": [0, 3]}, equations, ["u(x, 0) = 3", "v(x, 0) = 1", *INSULATED], ["u", "v"])
+    assert solved(pair, 1e-3)(0.5, 3) == pytest.approx(2, abs=3e-3)
+
+
+def test_a_notch_in_a_long_vector():
+    many = custom({"t": [0, 3]}, "u' = -u^2/(1e-12 + u^2)", "u(0) = 1", "u[600]")
+    assert solved(many, 1e-3)(3) == pytest.approx(0, abs=1e-3)
+
+
+def test_a_resonance_whose_detuning_is_an_unknown():
+    parts = ["(w - 37)*(p - 1) - 1e-4*(u - 1) = -1e-3", "1e-4*(p - 1) + (w - 37)*(u - 1) = 0"]
+    given = ["w(x, 0) = 0", *(each.replace("u", "w") for each in INSULATED)]
+    swept = custom(ROD | {"t": [0, 100]}, [*parts, "diff(w, t) = diff(w, x, 2) + 1"], given, ["p", "u", "w"])
+    assert solved(swept, 1e-3)(0.5, 37) == pytest.approx(11, abs=0.011)

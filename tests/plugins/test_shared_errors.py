@@ -37,3 +37,43 @@ def test_the_mass_of_a_source_that_fades_as_a_power(power, tolerance):
     study = {"equation": custom(LINE, f"-y'' + y = (1 + x^2)^-{power}", []), "observe": {"mass": "integral(y)"}}
     mass = math.sqrt(math.pi) * math.gamma(power - 0.5) / math.gamma(power)
     assert fracreg.solve(study | {"tolerance": tolerance})["mass"](0) == pytest.approx(mass, rel=tolerance)
+
+
+def test_a_mass_that_converges_as_a_logarithm_is_declined():
+    spread = custom({"x": [0, math.inf]}, "-y'' + y = 1/((3 + x)*log(3 + x)^2)", "y'(0) = 0")
+    with pytest.raises(fracreg.RunError, match="inaccurate"):
+        fracreg.solve({"equation": spread, "observe": {"mass": "integral(y)"}, "tolerance": 1e-2})
+
+
+def test_the_mass_of_a_tail_that_the_equation_makes():
+    well = custom({"x": [1, math.inf]}, "y'' + 2.3*y'/x = 0", "y(1) = 1")
+    found = fracreg.solve({"equation": well, "observe": {"mass": "integral(y)"}, "tolerance": 1e-3})
+    assert found["mass"](1) == pytest.approx(1 / 0.3, rel=1e-3)
+
+
+def test_a_flux_keeps_to_its_root():
+    # It rises as t until it is 1, and all of it stays in the rod.
+    given = ["u(x, 0) = 0", "(1 + diff(u, x)(0, t))*(t + diff(u, x)(0, t)) = -1e-5*diff(u, x)(0, t)"]
+    rod = custom(ROD | {"t": [0, 3]}, "diff(u, t) = diff(u, x, 2)", [*given, "diff(u, x)(1, t) = 0"], "u")
+    assert fracreg.solve({"equation": rod, "tolerance": 1e-3})["integral(u, x)"](0, 3) == pytest.approx(2.5, rel=1e-3)
+
+
+def test_a_constraint_whose_unknown_has_a_memory_elsewhere_keeps_to_its_root():
+    equations = ["(1 - c)*(t - c) = 1e-7*c", "diff(u, t) = diff(u, x, 2) + caputo(c, 0.5, t)"]
+    given = ["u(x, 0) = 0", "c(x, 0) = 0", "diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"]
+    found = fracreg.solve({"equation": custom(ROD | {"t": [0, 3]}, equations, given, ["c", "u"]), "tolerance": 1e-3})
+    assert found["c"](0.5, 3) == pytest.approx(1, abs=1e-3)
+
+
+def test_an_observed_rate_is_judged_between_the_saved_times():
+    blip = "caputo(u, 0.9, t) = diff(u, x, 2) + 1 + exp(-((t - 3.71)/1e-3)^2)"
+    rod = custom(ROD | {"t": [0, 10]}, blip, ["u(x, 0) = 300", "diff(u, x)(0, t) = 0", "diff(u, x)(1, t) = 0"], "u")
+    with pytest.raises(fracreg.RunError, match="the observed"):
+        fracreg.solve({"equation": rod, "observe": {"rate": "caputo(u, 0.9, t)"}, "tolerance": 1e-4})
+
+
+def test_a_faint_seed_far_out():
+    growth, start = "diff(u, t) = 0.01*diff(u, x, 2) + tanh(x - 300)*u", "exp(-x^2) + 1e-14*exp(-(x - 20000)^2)"
+    line = custom(LINE | {"t": [0, 35]}, growth, f"u(x, 0) = {start}", "u")
+    found = fracreg.solve({"equation": line, "tolerance": 1e-3})
+    assert found["u"](20000, 35) == pytest.approx(1e-14 * math.exp(35) / math.sqrt(2.4), rel=1e-3)

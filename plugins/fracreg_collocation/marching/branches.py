@@ -39,20 +39,29 @@ def _nonlinear_blocks(problem: Problem) -> list[list[list[Expr]]]:
 
 
 def _nonlinear_walls(problem: Problem) -> list[list[list[Expr]]]:
-    """The slope of each condition that fixes one value on a wall of a line by a nonlinear equation."""
+    """The slope of each condition that fixes one value or one flux on a wall of a line by a nonlinear equation."""
     if problem.time is None or problem.space is None or problem.needs_grid:
         return []
     rows = [each.factors for each in problem.conditions_on(problem.space)]
-    rows = [row for row in rows if all(each.local_order == 0 for term in row for each in term.operators)]
-    slopes = [(term, slope) for row in rows for term, slope in row.items() if term in terms_of([slope])]
-    return [[[slope]] for term, slope in slopes if sum(term in row for row in rows) == 1]
+    fixing = []
+    for row in rows:
+        orders = {term: sum(each.order.value for each in term.operators) for term in row}
+        fixing.append({term: slope for term, slope in row.items() if orders[term] == max(orders.values())})
+    slopes = [(term, slope) for row in fixing for term, slope in row.items() if term in terms_of([slope])]
+    return [[[slope]] for term, slope in slopes if sum(term in row for row in fixing) == 1]
+
+
+def _lone_constraints(problem: Problem) -> list[list[list[Expr]]]:
+    """The slope of each nonlinear equation in a single term, whatever operators the others apply to its unknown."""
+    slopes = [entry for row in problem.partials if len(row) == 1 for entry in row.items()]
+    return [[[slope]] for term, slope in slopes if slope.has_terms and term == problem.term(term.unknown)]
 
 
 class Branches:
     """Watches the determinants of one problem over one pass."""
 
     def __init__(self, problem: Problem) -> None:
-        self.blocks = _nonlinear_blocks(problem) + _nonlinear_walls(problem)
+        self.blocks = _nonlinear_blocks(problem) + _nonlinear_walls(problem) + _lone_constraints(problem)
         self._largest = np.zeros((len(self.blocks), 1, 1))
         self._ends: dict[float, Array] = {}
         """The determinants at the end of the last accepted element, and of the last one that was tried."""

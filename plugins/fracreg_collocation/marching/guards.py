@@ -87,6 +87,8 @@ class Guards:
         self.phases += forcing.phases_in_unknowns(problem, accuracy.follows_transients)
         self.harmonics = forcing.with_harmonics(problem, problem.time)
         self._heights = np.zeros(len(self.harmonics))
+        self.following_growth = math.inf
+        """The length that followed the modes of the last step, and will about do so for the next."""
         self._start = problem.axes[problem.time].start
         self._diffusion_lag = _lag_of_diffusion(problem, problem.time)
         self._any_ringing = _magnifies_ringing(problem, problem.time)
@@ -105,6 +107,7 @@ class Guards:
         if depth < self.accuracy.tolerance and problem.space is not None and not problem.analysis.is_linear:
             return None  # A layer passes through all its values at any time, however early. So early, no error lasts.
         found = equations.hidden_feature(in_strip=depth < 1)
+        self.log.has_features |= found is not None and not problem.analysis.is_linear
         if found is None and self.calls:
             found = self._share_before_surprise(attempt)
         if found is None and self.branches.blocks:
@@ -193,8 +196,9 @@ class Guards:
             return self.sizes.on_ladder(longest)
         horizon = self.stop - attempt.step.element.start
         growth = attempt.step.equations.growth(leg.segment.orders, horizon)
-        if growth.speed * attempt.length > self.most_turn:
-            return self.sizes.on_ladder(self.most_turn / growth.speed)
+        self.following_growth = self.most_turn / growth.speed if growth.speed else math.inf
+        if attempt.length > self.following_growth:
+            return self.sizes.on_ladder(self.following_growth)
         is_first = attempt.step.element.start == self._start
         if self.accuracy.nudge and is_first and growth.rate * attempt.length > _EARLY_GROWTH:
             return self.sizes.on_ladder(_EARLY_GROWTH / 2 / growth.rate)

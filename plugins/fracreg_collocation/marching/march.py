@@ -200,6 +200,8 @@ class March:
             hint = _OPENING_AGAIN * self.opening.likely_length(position.origin.high, leg.length)
         elif self.guide:
             hint = self.guide.longest_step(position.state.time.high, leg.segment.stop)
+        if not position.opens and self.guards.following_growth < min(hint, position.length):
+            self.log.guarded, hint = True, self.guards.following_growth
         return self.sizes.on_ladder(hint) if 0 < hint < position.length else position.length
 
     def _shapes(self, leg: Leg, position: Position, failed: int) -> Sequence[Shape]:

@@ -113,5 +113,7 @@ class Log:
     """Each block's largest sizes, once the pass has ended."""
     demands: list[float] = field(default_factory=list)
     """For each element, its length over the longest that would have passed."""
+    has_features: bool = False
+    """Whether an audit has found one between the nodes of a step."""
     positives: list[tuple[Array, Array]] = field(default_factory=list)
     """For each element, its times and the values there of what must not be negative."""

@@ -87,7 +87,7 @@ class ModePasses(Passes):
 
     def __init__(self, problem: Problem, tolerance: float, focus: Focus) -> None:
         super().__init__(problem, tolerance, focus, _no_zoom)
-        self.meshes = Plans(self, problem, None) if problem.needs_grid else Meshes(problem, tolerance, focus, None)
+        self.meshes = (Plans if problem.needs_grid else Meshes)(self, problem, None)
         self.found: Found | None = None
         self.tie = max(tolerance, ROUNDING) if _may_repeat(problem) else ROUNDING
         """Eigenvalues within this share of each other count as one."""

@@ -86,12 +86,15 @@ def first_layout(problem: Problem, tolerance: float, origin: float = 0.0, suppor
 
 
 def _far_features(problem: Problem, node: Expr | None = None) -> Array:
-    """Those of the equations along space, or of one function in them, that a solution may come to reach.
+    """Those of the equations and the initial values, or of one function in them, that a solution may come to reach.
 
     A periodic function has them without end, and so does not count.
     """
     analysis, name = problem.analysis, problem.names[problem.domain.line]
-    (low, high), own = analysis.extent(), set(walk(*problem.residuals)) if node is None else {node}
+    (low, high), own = (
+        analysis.extent(),
+        set(walk(*problem.residuals, *problem.initial.values())) if node is None else {node},
+    )
     found = [each for each in analysis.features if each.node in own and name in each.point]
     places = [each.point[name] for each in found if not any(map(is_periodic, walk(each.node)))]
     points = np.array([*places, *(end for bump, ends in analysis.bumps.items() if bump in own for end in ends)])
@@ -106,9 +109,12 @@ def tail_reach(problem: Problem, layout: Layout, tolerance: float) -> float:
     return _LOCAL_REACH * layout.width
 
 
-def has_power_tails(problem: Problem, layout: Layout) -> bool:
-    """Whether the data fade so slowly toward an infinite end."""
-    return not layout.axis.bounded and bool(np.ptp(problem.analysis.extent(_FAINT)) > _SLOW_FADING * layout.width)
+def power_of_tails(problem: Problem, layout: Layout) -> float:
+    """That with which the data fade toward an infinite end, or infinity if they do so faster than any."""
+    if (near := np.ptp(problem.analysis.extent(_FAINT))) < _SLOW_FADING * layout.width:
+        return math.inf
+    far = np.ptp(problem.analysis.extent(_FAINT**2))
+    return -math.log(_FAINT) / math.log(far / near) if far > _SLOW_FADING * near else math.inf
 
 
 def _power_tail_growth(alpha: float, count: int, tolerance: float, distance: float) -> float:

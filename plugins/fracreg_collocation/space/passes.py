@@ -24,7 +24,7 @@ from fracreg_collocation.space.first_layout import (
     graded_for_layers,
     graded_for_operators,
     graded_toward,
-    has_power_tails,
+    power_of_tails,
     tail_reach,
 )
 from fracreg_collocation.space.layout import Layout
@@ -44,8 +44,10 @@ _FIRST_EXCESS = 4
 _MORE_POINTS, _MOST_POINTS = 2, 18
 _ERRATIC = 4.0
 """Where a corner moves or a sensor flips, errors fall slowly and unevenly, and may be so many times a difference."""
-_FURTHER = 1e4
-"""If the data fall as a power, each pass reaches so much further, so that two do not lose nearly the same mass."""
+_FURTHER = 4
+"""Decades."""
+_BARELY_INTEGRABLE = 1.15
+"""Beyond the cut, the mass of data that fall by a lower power may shrink only as one over the number of decades."""
 _DEEPER = 0.2
 """Each pass grades toward singular points, and reaches into tails, as for this share of the last one's tolerance."""
 
@@ -53,8 +55,8 @@ _DEEPER = 0.2
 class Meshes:
     """The mesh that each pass starts from."""
 
-    def __init__(self, problem: Problem, tolerance: float, focus: Focus, known: Layout | None) -> None:
-        self.problem, self.tolerance, self.focus = problem, tolerance, focus
+    def __init__(self, passes: Passes, problem: Problem, known: Layout | None) -> None:
+        self.passes, self.problem, self.tolerance, self.focus = passes, problem, passes.tolerance, passes.focus
         self.last, self.known = known, known is not None
         self.support: Support | None = None
         """Where the solution is known to lie."""
@@ -88,8 +90,7 @@ class Meshes:
         else:
             layout = self.last.staggered(min(self.last.count + _MORE_POINTS, _MOST_POINTS))
             if self.support is None:
-                further = _FURTHER * layout.reach if has_power_tails(problem, layout) else 0.0
-                layout = layout.reaching(max(tail_reach(problem, layout, tolerance), further))
+                layout = self._further(layout).reaching(tail_reach(problem, layout, tolerance))
             layout = graded_for_operators(problem, layout, tolerance)
         if self.focus.wall is not None and self.focus.wall_strip is not None:
             # The error at a distance d from a wall is about the first element's length times d^(power - 1).
@@ -99,6 +100,17 @@ class Meshes:
                 layout, self.focus.wall, min(tolerance * depth, self.focus.wall_strip * WALL_STRIP), side
             )
         return layout
+
+    def _further(self, layout: Layout) -> Layout:
+        """With far longer tails if those may fall as a power, so that two passes do not lose nearly the same mass."""
+        power = math.inf if layout.axis.bounded else power_of_tails(self.problem, layout)
+        if layout.axis.bounded or not (power < math.inf or self.passes.observes_integrals):
+            return layout
+        decades = math.log10(layout.reach / layout.width)
+        if power < _BARELY_INTEGRABLE:
+            self.passes.caution = max(self.passes.caution, decades / _FURTHER)
+        self.passes.exhausted |= power < math.inf and decades + 2 * _FURTHER > math.log10(FARTHEST)
+        return layout.reaching(10**_FURTHER * layout.reach)
 
     def finish(self, solution: CollocationSolution, layout: Layout, first: Layout | None = None) -> CollocationSolution:
         """Note a pass's mesh, or the `first` of several, and give its solution the strips at the walls."""
@@ -158,7 +170,7 @@ class SteadyPasses(Passes):
         super().__init__(problem, tolerance, focus, zoom)
         support = density_support(problem)
         restated = for_discretisation(without_flux(problem, support) if support else problem)
-        self.formulation, self.meshes = Formulation(restated, tolerance), Meshes(restated, tolerance, focus, known)
+        self.formulation, self.meshes = Formulation(restated, tolerance), Meshes(self, restated, known)
         self.meshes.support = support
         self.before: Steady | None = None
 
@@ -197,7 +209,7 @@ class EvolvingPasses(Marched):
         restated = for_discretisation(integrated(problem, self.time))
         self.clock, self.opening = Clock(restated), Opening(restated)
         self.formulation = Formulation(restated, tolerance, self.clock.rewritten)
-        self.meshes = Meshes(restated, tolerance, focus, known)
+        self.meshes = Meshes(self, restated, known)
         if not self.formulation.roles:
             refuse_walls_with_own_start(problem)
 

@@ -8,13 +8,13 @@ Cost: one small eigenvalue problem for each point and wavenumber.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fracreg.api import Array, Derivative, Expr, Integral, Laplacian
+from fracreg.api import Array, Derivative, Expr, Integral, Laplacian, Term
 from fracreg.language.operators import Operator
 from fracreg.language.tree import terms_of
 from fracreg.numerics.newton import finite
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _WAVENUMBERS = 8
 _POINTS = 48
+_SAME_FLUX = 1e-6
 _HALF_WAVES = (0, 1, 2, 4)
 """In a loop. Without diffusion any number of them grows, but steps that follow these damp the next few only slowly."""
 _PATTERN = 0.1
@@ -76,11 +77,45 @@ def _around_loop(exponent: float, length: float) -> list[complex]:
     return [turns * math.pi / length - 1j * exponent for turns in _HALF_WAVES]
 
 
-def _at_walls(system: LinesSystem, slopes: Sequence[Any]) -> list[complex]:
+def _sealing_rows(system: LinesSystem, evaluation: Evaluation) -> set[int]:
+    """Those of the conditions that stop a flux. Beside a drift, they only seem to give out more the more there is."""
+    formulation, found = system.formulation, set()
+    terms, space = formulation.terms, formulation.space
+
+    def by_term(entries: Iterable[tuple[int, int]], slopes: Iterable[Any], row: int, end: int) -> dict[Term, float]:
+        own = [(terms[term], slope) for (each, term), slope in zip(entries, slopes, strict=True) if each == row]
+        return {
+            term.along(space, Derivative(term.operators[space].local_order or 0)): np.atleast_2d(slope)[-1, end]
+            for term, slope in own
+        }
+
+    for row, condition in enumerate(system.problem.conditions_on(space), len(system.blocks)):
+        if len(condition.positions) > 1 or any(each.operators[space].local_order is None for each in condition.factors):
+            continue
+        end = 0 if system.layout.axis.start in condition.positions else -1
+        given = by_term(formulation.program.entries, evaluation.slopes, row, end)
+        for flux in {each for each, _ in formulation.fluxes.entries}:
+            own = by_term(formulation.fluxes.entries, evaluation.flux_slopes, flux, end)
+            if own.keys() == given.keys() and _are_parallel(
+                *(np.array([each[key] for key in own]) for each in (own, given))
+            ):
+                found.add(row)
+    return found
+
+
+def _are_parallel(first: Array, second: Array) -> bool:
+    crossed = np.outer(first, second)
+    return bool(first.any() and np.allclose(crossed, crossed.T, rtol=_SAME_FLUX, atol=0))
+
+
+def _at_walls(system: LinesSystem, evaluation: Evaluation) -> list[complex]:
     """The wavenumbers at each wall that gives out more the more there is: there, or wherever it senses."""
     formulation, layout = system.formulation, system.layout
     rows: dict[int, list[tuple[Operator, float]]] = {}
-    for (row, term), slope in zip(formulation.program.entries, slopes, strict=True):
+    sealing = _sealing_rows(system, evaluation) if formulation.fluxes.entries else set()
+    for (row, term), slope in zip(formulation.program.entries, evaluation.slopes, strict=True):
+        if row in sealing:
+            continue
         # What a rate at a wall does depends on the mode's own, which is not known yet.
         if row >= len(system.blocks) and term < len(formulation.terms) and system.time_operators[term].order.value <= 0:
             rows.setdefault(row, []).append((system.rows.operators[term], float(np.ravel(slope)[-1])))
@@ -175,7 +210,7 @@ def frozen_growth(
     system: LinesSystem, evaluation: Evaluation, orders: Mapping[Operator, float], horizon: float
 ) -> Growth:
     """At the last node of an element, given the slopes of the equations, the conditions and the fluxes."""
-    waves, fed = np.sqrt(_squared_wavenumbers(system)), _at_walls(system, evaluation.slopes)
+    waves, fed = np.sqrt(_squared_wavenumbers(system)), _at_walls(system, evaluation)
     parts = _parts(system, evaluation, orders, bool(fed))
     return growth_of_waves(parts, np.append(waves, fed), system.layout.width, horizon, len(waves) > 1)
 
