@@ -35,8 +35,6 @@ _LARGEST_SYMBOL = 48
 """Up to so many, all the modes are found at every step."""
 _LEAST_STEPS, _MOST_STEPS, _COMPONENTS_A_STEP = 10, 100, 10
 """The couplings are factorised if more steps would be needed without: one for so many components, within these."""
-_WITHOUT_SIZE = 1e200
-"""Only an unknown that has been 0 so far has such weights."""
 _LEAST_KEPT = 100
 """Components. From here on, a Jacobian that is dense or comes from Python is kept for as long as it serves."""
 
@@ -254,10 +252,10 @@ class VectorEquations(NodalEquations):
     def solve(self, guess: Sequence[Array], weights: Sequence[Array]) -> Sequence[Array] | None:
         """If that fails, again with the couplings or with a new Jacobian, unless a shorter step is the cheaper cure."""
         system, length = self.system, self.element.length
-        if self.element.opens and not system.is_exact and any(np.min(each) > _WITHOUT_SIZE for each in weights):
-            weights = self._attainable(guess, weights)
-        if (found := super().solve(guess, weights)) is not None or system.is_exact or self.element.opens:
+        if (found := super().solve(guess, weights)) is not None or system.is_exact:
             return found
+        if self.element.opens:
+            return super().solve(guess, self._attainable(guess, weights))
         _, start, stop = system.problem.axes[0]
         affordable = min(max(system.size / _COMPONENTS_A_STEP, _LEAST_STEPS), _MOST_STEPS)
         if length < system.stiff_from and stop - start > affordable * length:
