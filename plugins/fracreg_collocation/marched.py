@@ -23,7 +23,7 @@ from fracreg_collocation.marching.position import Log
 from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, series_of
 from fracreg_collocation.marching.system import System
-from fracreg_collocation.passes import Focus, Passes
+from fracreg_collocation.passes import CLOSE_PASSES, Focus, Passes
 from fracreg_collocation.seeds import tolerance_for_seeds
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.strips import Strip, Zoom
@@ -71,6 +71,7 @@ class Marched(Passes):
         assert problem.time is not None
         self.time = problem.time
         self.stop = problem.axes[self.time].stop if focus.stop is None else focus.stop
+        self.caution = 1.0 if problem.space is None else CLOSE_PASSES
         self.log: Log | None = None
         self.guide: Guide | None = None
         self.needs_guards, self.has_failed, self.may_regrow = True, False, False

@@ -17,6 +17,8 @@ from fracreg_collocation import shared_rounding
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.strips import Strip, Zoom
 
+CLOSE_PASSES = 1.5
+"""In space and time, the second pass is only three times finer. Its error was seen to be 1.3 times the difference."""
 BEYOND = 10
 """Times the distance of the furthest place that is observed, to which a tail reaches."""
 _MAGNIFYING = 5.0
@@ -99,7 +101,7 @@ class Passes(ABC):
     @property
     def is_erratic(self) -> bool:
         """Whether errors fall unevenly from pass to pass."""
-        return self.caution > 1
+        return self.caution > CLOSE_PASSES
 
     @property
     def doubts_pulses(self) -> bool:

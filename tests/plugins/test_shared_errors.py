@@ -1,4 +1,4 @@
-"""Errors that two passes could make alike. Truths are closed forms."""
+"""Errors that two passes could make alike. Truths are closed forms, or else far finer solutions."""
 
 import math
 
@@ -77,3 +77,11 @@ def test_a_faint_seed_far_out():
     line = custom(LINE | {"t": [0, 35]}, growth, f"u(x, 0) = {start}", "u")
     found = fracreg.solve({"equation": line, "tolerance": 1e-3})
     assert found["u"](20000, 35) == pytest.approx(1e-14 * math.exp(35) / math.sqrt(2.4), rel=1e-3)
+
+
+def test_a_voltammogram_whose_first_steps_err_alike():
+    electrode = "diff(u, x)(0, t) = 10*(u(0, t)*exp(10*(t - 1)) - (1 - u(0, t))*exp(-10*(t - 1)))"
+    given = ["u(x, 0) = 1", "u(1, t) = 1", electrode]
+    cell, t = custom(ROD | {"t": [0, 2]}, "caputo(u, 0.8, t) = diff(u, x, 2)", given, "u"), np.linspace(0, 2, 41)
+    rough, fine = (fracreg.solve({"equation": cell, "tolerance": each})["u"](0, t) for each in (1e-4, 1e-8))
+    assert rough == pytest.approx(fine, abs=1e-4)

@@ -66,7 +66,7 @@ class Plans:
     def __init__(self, passes: Passes, problem: Problem, known: Plan | None) -> None:
         self.passes, self.problem, self.last, self.known = passes, problem, known, known is not None
         refuse_walls_with_own_start(problem)
-        passes.caution = _caution_at_cusps(passes.problem)
+        passes.caution = max(passes.caution, _caution_at_cusps(passes.problem))
         self.budget, self.strip = Budget(problem), passes.focus.wall_strip or WALL_STRIP
 
     def start(self, number: int) -> Plan:
