@@ -77,6 +77,11 @@ class Analysis:
         order = self.level(unknown, axis)
         return order if self.problem.axes[axis].bounded else order + order % 2
 
+    def disperses(self, axis: int) -> bool:
+        """Whether a problem evolves, and an unknown's highest derivative along an axis of space is odd and above 1."""
+        levels = [self.level(name, axis) for name in self.problem.unknowns]
+        return self.problem.time not in (None, axis) and any(level > 1 and level % 2 for level in levels)
+
     def operators(self, axis: int) -> list[Operator]:
         """The distinct operators along one axis."""
         return list(dict.fromkeys(term.operators[axis] for term in self.problem.terms))

@@ -47,6 +47,18 @@ def _unbounded(state: State, block: int, place: str) -> RunError | None:
     return RunError(f"{name} blows up near {place}, reaching {size:.2g}. End the domain sooner.", "diverged")
 
 
+def _unstable_tails(state: State, place: str) -> RunError | None:
+    """The failure of a march under a dispersive derivative on an infinite axis, whose long elements damp no errors."""
+    problem = state.system.problem
+    for index, axis in enumerate(problem.axes):
+        if not axis.bounded and problem.analysis.disperses(index):
+            return RunError(
+                f"the march stopped at {place}: its mesh is unstable for an odd derivative above the first on an "
+                f"infinite axis. Give {axis.name} a long, finite range, and make it periodic."
+            )
+    return None
+
+
 def stuck(state: State, newton_fails: bool, switching: bool) -> RunError:
     """The failure of a march whose steps have shrunk to nothing, or that makes no headway."""
     problem = state.system.problem
@@ -55,6 +67,8 @@ def stuck(state: State, newton_fails: bool, switching: bool) -> RunError:
     for block in range(len(state.tracks)):
         if failure := _unbounded(state, block, place):
             return failure
+    if failure := _unstable_tails(state, place):
+        return failure
     if switching:
         cause = (
             "it cannot get past a switch in the unknowns, which perhaps flips back and forth without end. Smooth it, "
@@ -83,7 +97,7 @@ def overflow(state: State, block: int, may_grow: bool) -> RunError:
     problem, name = state.system.problem, state.system.blocks[block].unknowns[0]
     assert problem.time is not None
     place = f"{problem.names[problem.time]} = {state.time.high:.6g}"
-    if failure := _unbounded(state, block, place):
+    if failure := _unbounded(state, block, place) or _unstable_tails(state, place):
         return failure
     if problem.space is not None and not may_grow:
         return RunError(

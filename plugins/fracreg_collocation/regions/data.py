@@ -39,6 +39,19 @@ def _parts(roots: Sequence[Expr]) -> list[Expr]:
     return [arg for node in nodes for arg in node.args if not (arg.has_terms or arg.has_flux)]
 
 
+def _is_on_seams(problem: Problem, peak: Feature) -> bool:
+    """Whether each of its coordinates in space is the end of a periodic axis, where every grid has a node.
+
+    Such a function need not be followed on its own, and may not be periodic, as the cosh in 1/cosh(x)^2 is not.
+    """
+    region = problem.domain.space
+    return all(
+        wraps and peak.point[axis.name] in axis.finite_ends
+        for axis, wraps in zip(region.axes, region.periodic, strict=True)
+        if axis.name in peak.point
+    )
+
+
 def _trains(problem: Problem, features: Sequence[Feature]) -> list[Feature]:
     """All the peaks of each function of one coordinate that has shown any, where the data lie."""
     found = []
@@ -63,7 +76,7 @@ class Data:
         self.peak_times += self._times_of_largest([*problem.conservative, *on_walls])
         self.features = [each for each in analysis.features if each.point.keys() & set(self.names)]
         self.features += _trains(problem, self.features)
-        self.peaks = [each for each in peaks if each.point.keys() & set(self.names)]
+        self.peaks = [each for each in peaks if not _is_on_seams(problem, each)]
         self.switches = set(map(switch_of, analysis.nodes))
         self.narrow = {each.node for each in (*self.features, *self.peaks) if each.node.function}
         is_ball = problem.domain.space.ball

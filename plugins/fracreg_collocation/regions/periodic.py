@@ -4,7 +4,7 @@ from itertools import compress, product
 
 import numpy as np
 
-from fracreg.api import Array, Axis, Problem, evaluate
+from fracreg.api import Array, Axis, Problem, RunError, evaluate
 from fracreg.language.domain import grid
 from fracreg.language.landmarks import by_axis
 from fracreg.numerics.grids.line import Fourier
@@ -16,6 +16,8 @@ _FIRST_WAVES = 4
 _ROUNDING = 1e-15
 _PERIODIC_SAMPLES, _PERIODIC_SHARE = 2048, 1e-2
 """Data are smooth across a seam if the upper half of so many samples' modes is below this share of what is allowed."""
+_DISPERSIVE_SHARE = 0.5
+"""In place of that, where elements are unstable. A jump at the seam that passes is below the tolerance."""
 _ACROSS = np.array([0.13, 0.29, 0.5, 0.61, 0.87])
 """The shares of each other axis at which those samples are taken."""
 _MOST_LINES = 12
@@ -69,7 +71,13 @@ def fourier_line(data: Data, axis: Axis) -> Fourier | None:
     amplitudes = line.amplitudes(values, -1) if len(values) else np.zeros(_PERIODIC_SAMPLES // 2 + 1)
     rounding = _ROUNDING * np.abs(values).max(initial=0)
     left_out = np.cumsum(np.where(amplitudes > rounding, amplitudes, 0)[::-1])[::-1]
-    if left_out[_PERIODIC_SAMPLES // 4] > _PERIODIC_SHARE:
+    disperses = data.problem.analysis.disperses(data.problem.axes.index(axis))
+    if left_out[_PERIODIC_SAMPLES // 4] > (_DISPERSIVE_SHARE if disperses else _PERIODIC_SHARE):
+        if disperses:
+            raise RunError(
+                f"under an odd derivative above the first, the data must be smooth all the way round {axis.name}, and "
+                "they are not. Lengthen the domain until they join at its ends, or raise tolerance."
+            )
         return None
     needed = needed_waves(data.problem, data.names.index(axis.name))
     highest = max(int((left_out > 1).sum()), _last_lone_wave(amplitudes, rounding)) + 2
