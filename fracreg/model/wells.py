@@ -80,6 +80,9 @@ def _far_out(problem: Problem, scan: Array, end: int) -> Array:
         scan[end] - axis.origin
     )
     for row in range(len(problem.partials)):
+        nearest = _energies(problem, row, {axis.name: points[:1]})
+        if nearest is None or nearest.potential[0] == np.finfo(float).max:  # Nothing tunnels through that.
+            continue
         if energies := _energies(problem, row, {axis.name: points}):
             potential, bottom = energies.potential, energies.potential.argmin()
             rim = min(potential[: bottom + 1].max(), potential[bottom:].max())

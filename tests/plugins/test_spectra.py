@@ -112,3 +112,15 @@ def test_eight_states_of_hydrogen():
     atom = custom({"x": [0, math.inf]}, "-y'' - 2/x*y = lam*y", "y(0) = 0", eigenvalues={"name": "lam", "count": 8})
     found = fracreg.solve({"equation": atom, "tolerance": 1e-6}).eigenvalues
     np.testing.assert_allclose(found, -1 / np.arange(1, 9) ** 2, rtol=1e-6)
+
+
+def test_the_levels_of_morse_whose_potential_overflows():
+    found = modes(LINE, "-y'' + 25*(exp(-2*x) - 2*exp(-x))*y = lam*y", [], 3)
+    assert found.eigenvalues == pytest.approx([-(4.5**2), -(3.5**2), -(2.5**2)], rel=1e-6)
+
+
+@pytest.mark.parametrize("strength", [0.05, 0.2])
+def test_the_one_state_of_a_shallow_well_just_below_its_continuum(strength):
+    """The potential is that of Pöschl and Teller."""
+    found = modes(LINE, f"-y'' - {strength}*(1 + {strength})/cosh(x)^2*y = lam*y", [], 1)
+    assert found.eigenvalues == pytest.approx([-(strength**2)], rel=1e-6)

@@ -97,11 +97,17 @@ def ties_among(values: Array, count: int, scale: float, share: float) -> Array:
     return together(values, least_size(values[:count], scale), share) | together(values, scale, ROUNDING)
 
 
-def _wanted(values: Array, count: int, scale: float) -> int:
-    """Those that were asked for, and any close to the last. Where they crowd, as below a continuum, that is closer."""
-    if count > 1:
-        scale = min(scale, np.ptp(values[:count]) / count)
-    return int(np.flatnonzero(together(values, scale)[min(count, len(values)) - 1]).max()) + 1
+def _wanted(values: Array, count: int, scale: float, tie: float, may_crowd: bool) -> int:
+    """Those that were asked for, and any close to the last.
+
+    On an infinite domain a continuum may follow, whose modes never converge. Close then means nearer than the rest.
+    """
+    last = min(count, len(values)) - 1
+    is_close = together(values, min(scale, np.ptp(values[:count]) / count) if count > 1 else scale)[last]
+    if may_crowd:
+        is_close &= np.abs(values - values[last]) <= _CLOSE * abs(values[-1] - values[last])
+        is_close |= ties_among(values, count, scale, tie)[last]
+    return int(np.flatnonzero(is_close).max()) + 1
 
 
 def _nearer(values: Array, shift: Shift) -> Shift | None:
@@ -163,6 +169,7 @@ def lowest(
     count, goal = problem.eigenvalues.number, max(_GOAL_SHARE * tolerance, _LEAST_GOAL)
     known = [] if before is None else [*before.vectors, *before.spare[: _SPARE - 1]]
     start = [discrete.taken_from(before.discrete, each) for each in known] if before else []
+    may_crowd = not all(axis.bounded for axis in problem.axes)
     random, ritz = np.random.default_rng(0), Ritz(*np.empty((3, 0)))
     for _ in range(_SHIFTS):
         apply = discrete.operator(shift.value, shift.scale)
@@ -178,7 +185,7 @@ def lowest(
                     "no eigenvalue was found. It must stand outside any operator, with a factor that keeps its sign. "
                     "Check the conditions too, and round off any pole in the potential."
                 )
-            wanted = _wanted(values.real, count, shift.scale)
+            wanted = _wanted(values.real, count, shift.scale, tie, may_crowd)
             has_converged = ritz.residuals[:wanted].max() <= goal and (done > 0 or len(known) < count)
             if (
                 nearer := _nearer(values.real, shift) if done >= _BEFORE_SHIFTING or has_converged else None

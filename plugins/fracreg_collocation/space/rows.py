@@ -21,6 +21,7 @@ from fracreg.numerics.newton import finite
 from fracreg_collocation.space.degenerate import with_positive_diffusion
 from fracreg_collocation.space.discretisation import Discretisation
 from fracreg_collocation.space.layout import Layout
+from fracreg_collocation.space.overflow import held_far_out
 from fracreg_collocation.space.roles import highest_in_time, roles_of
 from fracreg_collocation.space.smooth import Smooth
 from fracreg_collocation.space.weak import Weak
@@ -61,9 +62,10 @@ class Formulation:
         """The switches that flip everywhere at once, as a thermostat's does."""
         read = [*equations, *fluxes.values(), *conditions, *self.positives, *(term.expr for term in self.audit.terms)]
         self.terms = [term for term in terms_of(read) if term not in fluxes]
-        self.fluxes = Residuals(rewritten(list(fluxes.values())), self.terms)
+        held = held_far_out(problem, [*equations, *fluxes.values()])
+        self.fluxes = Residuals(rewritten(held[len(equations) :]), self.terms)
         self.program = Residuals(
-            rewritten([*equations, *conditions]), [*self.terms, *fluxes], rewritten(self.positives)
+            rewritten([*held[: len(equations)], *conditions]), [*self.terms, *fluxes], rewritten(self.positives)
         )
 
     @cached_property
