@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fracreg.api import Array
+from fracreg.api import Array, RunError
 from fracreg_collocation.space.layout import Layout
 
 SINGULAR = 1e-3
@@ -30,6 +30,14 @@ def left_out(tail: Array, variation: Array, terms: int) -> Array:
     return np.asarray(tail * (1 - _USUAL_DECAY) / (1 - decay) * np.minimum(decay / _USUAL_DECAY, 1))
 
 
+def undecayed(layout: Layout) -> RunError:
+    """The failure of a solution that still matters at the end of the longest tail."""
+    return RunError(
+        f"the solution has not decayed by |{layout.axis.name}| = {layout.reach:.0e}, so the problem may have none that "
+        "does. Check the equation, subtract the value far out, or use a finite domain."
+    )
+
+
 class Roughness(NamedTuple):
     """Of all the unknowns."""
 
@@ -38,20 +46,28 @@ class Roughness(NamedTuple):
     singular: Array
     at_cut: bool
     """Whether the solution has reached the end of a tail."""
+    is_cut_off: bool
+    """Whether it is more than the allowed error there, where nothing holds an unknown of first order at 0."""
 
     @classmethod
     def of(
         cls, layout: Layout, series: Sequence[Array], allowed: Sequence[Array | float], exempt: Array
     ) -> "Roughness":
         """From each unknown's series and its allowed error by element. Elements that are `exempt` are never rough."""
-        excess, singular, at_cut = np.zeros(len(layout)), np.zeros(len(layout), dtype=bool), False
-        ends = [index for index, end in ((0, layout.axis.start), (-1, layout.axis.stop)) if np.isinf(end)]
+        excess, singular = np.zeros(len(layout)), np.zeros(len(layout), dtype=bool)
+        at_cut = is_cut_off = False
+        sides = {
+            end: np.sign(place) for end, place in ((0, layout.axis.start), (-1, layout.axis.stop)) if np.isinf(place)
+        }
+        ends = list(sides)
         for own, limit in zip(series, allowed, strict=True):
             tail, variation = tails(own)
             excess = np.maximum(excess, left_out(tail, variation, own.shape[-1]) / limit)
             singular |= (tail > SINGULAR * variation) & (tail > limit)
-            at_cut |= bool((variation[ends] > _ARRIVED * np.max(limit)).any())
-        return cls(np.where(exempt, 0, excess), singular, at_cut)
+            last = [np.abs(own[..., end, :] @ side ** np.arange(own.shape[-1])).max() for end, side in sides.items()]
+            is_cut_off |= any(each > np.max(limit) for each in last)
+            at_cut |= is_cut_off or bool((variation[ends] > _ARRIVED * np.max(limit)).any())
+        return cls(np.where(exempt, 0, excess), singular, at_cut, is_cut_off)
 
     def with_layers(self, excess: Array) -> "Roughness":
         """With what a layer at each end may add, over the allowed error. A very thin one counts as singular."""
@@ -65,5 +81,7 @@ class Roughness(NamedTuple):
 
     def finer(self, layout: Layout) -> Layout | None:
         """A mesh that follows the solution better, or None if there is none."""
+        if self.is_cut_off and layout.extended() is None:
+            raise undecayed(layout)
         split = layout.split(self.excess, self.singular)
         return ((split or layout).extended() or split) if self.at_cut else split

@@ -91,12 +91,15 @@ class Smooth(Discretisation):
         return sparse.vstack(rows), np.concatenate(places)
 
     def _decay_counts(self, unknown: str) -> tuple[int, int]:
-        """How many of an unknown's derivatives vanish at an infinite start, and at an infinite stop: half each."""
-        order, axis = self.orders[unknown], self.layout.axis
-        odd = [name for name, each in self.orders.items() if each % 2]
-        # Unknowns of odd order take turns, as a value and its flux do.
-        extra = order % 2 if unknown in odd[::2] else 0
-        return order // 2 + extra, order // 2 + extra if axis.finite_ends or len(odd) % 2 == 0 else order // 2
+        """How many of an unknown's derivatives vanish at an infinite start, and at an infinite stop: half each.
+
+        Of an odd order, the larger half is set at the wall, if there is one. If not, unknowns of odd order take turns,
+        as a value and its flux do.
+        """
+        half, odd = self.orders[unknown] // 2, [name for name, each in self.orders.items() if each % 2]
+        if self.layout.axis.finite_ends or unknown not in odd[::2]:
+            return half, half
+        return half + 1, half if unknown == odd[-1] else half + 1
 
     def mesh(self, unknown: str) -> Mesh:
         """With a term for each entry of an element's state."""

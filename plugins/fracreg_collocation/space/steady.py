@@ -20,7 +20,7 @@ from fracreg_collocation.marching.branches import Branches
 from fracreg_collocation.space import hidden
 from fracreg_collocation.space.layout import Layout
 from fracreg_collocation.space.resonance import holding_modes
-from fracreg_collocation.space.roughness import Roughness
+from fracreg_collocation.space.roughness import Roughness, undecayed
 from fracreg_collocation.space.rows import Formulation, Rows
 
 _ITERATIONS = 80
@@ -181,10 +181,7 @@ class Steady:
         ):
             escapes = layout.reach > _WIDEST * layout.width and self.imbalance() > _ESCAPING
             if roughness.at_cut and (escapes or layout.extended() is None):
-                raise RunError(
-                    f"the solution has not decayed by |{layout.axis.name}| = {layout.reach:.0e}, so the problem may "
-                    "have none that does. Check the equation, or use a finite domain."
-                )
+                raise undecayed(layout)
             return roughness.finer(layout)
         if finer := holding_modes(self.rows, self.evaluation, tolerance, most_states):
             return finer
