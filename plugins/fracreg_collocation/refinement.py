@@ -19,6 +19,7 @@ from fracreg.model.solution import Shortfall
 from fracreg_collocation import flips
 from fracreg_collocation.comparison import difference, rounding_error, unbounded_starts
 from fracreg_collocation.in_time import Ordinary
+from fracreg_collocation.marching.failures import BlowUp
 from fracreg_collocation.observed import resolve_saved
 from fracreg_collocation.passes import BEYOND, Focus, Passes, focus_on
 from fracreg_collocation.saturations import inside_notches
@@ -70,7 +71,23 @@ def _first(passes: Passes) -> tuple[CollocationSolution, int]:
             raise RunError(_UNBOUNDED_START) from None
         if not passes.magnifies:
             raise
-    return passes.solve(1), 1
+        first_failure = error
+    try:
+        return passes.solve(1), 1
+    except BlowUp as error:
+        if isinstance(first_failure, BlowUp):
+            _require_same_end(passes, first_failure.time, error.time)
+        raise
+
+
+def _require_same_end(passes: Passes, coarse: float, fine: float) -> None:
+    """Two passes that blow up at different times have followed their own errors, away from an unstable solution."""
+    name, start, _ = passes.problem.axes[passes.problem.time or 0]
+    if abs(coarse - fine) > math.sqrt(passes.tolerance) * (fine - start):
+        raise RunError(
+            f"small errors decide what happens: one pass ran away at {name} = {coarse:.4g}, and another at {fine:.4g}. "
+            "End the domain well before, or if the solution keeps a total constant, use that in place of one equation."
+        ) from None
 
 
 def _share_flips(coarse: CollocationSolution, fine: CollocationSolution, tolerance: float) -> None:
@@ -140,7 +157,7 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
     if unbounded_starts(problem):
         return _UNBOUNDED_START[0].upper() + _UNBOUNDED_START[1:]
     if passes.caveat:
-        return passes.caveat if math.isinf(passes.own_error) else f"{passes.caveat} Raise tolerance to the estimate."
+        return passes.caveat if passes.own_error > _HOPELESS else f"{passes.caveat} Raise tolerance to the estimate."
     if problem.time is not None and (
         passes.magnifies or (problem.analysis.has_delays and passes.disagreement > _COARSEST)
     ):

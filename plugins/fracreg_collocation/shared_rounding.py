@@ -20,6 +20,8 @@ _NEAREST = 1e-14
 _NEAREST_TO_0 = 1e-270
 _LEAST_POWER, _MOST_POWER = 0.1, 0.9999
 """Of a pole whose integral is finite."""
+_NECK_DISTANCES = np.array([0.5, 0.8])
+"""As powers of the nearest. A dip that stops short of 0 looks like a neck only from afar."""
 _TYPICAL_POINTS = 64
 _TIMES = 65
 _SNAPPED_FLOATS = 8
@@ -90,10 +92,10 @@ def of_necks(problem: Problem) -> tuple[float, float]:
     points = np.union1d(problem.analysis.breakpoints[line], held_ends)
     nearest = np.where(points == 0, _NEAREST_TO_0, _NEAREST * np.abs(points) / width)
     for ratio, side in product(_singular_slopes(problem), (-1, 1)):
-        beside = points + side * width * np.sqrt(nearest)
+        beside = points + side * width * nearest ** _NECK_DISTANCES[:, None]
         where = {axis.name: axis.start for axis in problem.axes} | {name: beside}
-        powers = evaluate(ratio, where) * (beside - points)
-        is_neck = (powers > _LEAST_POWER) & (powers < _MOST_POWER) & (beside > start) & (beside < stop)
+        powers = (evaluate(ratio, where) * (beside - points)).min(axis=0)
+        is_neck = (powers > _LEAST_POWER) & (powers < _MOST_POWER) & (beside[0] > start) & (beside[0] < stop)
         found += zip((nearest[is_neck] ** (1 - powers[is_neck])).tolist(), points[is_neck].tolist(), strict=True)
     return max(found)
 

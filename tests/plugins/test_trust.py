@@ -213,6 +213,25 @@ def test_a_bounded_solution_is_not_said_to_blow_up():
         fracreg.solve({"equation": custom({"t": [0, 200]}, "y' = where(t < 100, 1, -1)*y*(1 - y)", "y(0) = 0.5")})
 
 
+def test_a_solution_on_a_separatrix_is_not_said_to_blow_up():
+    """It is 1/sinh(t + asinh(1)). Every pass leaves it, each at its own time."""
+    with pytest.raises(fracreg.RunError, match="small errors decide"):
+        fracreg.solve({"equation": custom({"t": [0, 100]}, "y'' = 2*y^3 + y", ["y(0) = 1", "y'(0) = -sqrt(2)"])})
+
+
+def test_a_logarithm_in_a_tail_is_named_as_the_cause():
+    gompertz = "diff(u, t) = diff(u, x, 2) - u*log(u)"
+    equation = custom({"x": [-math.inf, math.inf], "t": [0, 2]}, gompertz, "u(x, 0) = exp(-x^2)", "u")
+    with pytest.raises(fracreg.RunError, match="Take that logarithm as the unknown"):
+        fracreg.solve({"equation": equation})
+
+
+def test_a_conductance_that_dips_nearly_to_0_is_no_pole():
+    equation = custom({"x": [0, 1]}, "diff((1e-8 + abs(x - 0.5))*y', x) = 0", ["y(0) = 0", "y(1) = 1"])
+    truth = math.log((1e-8 + 0.5) / (1e-8 + 0.1)) / math.log(1 + 0.5e8) / 2
+    assert fracreg.solve({"equation": equation, "tolerance": 1e-6})["y"](0.4) == pytest.approx(truth, abs=1e-6)
+
+
 @pytest.mark.parametrize("above", [1e-3, 1e-4, 1e-6, 1e-9])
 def test_an_order_just_above_a_whole_number(above):
     order, t = 1 + above, np.array([1e-3, 1, 5])

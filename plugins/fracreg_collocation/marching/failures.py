@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fracreg.api import RunError
+from fracreg.api import Problem, RunError
 from fracreg_collocation.marching.step import State, edges_of, pieces_of
 
 HUGE = 1e150
@@ -11,6 +11,12 @@ _DECADES = (1e-3, 1e-6, 1e-9)
 """The shares of the elapsed time, before the end of the march, at which the solution's size is compared."""
 _STILL_GROWING = 0.7
 """A solution that gains this share as much over the next decades has no limit. A logarithm gains the same in each."""
+
+
+class BlowUp(RunError):
+    """A march that grew without bound. Whether the solution does depends on whether errors decided its `time`."""
+
+    time: float
 
 
 def _blows_up(state: State, block: int) -> tuple[str, float] | None:
@@ -44,7 +50,9 @@ def _unbounded(state: State, block: int, place: str) -> RunError | None:
             f"an expression under an operator, or its derivative, is unbounded toward {place}, and the march cannot "
             "pass that. Round off its cusp, as sqrt(abs(s) + 1e-12) does, or end the domain sooner."
         )
-    return RunError(f"{name} blows up near {place}, reaching {size:.2g}. End the domain sooner.", "diverged")
+    failure = BlowUp(f"{name} blows up near {place}, reaching {size:.2g}. End the domain sooner.", "diverged")
+    failure.time = state.time.high
+    return failure
 
 
 def _unstable_tails(state: State, place: str) -> RunError | None:
@@ -57,6 +65,11 @@ def _unstable_tails(state: State, place: str) -> RunError | None:
                 f"infinite axis. Give {axis.name} a long, finite range, and make it periodic."
             )
     return None
+
+
+def _takes_logarithm(problem: Problem) -> bool:
+    logarithms = [node for node in problem.analysis.nodes if node.function and node.function.name == "log"]
+    return any(node.args[0].kind == "term" for node in logarithms)
 
 
 def stuck(state: State, newton_fails: bool, switching: bool) -> RunError:
@@ -78,6 +91,11 @@ def stuck(state: State, newton_fails: bool, switching: bool) -> RunError:
         cause = (
             "rounding swamps the next values, or the equations do not fix the highest derivatives there. Raise "
             "tolerance, or name a high derivative as an unknown, as in w = diff(u, x, 2) for a beam"
+        )
+    elif newton_fails and problem.space is not None and _takes_logarithm(problem):
+        cause = (
+            "Newton's method finds no next values. A logarithm of an unknown that is below the tolerance somewhere, as "
+            "in a tail, has no digits there. Take that logarithm as the unknown"
         )
     elif newton_fails:
         cause = (
