@@ -203,6 +203,8 @@ class EvolvingPasses(Marched):
     _LEAST_NODES, _MOST_NODES = 6, 10
     """In time. With more, the eigenvectors of the time matrix lose too many digits."""
     _LOOSER = 100
+    _NEAR_MISS = 0.7
+    """Of the tolerance, within which the next estimate is expected."""
 
     def __init__(self, problem: Problem, tolerance: float, focus: Focus, zoom: Zoom, known: Layout | None) -> None:
         super().__init__(problem, tolerance, focus, zoom)
@@ -213,11 +215,16 @@ class EvolvingPasses(Marched):
         if not self.formulation.roles:
             refuse_walls_with_own_start(problem)
 
+    def _share(self, index: int) -> float:
+        """After a near miss, the third pass is to the second as that is to the first. At a front, cost grows fast."""
+        is_near_miss = self.caution * self.disagreement * self.shares[1] < self._NEAR_MISS * self.tolerance
+        return self.shares[1] ** 2 if index == 2 and is_near_miss and not self.is_erratic else self.shares[index]
+
     def solve(self, index: int) -> CollocationSolution:
         """The mesh in space is refined during the march. If it would grow too large, the march works to less."""
         meshes, space = self.meshes, self.problem.domain.line
         while True:
-            tolerance = self.tolerance * self.shares[index]
+            tolerance = self.tolerance * self._share(index)
             count = int(np.clip(2 * round(1 - math.log10(self.tolerance) / 2), self._LEAST_NODES, self._MOST_NODES))
             layout = meshes.layout(index, self.observes_derivatives, self.observed_places)
             layout = _holding_waves(self.problem, layout, self.magnifies)
