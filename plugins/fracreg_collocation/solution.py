@@ -9,21 +9,18 @@ import numpy as np
 
 from fracreg.api import Array, PiecewiseSolution, Problem, Solution, Term, evaluate
 from fracreg.language.operators import Delayed
-from fracreg.language.vectors import MOST_JUDGED_APART
 from fracreg.model.exact import ExactSolution
 from fracreg.model.piecewise import contract
 from fracreg.model.solution import Shortfall
 from fracreg.numerics.mesh import Mesh
 from fracreg_collocation import flips, jumps
 from fracreg_collocation.interfaces import on_one_side
-from fracreg_collocation.singular import singular_functions
+from fracreg_collocation.series import SingularSeries
 from fracreg_collocation.start_values import given_outright
 from fracreg_collocation.strips import Strip, Zoom, solved_in
 
 _JUST_AFTER = 1e-30
 """The share of a first element at which an unbounded unknown's sign is read."""
-_FORM = 3
-"""The columns of `forms` that every unknown has."""
 _DECADES = 10.0 ** -np.arange(1, 13)
 """The shares of a first element at which it is judged."""
 _ROUNDED_START = 1e-7
@@ -35,14 +32,8 @@ def _warned(complaint: str) -> float:
     return np.nan
 
 
-class CollocationSolution(PiecewiseSolution):
-    """A Legendre series on each element, apart from those that start at a singular point in time.
-
-    On those, an unknown is a Taylor polynomial plus s^exponent times a series in s^stretch, with s from 0 to 1.
-    So along time the coefficients are the series' and then the polynomial's, and `forms` has each element's exponent,
-    stretch and count of Taylor terms, and then each component's exponent if those of a vector differ.
-    Values in a strip are solved for when they are first asked for.
-    """
+class CollocationSolution(SingularSeries):
+    """Its series, except at the start, at a jump, and in a strip, whose values are solved for when first asked for."""
 
     def __init__(
         self,
@@ -52,13 +43,11 @@ class CollocationSolution(PiecewiseSolution):
         forms: Mapping[str, Array],
         zoom: Zoom,
     ) -> None:
-        super().__init__(problem, edges, coefficients)
-        self.forms, self.zoom = dict(forms), zoom
+        super().__init__(problem, edges, coefficients, forms)
+        self.zoom = zoom
         self.strips: list[Strip] = []
         self.tolerance = 0.0
         """That was asked for, and that a strip is solved to."""
-        self.origin = 0.0
-        """What the edges in space are measured from."""
         self.plan: Any = None
         """The mesh in space, or else the system and its elements, for a nearly equal problem to reuse."""
         self.rival: CollocationSolution | None = None
@@ -67,8 +56,6 @@ class CollocationSolution(PiecewiseSolution):
         """The windows of time within which a switch in the unknowns flipped."""
         self.unsure_starts: frozenset[str] = frozenset()
         """The unknowns with no initial condition whose elements do not tell their limit at the start."""
-        self.from_after = False
-        """Whether whatever jumps at an edge in time has its new value there."""
         self._zoomed: dict[tuple[Strip, int], Solution | str] = {}
 
     def state(self) -> dict[str, Array]:
@@ -95,55 +82,6 @@ class CollocationSolution(PiecewiseSolution):
         """Become a finer solution of the same problem, but keep all that a run has noted of this one."""
         noted = vars(ExactSolution(self.problem)).keys() - {"error_estimate", "relative_estimate"}
         vars(self).update({name: value for name, value in vars(finer).items() if name not in noted})
-
-    def functions(self, unknown: str, axis: int, points: Array, derivative: int = 0) -> tuple[Array, Array]:
-        """Along time, the series' polynomials and then the Taylor polynomial's powers."""
-        if axis != self.problem.time:
-            return super().functions(unknown, axis, points - self.origin if self.origin else points, derivative)
-        return self._in_time(unknown, axis, points, derivative, self.forms[unknown][:, 0])
-
-    def terms_in_time(self, unknown: str) -> int:
-        """How many coefficients it has on each element in time."""
-        assert self.problem.time is not None
-        return int(self.coefficients[unknown].shape[2 * self.problem.time + 1])
-
-    def _in_time(
-        self, unknown: str, axis: int, points: Array, derivative: int, exponents: Array
-    ) -> tuple[Array, Array]:
-        from_after = self.from_after and jumps.can_jump(self.problem, unknown, derivative)
-        element, share = self.locate(axis, points, from_after)
-        width, terms = self.terms_in_time(unknown), int(self.forms[unknown][0, 2])
-        table = singular_functions(share, exponents[element], self.forms[unknown][element, 1], width, terms, derivative)
-        if derivative:
-            table /= self.lengths(axis, element)[:, None] ** derivative
-        return element, table
-
-    def series_on_grid(self, unknown: str, orders: Sequence[int], points: Sequence[Array]) -> Array:
-        """The components of a vector may differ in their exponents."""
-        if unknown not in self.forms or self.forms[unknown].shape[1] == _FORM:
-            return super().series_on_grid(unknown, orders, points)
-        distinct, groups = np.unique(self.forms[unknown][:, _FORM:], axis=1, return_inverse=True)
-        values = np.empty((len(groups), len(points[0])))
-        for group, exponents in enumerate(distinct.T):
-            element, table = self._in_time(unknown, 0, points[0], orders[0], exponents)
-            values[groups == group] = contract(self.coefficients[unknown][..., groups == group], element, table)
-        return values
-
-    def unresolved(self, unknown: str, points: Sequence[Array]) -> Array:
-        """On a tensor grid, as its own elements have it, whatever the strips and the initial values."""
-        return super().on_grid(unknown, points)
-
-    def by_time(self, values: Array, size: int) -> Array:
-        """The largest magnitudes, with a row for each component that is judged apart and a column for each time."""
-        magnitudes = np.abs(values) if size else np.abs(values)[None]
-        others = tuple(1 + axis for axis in range(len(self.problem.axes)) if axis != self.problem.time)
-        magnitudes = magnitudes.max(others).reshape(len(magnitudes), -1)
-        return np.asarray(magnitudes.max(axis=0, keepdims=True) if size > MOST_JUDGED_APART else magnitudes)
-
-    def compared_with(self, coarse: Self, unknown: str, points: Sequence[Array]) -> tuple[Array, Array]:
-        """Those of an unknown, and of its difference from a coarser solution."""
-        values, size = self.unresolved(unknown, points), self.size_of(unknown)
-        return self.by_time(values, size), self.by_time(values - coarse.unresolved(unknown, points), size)
 
     def _outline(self) -> Self:
         """The same with no strips."""
@@ -227,20 +165,6 @@ class CollocationSolution(PiecewiseSolution):
         operator, start = term.operators[time], self.problem.axes[time].start
         is_given = (term.unknown, operator.local_order) in self.problem.initial
         return operator.order.value > 0 and not is_given and any(strip[:2] == (time, start) for strip in self.strips)
-
-    def smooth_pieces(self, axis: int) -> Mesh | None:
-        """In time, only if it has no singular element."""
-        return None if axis == self.problem.time and len(self.singular_elements()) else self.quadrature(axis)
-
-    def quadrature(self, axis: int) -> Mesh:
-        """Its own mesh, without the elements that are shorter than the spacing of floats."""
-        mesh = super().quadrature(axis)
-        return Mesh(np.unique(mesh.edges + (0 if axis == self.problem.time else self.origin)), mesh.count)
-
-    def singular_points(self, axis: int) -> Array:
-        """Also where a switch in the unknowns flipped."""
-        own = self.edges[axis][self.singular_elements()] if axis == self.problem.time else []
-        return np.union1d(super().singular_points(axis), own)
 
     def _exceptions(self, axis: int, points: Array) -> list[tuple[Array, Solution | str | None]]:
         """The points of an axis whose values come from elsewhere: another solution, or with None the initial values."""
@@ -361,11 +285,6 @@ class CollocationSolution(PiecewiseSolution):
             starts, offsets = np.broadcast_arrays(edges[firsts, None], np.diff(edges)[firsts, None] * _DECADES)
             points = np.union1d(points, (starts + offsets)[offsets > _ROUNDED_START * np.abs(starts)])
         return self.readily_known(axis, points)
-
-    def singular_elements(self) -> Array:
-        """The elements in time that are no plain series."""
-        forms = {id(form): form for form in self.forms.values()}.values()
-        return np.flatnonzero(np.any([(form[:, 0] != 0) | (form[:, 1] != 1) for form in forms], axis=0))
 
     def initial_size(self, unknown: str) -> float:
         """The largest magnitude of an unknown's initial value, which a strip may hide."""

@@ -20,7 +20,7 @@ from fracreg.numerics.factors import ReducedPencil
 from fracreg.numerics.newton import Solve
 from fracreg_collocation.marching.system import Element
 
-_BELOW_TOLERANCE = 1e-3
+BELOW_TOLERANCE = 1e-3
 """The share of the tolerance that Newton's method may leave in an unknown that has only just become other than 0."""
 Key = tuple[int, int]
 """A block, and one of its operators."""
@@ -85,7 +85,7 @@ def _factorise_all(pencil: Factorisable | ReducedPencil, sums: Sequence[Sequence
 
 def attainable(weights: Array, iterate: Array, tolerance: float) -> Array:
     """An unknown that was 0 has no size yet to measure its error by. It takes one from a first iterate."""
-    return np.asarray(weights / max(_BELOW_TOLERANCE * tolerance * np.abs(iterate * weights).max(), 1))
+    return np.asarray(weights / max(BELOW_TOLERANCE * tolerance * np.abs(iterate * weights).max(), 1))
 
 
 def factorise(

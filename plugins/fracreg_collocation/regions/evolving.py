@@ -46,8 +46,6 @@ _STALE = 8
 _KEPT_INVERSES = 2
 _SPACE_SHARE = 0.3
 """Of the error allowed in time, whose measure overstates it far more."""
-_BELOW_TOLERANCE = 1e-3
-"""The share of the tolerance that Newton's method may leave in an unknown that has only just become other than 0."""
 
 
 class GridSystem(System):
@@ -220,7 +218,9 @@ class GridEquations(Equations):
         if (correction := self._correction()) is None:
             return None
         system = self.system
-        share = _BELOW_TOLERANCE * system.formulation.tolerance * self.element.opens if system.is_linear else _FORCING
+        share = (
+            pencil.BELOW_TOLERANCE * system.formulation.tolerance * self.element.opens if system.is_linear else _FORCING
+        )
 
         if self.element.length <= system.exact_up_to:
             return correction.directly
@@ -248,7 +248,7 @@ class GridEquations(Equations):
             sizes = np.array(
                 [(np.abs(point[:, own]) * system.influence(block)).max() for block, own in enumerate(system.columns)]
             )
-            self._allowed = np.maximum(self._allowed, _BELOW_TOLERANCE * system.formulation.tolerance * sizes)
+            self._allowed = np.maximum(self._allowed, pencil.BELOW_TOLERANCE * system.formulation.tolerance * sizes)
             if sizes.all():
                 break
         scales = np.concatenate([system.influence(block) / each for block, each in enumerate(self._allowed)])
