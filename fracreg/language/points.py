@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from fracreg.errors import StudyError
 from fracreg.language.calculus import expand, expand_exactly
 from fracreg.language.operators import IDENTITY, Laplacian
@@ -12,6 +14,7 @@ from fracreg.language.program import evaluate
 from fracreg.language.sides import clear_of_steps, on_an_end
 from fracreg.language.space import normal
 from fracreg.language.tree import Expr, Term, number, rewrite, substitute, symbol, terms_of, walk
+from fracreg.language.vanishing import unsettled
 from fracreg.numerics.orders import ROUNDING
 
 if TYPE_CHECKING:
@@ -34,6 +37,17 @@ def _under_operators(scope: Scope, expression: Expr) -> list[Expr]:
     return [node for each in meanings for node in (*walk(expand(each)), *_under_operators(scope, each))]
 
 
+def _require_settled(scope: Scope, operand: Expr, axis: int, position: float) -> None:
+    """Refuse 0 times what may be infinite. At the start of time, so may an unknown itself be."""
+    name, start, _ = scope.axes[axis]
+    least_order = 1.0 if name == scope.time and position == start else 0.0
+    if any(unsettled(operand, scope.axes, axis, np.array([position]), least_order)):
+        raise StudyError(
+            f"a factor is 0 at {name} = {position:g}, where what it multiplies may be infinite. Make the product an "
+            "unknown with an equation of its own, such as q = sqrt(x)*y', and take that at the point."
+        )
+
+
 def held_at(scope: Scope, operand: Expr, axis: int, position: float) -> Expr:
     """An expression with one coordinate held at `position`."""
     name, start, stop = scope.axes[axis]
@@ -52,6 +66,7 @@ def held_at(scope: Scope, operand: Expr, axis: int, position: float) -> Expr:
         outward = {normal(each): number(0) for each in scope.coordinates}
         operand = substitute(operand, outward | {normal(name): number(1 if position == stop else -1)})
     operand = expand(operand) if scope.observing else expand_exactly(operand, "a value at one point", axis)
+    _require_settled(scope, operand, axis, position)
     line, hidden = scope.axes[axis], _under_operators(scope, operand) if scope.observing else []
     is_last = position == stop and name == scope.time and scope.observing
     if is_last and any(term.operators[axis] != IDENTITY or len(scope.axes) > 1 for term in terms_of([operand])):

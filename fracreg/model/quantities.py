@@ -19,6 +19,7 @@ from fracreg.model.operands import Operand
 from fracreg.model.real_roots import allowance, without_false_zeros
 from fracreg.model.riemann_liouville import as_caputo
 from fracreg.model.solution import Solution
+from fracreg.model.unsettled import Unsettled
 
 Mend = Callable[[Term, Array], Array]
 
@@ -45,6 +46,7 @@ class Quantity:
         self.formula = self.lowered(self._written)
         self.size = self.formula.size
         self._real_forms: dict[Expr, Expr] = {}
+        self._unsettled: dict[Expr, Unsettled] = {}
         if any(part.is_opaque for axis in range(len(scope.axes)) for part in self.differentiated(axis)):
             raise StudyError(
                 f"{key} = {quote(text)} needs the derivative of a Python function, which is not known. Use a formula "
@@ -101,6 +103,7 @@ class Quantity:
         flat = [each.ravel() for each in np.meshgrid(*points, indexing="ij")]
         formula = self._real(solution, formula or self.formula)
         values = self._values(formula, flat, lambda term: self.source(solution, term).term_on_grid(term, points), mend)
+        values[..., self._is_unsettled(solution, formula, flat)] = np.nan
         return values.reshape((*values.shape[:-1], *map(len, points)))
 
     def at(
@@ -108,7 +111,14 @@ class Quantity:
     ) -> Array:
         """The same at scattered points."""
         formula = self._real(solution, formula or self.formula)
-        return self._values(formula, points, lambda term: self.source(solution, term).term_at(term, points), mend)
+        values = self._values(formula, points, lambda term: self.source(solution, term).term_at(term, points), mend)
+        values[..., self._is_unsettled(solution, formula, points)] = np.nan
+        return values
+
+    def _is_unsettled(self, solution: Solution, formula: Expr, points: Sequence[Array]) -> Array:
+        if formula not in self._unsettled:
+            self._unsettled[formula] = Unsettled(solution.problem, formula)
+        return self._unsettled[formula].among(points, lambda term, at: self.source(solution, term).term_at(term, at))
 
     def source(self, solution: Solution, term: Term) -> Solution:
         """The solution that has a term's unknown."""
