@@ -208,6 +208,18 @@ def turing_seed(draw):
     return Case(equation, [x, y, 30], {"u": long * np.cos(y) + seed * short * np.cos(waves * x)}, 1e-4, 1)
 
 
+def coated_plate(draw):
+    """A thin layer whose resistance is a good share of the whole, on a wall or inside."""
+    low, resistance, place = draw.decades(-6, -2), draw.decades(-2, 0), draw.choice(0, 0.4)
+    thickness, walls = low * resistance, ["u(0, y) = 0", "u(1, y) = 1", "diff(u, y)(x, 0) = 0", "diff(u, y)(x, 1) = 0"]
+    named = {"K": f"where(x < {place}, 1, where(x < {place + thickness}, {low}, 1))"}
+    text = "diff(K*diff(u, x), x) + diff(K*diff(u, y), y) = 0"
+    x, y = in_box(draw, (0, 1), (0, 1))
+    truth = (x + (x - place).clip(0, thickness) * (1 / low - 1)) / (1 - thickness + resistance)
+    equation = custom({"x": [0, 1], "y": [0, 1]}, text, walls, "u", parameters=named)
+    return Case(equation, [x, y], {"u": truth}, draw.choice(1e-3, 1e-6), 1)
+
+
 HIDDEN = (ripples_on_a_wall, lopsided_pulse, periodic_spot, faint_wave, turing_seed)
-QUICK = (mixed_walls, two_materials, channel, screened_plane, nonlinear_system, travelling_wave)
+QUICK = (mixed_walls, two_materials, channel, screened_plane, nonlinear_system, travelling_wave, coated_plate)
 KINDS = (*QUICK, *HIDDEN, load_on_a_disk, narrow_source, subdiffusion, drum, quenched_square, spiral)

@@ -138,6 +138,23 @@ def beam_with_a_patch_load(draw):
     return Case(equation, [[length / 2]], {"y": [length**4 * half * (1 - 2 * half**2 + half**3) / 24]})
 
 
+def neck(draw):
+    """A conductance that vanishes at a wall, in each form that hides it."""
+    power, x = draw.uniform(0.2, 0.8), np.array([0, 1e-30, 1e-12, 1e-4, 0.5, 1])
+    text, unknowns, truth = draw.choice(
+        (f"diff(x^{power}*(1 + y)*y', x) = 0", "y", np.sqrt(1 + 3 * x ** (1 - power)) - 1),
+        ([f"x^{power}*y' = q", "q' = 0"], ["y", "q"], x ** (1 - power)),
+    )
+    equation = custom({"x": [0, 1]}, text, ["y(0) = 0", "y(1) = 1"], unknowns)
+    return Case(equation, [x], {"y": truth}, draw.decades(-7, -3))
+
+
+def source_with_a_pole(draw):
+    rest, x = draw.uniform(0.2, 0.8), np.array([0, 0.5])
+    equation = custom({"x": [0, 1]}, f"-y'' = x^({rest} - 1)", ["y'(0) = 0", "y(1) = 0"])
+    return Case(equation, [x], {"y": (1 - x ** (1 + rest)) / rest / (1 + rest)}, draw.decades(-8, -3))
+
+
 KINDS = [
     flashing_source,
     thin_layer,
@@ -150,4 +167,6 @@ KINDS = [
     degenerate_diffusion,
     thin_front,
     beam_with_a_patch_load,
+    neck,
+    source_with_a_pole,
 ]

@@ -31,6 +31,8 @@ class Approximation(NamedTuple):
     iterations: int
     change: float
     """How far the right side was from the solution, as a share of that. It is 0 for an exact preconditioner."""
+    gain: float = 1.0
+    """The least singular value that was seen."""
 
 
 def _cycle(
@@ -67,13 +69,20 @@ def _cycle(
             break
         if left <= goal * gain and left <= goal * (gain := min(gain, svdvals(triangle[:count, :count])[-1])):
             break
+    else:  # A cycle that falls short is the likeliest to have small singular values.
+        gain = min(gain, svdvals(triangle)[-1])
     shares = solve_triangular(triangle[:count, :count], projected[:-1], check_finite=False)
     return shares @ basis[:count], projected[-1] * direction, gain, count
 
 
-def gmres(apply: Callable[[Array], Array], right: Array, goal: float, restart: int, most: int) -> Approximation:
-    """The x with apply(x) = right to within `goal` in each entry, or the best after the `most` iterations."""
-    solution, first, gain, used = np.zeros_like(right), right, 1.0, 0
+def gmres(
+    apply: Callable[[Array], Array], right: Array, goal: float, restart: int, most: int, gain: float = 1.0
+) -> Approximation:
+    """The x with apply(x) = right to within `goal` in each entry, or the best after the `most` iterations.
+
+    `gain` is a singular value that is already known.
+    """
+    solution, first, used = np.zeros_like(right), right, 0
     size = float(np.abs(right).max())
     while math.isfinite(size) and (size > goal * gain or (size and not used)) and used < most and gain:
         before = np.linalg.norm(right)
@@ -82,4 +91,5 @@ def gmres(apply: Callable[[Array], Array], right: Array, goal: float, restart: i
         if count < restart or np.linalg.norm(right) > _HEADWAY * before:
             break
     error = size / gain if gain and math.isfinite(size) else math.inf
-    return Approximation(solution, error, used, (np.abs(solution - first).max() + size) / (np.abs(first).max() or 1))
+    change = (np.abs(solution - first).max() + size) / (np.abs(first).max() or 1)
+    return Approximation(solution, error, used, change, gain)

@@ -14,6 +14,7 @@ from fracreg.language.vocabulary import is_periodic
 from fracreg.model.extent import bump_ends
 from fracreg.model.quantities import Quantity
 from fracreg_collocation import shared_rounding
+from fracreg_collocation.cusps import worst
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.strips import Strip, Zoom
 
@@ -82,21 +83,22 @@ class Passes(ABC):
         """Why a pass worked to less than it was asked."""
         self.pulse_error = shared_rounding.of_layers(problem, tolerance)
         """The share by which the width of a pulse may be off."""
+        self.cusp = worst([])
+        """That at which the last pass errs most."""
+
+    @property
+    def unseen_error(self) -> float:
+        """The largest of the relative errors that no comparison would show."""
+        return max(self.own_error, self.pulse_error, self.cusp.error)
 
     @abstractmethod
     def solve(self, index: int) -> CollocationSolution:
         """The pass with this number."""
 
-    def note_poles(self) -> None:
-        """On a line, count what lies nearer to a pole than any mesh can come."""
-        share, point = max(shared_rounding.of_poles(self.problem), shared_rounding.of_necks(self.problem))
-        if share > max(self.own_error, self.tolerance):
-            name = self.problem.names[self.problem.domain.line]
-            self.own_error = share
-            self.caveat = (
-                f"A formula or a slope is infinite at {name} = {point:g}, and floats cannot come near enough. "
-                + ("Move the origin there." if point else "Change to a coordinate that spreads that point out.")
-            )
+    @property
+    def cusp_advice(self) -> str:
+        """What to say if a cusp that floats cannot follow explains an estimate above the tolerance."""
+        return self.cusp.advice(self.problem) if self.cusp.is_beyond(self.tolerance) else ""
 
     @property
     def is_erratic(self) -> bool:

@@ -114,7 +114,7 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
         _share_flips(coarse, fine, tolerance)
         found = difference(coarse, fine, tolerance, passes.flips, observed)
         passes.disagreement, passes.culprit = found.relative, found.culprit
-        fine.relative_estimate = relative = max(passes.caution * found.relative, passes.own_error, passes.pulse_error)
+        fine.relative_estimate = relative = max(passes.caution * found.relative, passes.unseen_error)
         fine.error_estimate, fine.trusted_until = found.absolute * relative / (found.relative or 1), found.trusted_until
         fine.unsure_starts = found.unsure_starts
         setbacks += estimate < _COARSEST and relative > estimate / 2 and not passes.is_erratic
@@ -126,6 +126,7 @@ def _refine(passes: Passes, tolerance: float, observed: Sequence[str] = ()) -> C
             estimate = math.inf
             continue
         is_hopeless = estimate > _HOPELESS and index + 1 >= _FAIR_TRIES
+        is_hopeless |= passes.cusp.is_beyond(max(passes.tolerance, estimate / 2))
         if estimate <= max(tolerance, passes.tolerance) or setbacks == _SETBACKS or is_hopeless or passes.exhausted:
             break
     if passes.magnifies and _HOPELESS < estimate < math.inf and failure != _DIVERGED_ONCE:
@@ -152,6 +153,8 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
     problem = passes.problem
     if passes.doubts_pulses:
         return pulses.ADVICE
+    if passes.cusp_advice:
+        return passes.cusp_advice
     if passes.culprit and passes.disagreement >= passes.own_error:
         return f"The unknowns are within it, but {passes.culprit}"
     if unbounded_starts(problem):

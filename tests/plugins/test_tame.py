@@ -275,12 +275,6 @@ def test_a_steep_factor_that_is_a_long_vector(clock, gain):
     assert solved(many, tolerance=1e-6)["y[0]"](100) == pytest.approx(100 + gain, rel=1e-6)
 
 
-@pytest.mark.parametrize("conductance", ["abs(x - 0.4)^0.9", "(1 - x)^0.9"])
-def test_a_resistance_that_lies_too_near_a_neck_is_reported(conductance):
-    with pytest.raises(fracreg.RunError, match="slope is infinite"):
-        solved(custom({"x": [0, 1]}, f"diff({conductance}*y', x) = 0", ["y(0) = 0", "y(1) = 1"]), tolerance=1e-2)
-
-
 def test_a_fractional_laplacian_of_a_tiny_order():
     torsion = custom({"x": [-1, 1]}, "fractional_laplacian(y, 0.02) = 1", ["y(-1) = 0", "y(1) = 0"])
     assert solved(torsion)["y"](0) == pytest.approx(1 / math.gamma(1.02), rel=1e-8)

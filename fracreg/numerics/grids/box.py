@@ -17,7 +17,7 @@ from scipy import fft
 from fracreg.arrays import Array
 from fracreg.numerics.grids.elements import Elements
 from fracreg.numerics.grids.grid import Action, Face, Grid, Inverse, Walls
-from fracreg.numerics.grids.line import FREE, Fourier, Line, along, on_axis
+from fracreg.numerics.grids.line import FREE, Ends, Fourier, Line, along, on_axis
 from fracreg.numerics.spectral import Modes
 
 _TYPICAL_OF = 2000
@@ -142,11 +142,16 @@ class Box(Grid):
             state = line.weak(state, axis, action.orders[index], walls[index])
         return state
 
+    def line_modes(self, index: int, line: Elements, ends: Ends) -> Modes:
+        """Those in which one of its lines is diagonal."""
+        return line.modes(ends)
+
     def _transform(self, indices: Sequence[int], walls: Walls, padded: bool = False) -> _Transform:
         modes: dict[int, Modes | Fourier] = {}
         for index in indices:
             if isinstance(line := self.lines[index], Elements):
-                modes[self.axis(index)] = line.padded_modes(ends=walls[index]) if padded else line.modes(walls[index])
+                ends = walls[index]
+                modes[self.axis(index)] = line.padded_modes(ends=ends) if padded else self.line_modes(index, line, ends)
             elif isinstance(line, Fourier):
                 modes[self.axis(index)] = line
         return _Transform(modes)

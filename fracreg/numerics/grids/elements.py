@@ -272,18 +272,19 @@ class Elements(Line):
         columns = np.moveaxis(values, axis, 0).reshape(len(self.points), -1)
         return [each.analysis @ columns[span] for each, span in zip(self._references, self._spans, strict=True)]
 
-    def stiffness(self, ends: Ends, turning: float = 0.0) -> tuple[Array, Array]:
+    def stiffness(self, ends: Ends, turning: float = 0.0, conductances: Array | float = 1.0) -> tuple[Array, Array]:
         """The entries of a state that are free, and on those a matrix G for which -Δ is GᵀG over the masses.
 
-        On a radius, `turning` is the eigenvalue of the angular part.
+        On a radius, `turning` is the eigenvalue of the angular part. Any `conductances` are given at the points.
         """
-        free, rows = self.masses > 0, [np.sqrt(self._weights)[:, None] * self._own_slopes]
+        conductances = np.broadcast_to(conductances, self.points.shape)
+        free, rows = self.masses > 0, [np.sqrt(self._weights * conductances)[:, None] * self._own_slopes]
         for end in self.walls:
             if (gain := ends[end]) == math.inf:
                 free[self._owners[-end]] = False
             elif gain:
                 area = (self.edges[-end] + self.origin) ** max(self.dimension - 1, 0)
-                rows.append(math.sqrt(gain * area) * self._values[[-end]])
+                rows.append(math.sqrt(gain * area * conductances[-end]) * self._values[[-end]])
         if turning:
             rows.append(np.diag(np.sqrt(turning * self.masses) / self.nodes))
         return free, np.vstack(rows)[:, free]
@@ -291,6 +292,20 @@ class Elements(Line):
     def modes(self, ends: Ends, turning: float = 0.0) -> Modes:
         """Of -Δ. Their matrices are 0 in the entries that are not free."""
         return _modes(_Definition.of(self), ends, turning)
+
+    def weighted_modes(self, ends: Ends, conductances: Array, capacities: Array, turning: float = 0.0) -> Modes:
+        """Those of -(conductance u')'/capacity, with both given at the points."""
+        free, gradient = self.stiffness(ends, turning, conductances)
+        roots = np.sqrt(np.bincount(self._owners, self._weights * capacities, len(free))[free])
+        lengths = self.at_elements(self.lengths) * np.sqrt(capacities / conductances)
+        wavenumbers, vectors = singular_modes(gradient / roots, graded=lengths.max() > _GRADED * lengths.min())
+        if not (
+            turning or any(ends[end] for end in self.walls)
+        ):  # A constant, whose power must not come from rounding.
+            wavenumbers[wavenumbers.argmin()] = 0
+        forward, back = np.zeros((len(roots), len(free))), np.zeros((len(free), len(roots)))
+        forward[:, free], back[free] = vectors.T * roots, vectors / roots[:, None]
+        return Modes(wavenumbers, forward, back)
 
     def padded_modes(self, turning: float = 0.0, ends: Ends = (math.inf, math.inf)) -> Modes:
         """Those of the line with its padding, for functions that are 0 outside the line itself."""
@@ -325,11 +340,5 @@ class _Definition(NamedTuple):
 def _modes(definition: _Definition, ends: Ends, turning: float) -> Modes:
     edges, degrees, origin, periodic, dimension = definition
     line = Elements(np.frombuffer(edges), np.array(degrees), origin, periodic, dimension)
-    free, gradient = line.stiffness(ends, turning)
-    roots = np.sqrt(line.masses[free])
-    wavenumbers, vectors = singular_modes(gradient / roots, graded=line.lengths.max() > _GRADED * line.lengths.min())
-    if not (turning or any(ends[end] for end in line.walls)):  # A constant, whose power must not come from rounding.
-        wavenumbers[wavenumbers.argmin()] = 0
-    forward, back = np.zeros((len(roots), len(free))), np.zeros((len(free), len(roots)))
-    forward[:, free], back[free] = vectors.T * roots, vectors / roots[:, None]
-    return Modes(wavenumbers, forward, back)
+    ones = np.ones(len(line.points))
+    return line.weighted_modes(ends, ones, ones, turning)

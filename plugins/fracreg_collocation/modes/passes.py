@@ -136,7 +136,7 @@ class ModePasses(Passes):
                 self.found = found
                 if (discrete := discrete.finer(self.found.vectors, tolerance)) is None:
                     break
-        assert self.found is not None
+        assert self.found is not None and self.problem.eigenvalues is not None
         if self.found.unreal:
             raise RunError(
                 f"the eigenvalue {self.found.unreal:.6g} is complex, and only real ones are given. Ask for fewer. "
@@ -147,6 +147,8 @@ class ModePasses(Passes):
         if len(self.problem.axes) == 1:
             self.found = with_parity(self.found, self.ties())
         self.modes = [self.found.discrete.solution(each) for each in self.found.vectors]
+        if isinstance(self.meshes, Meshes) and isinstance(self.found.discrete, OnLine):
+            self.meshes.note_cusps(self.modes[: self.problem.eigenvalues.number], self.found.discrete.layout)
         return self.modes[0]
 
 
@@ -174,7 +176,7 @@ def _estimate(
         nearest = _matching([each for each, is_close in zip(passes.modes, close, strict=True) if is_close], mode)
         found = difference(mode, nearest, passes.tolerance, observed=observed)
         absolute, relative = max(absolute, found.absolute), max(relative, found.relative)
-    return absolute, max(relative, passes.own_error)
+    return absolute, max(relative, passes.own_error, passes.cusp.error)
 
 
 def _settled(
@@ -193,7 +195,7 @@ def _settled(
                 raise
             break
         absolute, relative = _estimate(coarse, modes, passes, observed)
-        if relative <= passes.tolerance or passes.exhausted:
+        if relative <= passes.tolerance or passes.exhausted or passes.cusp.is_beyond(tolerance):
             break
     return passes, absolute, relative
 
@@ -227,7 +229,7 @@ def solve_modes(problem: Problem, tolerance: float, observed: Sequence[str]) -> 
         each.error_estimate, each.relative_estimate = absolute, relative
     for mode in modes:
         mode.tolerance = tolerance
-    solution.advice = f"{passes.caveat} Raise tolerance, or ask for fewer eigenvalues.".strip()
+    solution.advice = passes.cusp_advice or f"{passes.caveat} Raise tolerance, or ask for fewer eigenvalues.".strip()
     if np.abs(passes.found.values[: len(modes)]).max() * tolerance < ROUNDING * passes.found.shift.scale:
         solution.advice = (
             "An eigenvalue so near 0 loses digits to rounding. Raise tolerance, or ask for one more, whose size then "

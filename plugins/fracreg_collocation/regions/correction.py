@@ -14,6 +14,8 @@ from fracreg.api import Array, Term
 from fracreg.components.contracts import pulse
 from fracreg.language.survey import highest_value
 from fracreg.numerics.gmres import Approximation, gmres
+from fracreg.numerics.grids.layered import LayeredBox
+from fracreg_collocation.regions.coatings import layers_of, least_gain
 from fracreg_collocation.regions.rows import Linearisation, Part, Rows, States
 
 _LEAST_SCALE = 1e-6
@@ -36,6 +38,9 @@ class Averages:
             for row in range(len(names))
         ]
         self.divisors = {row: grid.gather(each).clip(each.min()) for row, each in enumerate(scales) if each is not None}
+        layers = layers_of(rows, parts, scales[0])
+        self.grid = grid = LayeredBox(grid.lines, layers) if layers else grid
+        self.gain = least_gain(rows, parts, layers)
         self.sums: dict[Hashable, dict[tuple[int, int], Any]] = {key: {} for key in keys}
         for row, term, factor, axis in parts:
             arguments = (
@@ -73,7 +78,7 @@ class Averages:
                 own = weight[column * size : (column + 1) * size].mean() if np.ndim(weight) else weight
                 entries[row, column] = entries.get((row, column), 0) + own * part
         try:
-            inverse = self.rows.grid.inverse(entries, list(self.rows.walls.values()))
+            inverse = self.grid.inverse(entries, list(self.rows.walls.values()))
         except np.linalg.LinAlgError:
             return None
 
@@ -99,7 +104,10 @@ class Correction:
         states_of: Callable[[Array], States],
         inverse: Callable[[Array], Array],
         to_free: Mapping[int, Array],
+        gain: float,
     ) -> None:
+        self.gain = gain
+        """The least singular value that the preconditioned Jacobian is known to have."""
         self.rows, self.at, self.states_of, self.inverse, self.to_free = rows, at, states_of, inverse, to_free
         self.shape = len(at.residual), *rows.shape
 
@@ -143,7 +151,12 @@ class Correction:
         return np.asarray(magnitudes.reshape(len(magnitudes), -1).max(axis=1))
 
     def solve(
-        self, residual: Array, allowed: Array, share: float, limits: tuple[int, int], importance: Any = 1.0
+        self,
+        residual: Array,
+        allowed: Array,
+        share: float,
+        limits: tuple[int, int],
+        importance: Any = 1.0,
     ) -> Approximation:
         """To within the `allowed` error of each unknown, or a `share` of the correction if that is more.
 
@@ -164,5 +177,7 @@ class Correction:
             pulse()
             return np.ravel(self.precondition(self.product(vector.reshape(first.shape) / scales)) * scales)
 
-        found = gmres(apply, (first * scales).ravel(), 1.0, *limits)
+        found = gmres(apply, (first * scales).ravel(), 1.0, *limits, self.gain)
+        if found.error > 1 and found.gain:  # An iteration that starts from this result would hardly see it.
+            self.gain = found.gain
         return found._replace(solution=lift + found.solution.reshape(first.shape) / scales)

@@ -210,8 +210,9 @@ class GridEquations(Equations):
         return {row: np.linalg.inv(each[0] if each.ndim == 3 else each) for row, each in identities.items()}
 
     def _correction(self) -> Correction | None:
-        inverse = self._inverse()
-        return inverse and Correction(self.rows, self.at, self._states_of, inverse, self._to_free)
+        inverse, averages = self._inverse(), self.system.averages
+        gain = averages.gain if averages else 1.0
+        return inverse and Correction(self.rows, self.at, self._states_of, inverse, self._to_free, gain)
 
     def factorise(self) -> Solve | None:
         """At the last residual's point. What it gives is NaN if GMRES fails."""

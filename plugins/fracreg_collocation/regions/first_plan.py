@@ -22,6 +22,7 @@ from fracreg.numerics.grids.line import Line
 from fracreg.numerics.grids.polar import Polar
 from fracreg_collocation.regions import spans
 from fracreg_collocation.regions.data import FAINT, Data
+from fracreg_collocation.regions.necks import graded_for_necks
 from fracreg_collocation.regions.periodic import fourier_line
 from fracreg_collocation.regions.plan import Plan, highest_needed
 from fracreg_collocation.regions.radial import acts_jointly, centre_of, is_radial, radial_breakpoints, suits_polar
@@ -246,5 +247,5 @@ def first_plan(
         fits = plan.grid.sphere.degree <= _MOST_FIRST_HARMONICS[len(region.axes)] and not excess
         if region.ball or (fits and not _travels(problem) and not _has_wells_aside(problem, plan.grid)):
             return plan
-    box = _for_laplacians(problem, _box(problem, data, strip))
+    box = graded_for_necks(problem, _for_laplacians(problem, _box(problem, data, strip)))
     return _following(_for_layers(problem, box, stop, faintest), data, most)[0]

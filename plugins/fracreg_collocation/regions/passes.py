@@ -7,6 +7,7 @@ import numpy as np
 from fracreg.api import Array, Problem, RunError
 from fracreg.components.contracts import report
 from fracreg.numerics.grids.elements import Elements
+from fracreg_collocation.cusps import worst
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.marched import Marched
 from fracreg_collocation.marching.formulas import Clock
@@ -19,6 +20,7 @@ from fracreg_collocation.regions.first_plan import first_plan, holding_waves
 from fracreg_collocation.regions.formulation import Formulation
 from fracreg_collocation.regions.guards import has_lost_barriers
 from fracreg_collocation.regions.hidden import hides_feature, showing_features
+from fracreg_collocation.regions.necks import at_necks
 from fracreg_collocation.regions.periodic import faintest_seed
 from fracreg_collocation.regions.plan import Plan, Refinement
 from fracreg_collocation.regions.regrowth import regrowth
@@ -113,6 +115,7 @@ class Plans:
                 sides = [side for side, end in ((1, -1), (-1, 0)) if point != line.edges[end]]  # type: ignore[attr-defined]
                 place = _exactly(self.problem, axis, point + line.origin)  # type: ignore[attr-defined]
                 solution.strips += [Strip(axis, place, side * span.strip * span.width, WALL_STRIP) for side in sides]
+        passes.cusp = worst(at_necks(self.problem, plan))
         return solution
 
     def granted(self, plan: Plan, refinement: Refinement) -> Plan | None:

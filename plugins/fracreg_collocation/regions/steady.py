@@ -44,6 +44,8 @@ class Steady:
         self.point: Array
         self.error = 0.0
         """What the iterations have left, relative to each unknown's size."""
+        self.gain = 1.0
+        """The least singular value of any iteration that stalled, on this grid or a coarser one."""
         self._allowed = np.zeros(self.rows.shape[0])
         self._shift = 0.0
         self._evaluated: Array | None = None
@@ -68,9 +70,10 @@ class Steady:
         if self._correction and (self._correction.at is self.at or self.problem.analysis.is_linear):
             return self._correction
         shift = [Part(0, self.problem.term(self.problem.unknowns[0]), self._shift, None)] if self._shift else []
-        inverse = Averages(self.rows, [*self.rows.parts(self.at), *shift], lambda _: _KEY, [_KEY]).factorise([1.0])
+        averages = Averages(self.rows, [*self.rows.parts(self.at), *shift], lambda _: _KEY, [_KEY])
+        inverse, gain = averages.factorise([1.0]), min(averages.gain, self.gain)
         unit = dict.fromkeys(range(self.rows.shape[0]), np.ones((1, 1)))
-        self._correction = inverse and Correction(self.rows, self.at, self.states_of, inverse, unit)
+        self._correction = inverse and Correction(self.rows, self.at, self.states_of, inverse, unit, gain)
         return self._correction
 
     def factorise(self) -> Solve | None:
@@ -82,6 +85,8 @@ class Steady:
         def solve(residual: Array) -> Array:
             found = correction.solve(residual, self._allowed, share, self.limits, self._importance)
             self._excess = found.error
+            if found.error > 1:
+                self.gain = correction.gain
             return found.solution
 
         return solve
@@ -154,6 +159,7 @@ class Steady:
 
     def solve(self, before: "Steady | None", tolerance: float) -> bool:
         """Find the solution, starting from a coarser one if there is one. Says whether that succeeded."""
+        self.gain = before.gain if before else 1.0
         if self.rows.formulation.total:
             self._add_source()
         for guess in self._guesses(before):

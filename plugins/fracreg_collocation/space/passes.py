@@ -9,6 +9,7 @@ import numpy as np
 from fracreg.api import Problem, RunError
 from fracreg.language.domain import FARTHEST
 from fracreg.language.tree import substitute
+from fracreg_collocation.cusps import Cusp, cusps, worst
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.marched import Marched
 from fracreg_collocation.marching.formulas import Clock
@@ -31,6 +32,7 @@ from fracreg_collocation.space.layout import Layout
 from fracreg_collocation.space.lines import LinesSystem, TooFine
 from fracreg_collocation.space.one_sided import with_whole_derivatives
 from fracreg_collocation.space.own_starts import refuse_walls_with_own_start
+from fracreg_collocation.space.poles import poles
 from fracreg_collocation.space.roles import roles_of
 from fracreg_collocation.space.rows import Formulation
 from fracreg_collocation.space.steady import Steady, solve_steady
@@ -60,6 +62,9 @@ class Meshes:
         self.last, self.known = known, known is not None
         self.support: Support | None = None
         """Where the solution is known to lie."""
+        self.poles = list(poles(problem))
+        self.cusps: list[Cusp] = []
+        """Those that the last pass showed."""
         analysis, space = problem.analysis, problem.domain.line
         nonlocal_ = analysis.laplacian_order() or analysis.has_memory(space)
         self.halves = bool(
@@ -92,6 +97,9 @@ class Meshes:
             if self.support is None:
                 layout = self._further(layout).reaching(tail_reach(problem, layout, tolerance))
             layout = graded_for_operators(problem, layout, tolerance)
+        for cusp in (*self.poles, *self.cusps):
+            if not layout.is_half or (cusp.point, cusp.side) > (0, 0):
+                layout = graded_toward(layout, cusp.point, cusp.length_for(tolerance) / layout.width, cusp.side)
         if self.focus.wall is not None and self.focus.wall_strip is not None:
             # The error at a distance d from a wall is about the first element's length times d^(power - 1).
             depth = (self.focus.wall_strip / WALL_STRIP) ** (1 - problem.analysis.walls[self.focus.wall])
@@ -111,6 +119,11 @@ class Meshes:
             self.passes.caution = max(self.passes.caution, decades / _FURTHER)
         self.passes.exhausted |= power < math.inf and decades + 2 * _FURTHER > math.log10(FARTHEST)
         return layout.reaching(10**_FURTHER * layout.reach)
+
+    def note_cusps(self, solutions: Sequence[CollocationSolution], layout: Layout) -> None:
+        """Find what a pass's elements leave out at cusps and poles. The next pass is graded toward them."""
+        self.cusps = [cusp for each in solutions for cusp in cusps(each, layout, bool(self.passes.observed))]
+        self.passes.cusp = worst([*self.cusps, *(pole.at_best() for pole in self.poles)])
 
     def finish(self, solution: CollocationSolution, layout: Layout, first: Layout | None = None) -> CollocationSolution:
         """Note a pass's mesh, or the `first` of several, and give its solution the strips at the walls."""
@@ -185,13 +198,13 @@ class SteadyPasses(Passes):
         rounding = found.rounding()
         self.own_error = max(found.imbalance(), *(rounding[name] / (found.size(name) or 1) for name in outputs))
         self.own_error = max(self.own_error, *map(found.error_at_walls, outputs))
-        self.note_poles()
         if meshes.support and meshes.support.lost > self.own_error:
             self.own_error, self.caveat = meshes.support.lost, f"That share of the mass lies beyond {FARTHEST:g}."
         solution = CollocationSolution(
             self.problem, [found.rows.layout.edges], {name: found.series(name) for name in outputs}, {}, self.zoom
         )
-        return meshes.finish(solution, found.rows.layout)
+        meshes.note_cusps([meshes.finish(solution, found.rows.layout)], found.rows.layout)
+        return solution
 
 
 class EvolvingPasses(Marched):
@@ -247,7 +260,6 @@ class EvolvingPasses(Marched):
             self.caveat = self.caveat or "A jump or a corner lies inside the elements. Smoothing it with tanh may help."
         if self.flips:
             self.caution = _ERRATIC
-        self.note_poles()
         state, first = _on_common_mesh(state)
         assert isinstance(state.system, LinesSystem)
         series, forms, last = {}, {}, state.system.layout
@@ -259,4 +271,6 @@ class EvolvingPasses(Marched):
             series[name] = own if self.time < space else own.transpose(2, 3, 0, 1)
         edges = [edges_of(state)]
         edges.insert(space, np.union1d(last.edges, 0 - last.edges) if last.is_half else last.edges)
-        return meshes.finish(self.solution(edges, series, forms, TIME_STRIP), last, first)
+        solution = meshes.finish(self.solution(edges, series, forms, TIME_STRIP), last, first)
+        meshes.note_cusps([solution], last)
+        return solution

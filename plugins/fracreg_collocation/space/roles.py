@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fracreg.api import Array, Derivative, Expr, Laplacian, Problem, Term, evaluate
+from fracreg.language.calculus import expand, partials
 from fracreg.language.jumps import formulas_in
 from fracreg.language.survey import highest_value
 from fracreg.language.switches import breakpoints
@@ -52,13 +53,27 @@ def owners_of(problem: Problem) -> list[str] | None:
         return None
 
 
+def outside_fluxes(equation: Expr) -> Expr:
+    """An equation in conservation form, with 0 for the derivative of each flux."""
+    return rewrite(equation, lambda node: ZERO if node.kind == "flux" else None)
+
+
+def _flux_itself(node: Expr, space: int) -> Expr | None:
+    """Puts a flux in space in the place of its derivative, and expands any other."""
+    if node.kind != "flux":
+        return None
+    return node.args[0] if node.content.axis == space else expand(node)
+
+
 def _has_singular_end(problem: Problem) -> bool:
     """Whether a coefficient is infinite at an edge that every mesh has, as 1/x is at 0. Lobatto nodes lie there."""
     space = problem.domain.line
     where = {axis.name: axis.scan(5)[1:-1, None] for axis in problem.axes}
     where[problem.names[space]] = np.append(problem.axes[space].finite_ends, problem.analysis.breakpoints[space])
-    parts = {part for residual in problem.residuals for part in formulas_in(residual)}
-    parts |= {factor for factors in problem.partials for factor in factors.values() if not factor.has_terms}
+    # They take a flux whole, and never need the slope of its coefficient.
+    formulas = [rewrite(each, lambda node: _flux_itself(node, space)) for each in problem.conservative]
+    parts = {part for each in formulas for part in formulas_in(each)}
+    parts |= {factor for each in formulas for factor in partials(each).values() if not factor.has_terms}
     return not all(np.isfinite(evaluate(part, where)).all() for part in parts if problem.names[space] in part.names)
 
 
@@ -76,8 +91,7 @@ def _inflow_ends(problem: Problem) -> set[int]:
     """
     space, (residual, *others) = problem.domain.line, problem.conservative
     axis, slope = problem.axes[space], problem.term(problem.unknowns[0]).along(space, Derivative(1))
-    outside_fluxes = rewrite(residual, lambda node: ZERO if node.kind == "flux" else None)
-    if axis.bounded or others or slope in terms_of([outside_fluxes]) or slope not in problem.partials[0]:
+    if axis.bounded or others or slope in terms_of([outside_fluxes(residual)]) or slope not in problem.partials[0]:
         return set()
     factors = problem.partials[0]
     # The sign of the equation is that of its derivative in time, or in a steady one, of its fractional Laplacian.
