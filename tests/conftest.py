@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,11 @@ from hypothesis import settings
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Every full collection would walk all of torch and of the test modules again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -85,7 +85,7 @@ def _raise_order(term: Term, coordinate: str, axis: int) -> Expr:
     if operator.local_order is None or any(coordinate in other.order.names for other in term.operators):
         raise StudyError(
             f"a fractional operator cannot be differentiated along {coordinate}. "
-            "Name it as another unknown, or for Caputo's use riemann_liouville."
+            "Make it an unknown with an equation of its own. The slope of a fractional integral is a riemann_liouville."
         )
     if operator.local_order >= MAX_ORDER:
         raise StudyError(f"derivatives go up to order {MAX_ORDER}.")

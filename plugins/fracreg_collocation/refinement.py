@@ -164,10 +164,11 @@ def _advice(passes: Passes, solution: CollocationSolution) -> str:
     if problem.time is not None and (
         passes.magnifies or (problem.analysis.has_delays and passes.disagreement > _COARSEST)
     ):
+        if_chaotic = ", or if the system is chaotic, set solver.chaotic = true for one accurate trajectory"
         return (
             f"Nearby solutions separate, so it is within the tolerance only until {problem.names[problem.time]} = "
-            f"{solution.trusted_until or 0:.4g}, its trusted_until. End the domain there, or if the system is "
-            "chaotic, set solver.chaotic = true for one accurate trajectory."
+            f"{solution.trusted_until or 0:.4g}, its trusted_until. End the domain there"
+            f"{'' if problem.analysis.is_linear else if_chaotic}."
         )
     if passes.flips:
         return "Something may respond to a switch faster than its time is known. Raise tolerance, or smooth the switch."

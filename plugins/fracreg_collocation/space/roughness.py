@@ -33,8 +33,8 @@ def left_out(tail: Array, variation: Array, terms: int) -> Array:
 def undecayed(layout: Layout) -> RunError:
     """The failure of a solution that still matters at the end of the longest tail."""
     return RunError(
-        f"the solution has not decayed by |{layout.axis.name}| = {layout.reach:.0e}, so the problem may have none that "
-        "does. Check the equation, subtract the value far out, or use a finite domain."
+        f"the solution has not decayed by |{layout.axis.name}| = {layout.reach:.0e}. It may fall as too low a power "
+        "for this tolerance, or not at all. Check the equation, subtract the value far out, or use a finite domain."
     )
 
 
