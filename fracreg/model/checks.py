@@ -24,6 +24,8 @@ from fracreg.model.quantities import Quantity
 from fracreg.model.region_checks import check_eigenproblem, check_region
 from fracreg.numerics.orders import ceiling
 
+_AFTER_START = 1e-6
+"""Of the range of time."""
 _ISOLATED = 0.05
 """A formula may be infinite at single points, but not at more than this share of a survey."""
 
@@ -55,6 +57,15 @@ def check_problem(problem: Problem) -> None:
             check_decay("equation.conditions: the initial value", value, problem.axes)
 
 
+def _is_real_after_start(formula: Expr, axes: Sequence[Axis], time: int | None) -> bool:
+    """A formula may be infinite at the start of time, which is much of a coarse grid in several axes."""
+    if time is None:
+        return False
+    name, start, stop = axes[time]
+    later = [*axes[:time], Axis(name, start + _AFTER_START * (stop - start), stop), *axes[time + 1 :]]
+    return bool(np.mean(~np.isfinite(survey(formula, later, coarse=True).values)) <= _ISOLATED)
+
+
 def _check_formulas_are_real(problem: Problem) -> None:
     """Far along an infinite axis a formula may overflow harmlessly, so only the part near the origin is surveyed."""
     near = [Axis(axis.name, *ends) for axis, ends in zip(problem.axes, Output().ranges(problem.axes), strict=True)]
@@ -69,7 +80,7 @@ def _check_formulas_are_real(problem: Problem) -> None:
             continue
         found = survey(formula, near, coarse=True)
         bad = ~np.isfinite(found.values)
-        if bad.mean() > _ISOLATED:
+        if bad.mean() > _ISOLATED and not _is_real_after_start(formula, near, problem.time):
             raise StudyError(
                 f"equation: a formula is not a finite real number{found.place(bad.argmax())}. Look for a division by "
                 "zero, an overflow, or a root or logarithm of a negative number."

@@ -7,6 +7,7 @@ Source: Diethelm, The Analysis of Fractional Differential Equations, Springer, 2
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from fracreg.errors import StudyError
@@ -108,7 +109,7 @@ def restate(scope: Scope, residuals: Sequence[Expr], conditions: Sequence[Condit
                 *(rewrite(each, start.restate) for each in stated.residuals),
                 scope.term(start.unknown).expr - derivative.expr,
             ],
-            [Condition(each.text, rewrite(each.residual, start.restate)) for each in stated.conditions],
+            [replace(each, residual=rewrite(each.residual, start.restate)) for each in stated.conditions],
             [*stated.added, start.name],
         )
 
@@ -117,6 +118,6 @@ def restate(scope: Scope, residuals: Sequence[Expr], conditions: Sequence[Condit
 
     return Restated(
         [lowered(each) for each in stated.residuals],
-        [Condition(each.text, lowered(each.residual)) for each in stated.conditions],
+        [replace(each, residual=lowered(each.residual)) for each in stated.conditions],
         stated.added,
     )

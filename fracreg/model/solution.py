@@ -18,7 +18,8 @@ from fracreg.language.domain import Axis
 from fracreg.language.tree import Term
 from fracreg.model.output import Output
 from fracreg.model.problem import Problem
-from fracreg.model.terms import Terms, total_of
+from fracreg.model.terms import Terms
+from fracreg.model.totals import total_of
 from fracreg.numerics.grading import graded, outward
 from fracreg.numerics.mesh import Mesh
 

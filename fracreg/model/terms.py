@@ -26,6 +26,7 @@ from fracreg.language.tree import Term, walk
 from fracreg.model import crossings
 from fracreg.model.impulses import truly_jumps
 from fracreg.model.on_grids import plain_in_space
+from fracreg.model.totals import total_of
 from fracreg.numerics.approximation import Sampler, approximate, diverges, series_on, unresolved_share
 from fracreg.numerics.convolution import Curve, convolve
 
@@ -61,17 +62,6 @@ _FEW_LINES = 12
 
 def _replaced(points: Sequence[Array], axis: int, along: Array) -> list[Array]:
     return [along if index == axis else each for index, each in enumerate(points)]
-
-
-def total_of(solution: Solution, term: Term, times: Array | None) -> Array:
-    """The integral of a term over a region that needs a grid, at each time if there is time."""
-    grid, time = solution.own_grid(), solution.problem.time
-    space = [each.ravel() for each in np.broadcast_arrays(*grid.coordinates)]
-    totals = []
-    for moment in [0.0] if times is None else times.tolist():
-        points = space if time is None else [*space[:time], np.full(len(space[0]), moment), *space[time:]]
-        totals.append(grid.integral(grid.gather(solution.term_at(term, points).reshape(grid.full(0).shape))))
-    return np.reshape(totals, () if times is None else -1)
 
 
 class Terms:

@@ -41,6 +41,7 @@ _NO_VALUE = (
     "It has no finite value. It is not real, or an integrand overflows, as exp(x) does far out and a steep pole does "
     "nearby. Cut that off with where."
 )
+_ON_A_BALL = " On a ball, an integrand with a jump or a narrow peak of its own has none either. Smooth or widen it."
 _CANCELS = "It cancels, or needs more digits than they have, as log(y) does where y is tiny. Rewrite it."
 _MAGNIFIES = (
     "It magnifies their errors, as a high derivative does, or a weight or a quotient where they are tiny. Raise "
@@ -97,7 +98,7 @@ def formula_error(coarse: CollocationSolution, fine: CollocationSolution, text: 
     problem, fine.lost = fine.problem, Loss(0.0, "")
     formula = _Formula(fine, text, _even_grid([coarse, fine], [(each[0], each[-1]) for each in points]))
     if not np.isfinite(formula.on_grid).any():
-        return Loss(math.inf, _NO_VALUE)
+        return Loss(math.inf, _NO_VALUE + (_ON_A_BALL if problem.needs_grid and problem.domain.space.ball else ""))
     worst = formula.errors(coarse, formula.grid, rounding=False).max()
     if len(points) == 1 and problem.axes[0].bounded and not problem.needs_grid:
         (own,) = points

@@ -167,9 +167,11 @@ class Data:
         )
         if node in self.switches:  # However well it is interpolated, some point must lie on its far side.
             return bool((np.sign(values) == np.sign(true)).any())
-        allowed = _SEEN if feature in self.features else _PEAK_SEEN
         error = np.abs(grid.sample(grid.gather(values), list(place[:, None]), [0] * len(place)) - true)
-        return bool(error <= allowed * max(np.abs(values).max(), abs(true)))
+        size = max(np.abs(values).max(), abs(true))
+        if feature in self.features:
+            return bool(error <= _SEEN * size)
+        return bool(error <= _PEAK_SEEN * min(size, abs(true - np.median(values))))  # Another peak may be higher.
 
     def missed_by(self, grid: Polar, near: Array) -> float:
         """The error of a grid's harmonics between its directions, over the allowed one, or 0 if that is small."""

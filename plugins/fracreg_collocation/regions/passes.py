@@ -7,6 +7,7 @@ import numpy as np
 from fracreg.api import Array, Problem, RunError
 from fracreg.components.contracts import report
 from fracreg.numerics.grids.elements import Elements
+from fracreg.numerics.grids.polar import Polar
 from fracreg_collocation.cusps import worst
 from fracreg_collocation.fluxes import integrated
 from fracreg_collocation.marched import Marched
@@ -21,6 +22,7 @@ from fracreg_collocation.regions.formulation import Formulation
 from fracreg_collocation.regions.guards import has_lost_barriers
 from fracreg_collocation.regions.hidden import hides_feature, showing_features
 from fracreg_collocation.regions.necks import at_necks
+from fracreg_collocation.regions.on_sphere import error_on_sphere
 from fracreg_collocation.regions.periodic import faintest_seed
 from fracreg_collocation.regions.plan import Plan, Refinement
 from fracreg_collocation.regions.regrowth import regrowth
@@ -47,6 +49,8 @@ _REGROWTH = (
     "A mode decays along the axis and grows back, which magnifies rounding. Solve for it without periodic and "
     "spectral_laplacian. On a ring, join the ends by conditions such as y(0) = y(1)."
 )
+_MOST_GROWTH = 4.0
+"""Of the degree of the harmonics, from one pass to the next."""
 _FURTHEST = 1e13
 """Widths. A solution that has not faded by then never does."""
 
@@ -116,7 +120,18 @@ class Plans:
                 place = _exactly(self.problem, axis, point + line.origin)  # type: ignore[attr-defined]
                 solution.strips += [Strip(axis, place, side * span.strip * span.width, WALL_STRIP) for side in sides]
         passes.cusp = worst(at_necks(self.problem, plan))
+        self._note_sphere(solution, plan)
         return solution
+
+    def _note_sphere(self, solution: FieldSolution, plan: Plan) -> None:
+        """Count what the harmonics miss of the values on a ball's wall, and give the next pass enough for a corner."""
+        passes, missed = self.passes, error_on_sphere(solution)
+        passes.own_error = max(passes.own_error, missed)
+        if missed > passes.tolerance and isinstance(plan.grid, Polar):
+            passes.caveat = "The values on the wall have a corner, which harmonics follow slowly."
+            growth = min(2 * missed / passes.tolerance, _MOST_GROWTH)
+            finer = plan.with_degree(math.ceil(growth * plan.grid.sphere.degree))
+            self.last = finer if finer.cost < self.budget.most / 2 else plan
 
     def granted(self, plan: Plan, refinement: Refinement) -> Plan | None:
         """The finer plan that a steady solution asks for, if the budget allows it."""
