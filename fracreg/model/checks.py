@@ -13,7 +13,7 @@ from fracreg.language.functions import ROUNDED_BASE, WHERE
 from fracreg.language.jumps import jumps_of
 from fracreg.language.operators import Delayed, Laplacian, Memory
 from fracreg.language.program import evaluate
-from fracreg.language.survey import highest_value, survey
+from fracreg.language.survey import Survey, highest_value, survey
 from fracreg.language.tree import ZERO, Expr, Term, substitute, symbol, terms_of, walk, without_terms
 from fracreg.model.bounded_kernels import check_bounded_kernels
 from fracreg.model.conditions import point_term
@@ -57,13 +57,27 @@ def check_problem(problem: Problem) -> None:
             check_decay("equation.conditions: the initial value", value, problem.axes)
 
 
-def _is_real_after_start(formula: Expr, axes: Sequence[Axis], time: int | None) -> bool:
+def _not_real(problem: Problem, formula: Expr, axes: Sequence[Axis]) -> tuple[Survey, Array]:
+    """A coarse survey of a formula, and at which of its points in the region it is no finite number."""
+    found, region = survey(formula, axes, coarse=True), problem.domain.region
+    bad = ~np.isfinite(found.values)
+    if region and region.ball:
+        bad &= region.holds(
+            [
+                found.points.get(axis.name, np.array(middle))
+                for axis, middle in zip(region.axes, region.centre, strict=True)
+            ]
+        )
+    return found, bad
+
+
+def _is_real_after_start(problem: Problem, formula: Expr, axes: Sequence[Axis]) -> bool:
     """A formula may be infinite at the start of time, which is much of a coarse grid in several axes."""
-    if time is None:
+    if (time := problem.time) is None:
         return False
     name, start, stop = axes[time]
     later = [*axes[:time], Axis(name, start + _AFTER_START * (stop - start), stop), *axes[time + 1 :]]
-    return bool(np.mean(~np.isfinite(survey(formula, later, coarse=True).values)) <= _ISOLATED)
+    return bool(_not_real(problem, formula, later)[1].mean() <= _ISOLATED)
 
 
 def _check_formulas_are_real(problem: Problem) -> None:
@@ -78,9 +92,8 @@ def _check_formulas_are_real(problem: Problem) -> None:
             node.kind == "known" or (node.function and node.content.costly) for node in walk(formula)
         ):
             continue
-        found = survey(formula, near, coarse=True)
-        bad = ~np.isfinite(found.values)
-        if bad.mean() > _ISOLATED and not _is_real_after_start(formula, near, problem.time):
+        found, bad = _not_real(problem, formula, near)
+        if bad.mean() > _ISOLATED and not _is_real_after_start(problem, formula, near):
             raise StudyError(
                 f"equation: a formula is not a finite real number{found.place(bad.argmax())}. Look for a division by "
                 "zero, an overflow, or a root or logarithm of a negative number."

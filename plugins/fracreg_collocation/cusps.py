@@ -3,7 +3,7 @@
 The element at such a cusp errs by far more than its last coefficients, and hardly less in the next pass. Where floats
 let it be no shorter, every pass errs alike. So its error is measured: the elements further out follow the power well,
 and tell what the value at the point should be.
-Source: Aitken, Proc. Roy. Soc. Edinburgh 46, 1926, for the limit of a geometric sequence.
+Method: Aitken's extrapolation of a geometric sequence.
 """
 
 import math

@@ -64,3 +64,24 @@ def test_riemann_and_liouvilles_derivative_on_a_disk():
     conditions = ["u(x, y, 0) = (1 - x^2 - y^2)^2", "boundary(normal_derivative(u)) = 0"]
     disk = on_ball("diff(u, t) = riemann_liouville(laplacian(u), 0.4, t)", conditions, SQUARE | {"t": [0, 1]})
     assert solved(disk, tolerance=1e-4)["integral(u)"](0, 0, 1) == pytest.approx(math.pi / 3, rel=1e-4)
+
+
+def test_a_pole_at_the_centre():
+    def with_power(power):
+        return on_ball(f"laplacian(u) = {power}^2*(x^2 + y^2)^({power}/2 - 1)", "boundary(u) = 1")
+
+    assert solved(with_power(0.5), tolerance=1e-4)["u"](0, 0) == pytest.approx(0, abs=1e-4)
+    with pytest.raises(fracreg.RunError, match="floats cannot come near enough"):
+        solved(with_power(0.2), tolerance=1e-3)
+
+
+def test_a_cusp_in_a_robin_condition_is_not_passed_over():
+    """Harmonics up to any degree that fits leave 0.06 at the cusp, where the Fourier series gives 0.039."""
+    wall = "boundary(normal_derivative(u) + 1000*u) = 1000*sqrt(abs(y))"
+    with pytest.raises(fracreg.RunError, match="inaccurate"):
+        solved(on_ball("laplacian(u) = 0", wall), tolerance=1e-2)
+
+
+def test_a_formula_need_be_real_only_inside_a_ball():
+    hertz = on_ball("-laplacian(u) = sqrt(1 - x^2 - y^2)", "boundary(u) = 0")
+    assert solved(hertz, tolerance=1e-6)["u"](0, 0) == pytest.approx((4 - 3 * math.log(2)) / 9, rel=1e-6)

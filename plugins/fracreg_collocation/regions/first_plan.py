@@ -21,6 +21,7 @@ from fracreg.numerics.grids.elements import Elements
 from fracreg.numerics.grids.line import Line
 from fracreg.numerics.grids.polar import Polar
 from fracreg_collocation.regions import spans
+from fracreg_collocation.regions.centre import graded_for_centre
 from fracreg_collocation.regions.data import FAINT, Data
 from fracreg_collocation.regions.necks import graded_for_necks
 from fracreg_collocation.regions.periodic import fourier_line
@@ -240,7 +241,8 @@ def first_plan(
     region, data = problem.domain.space, Data(problem, tolerance)
     faintest = 0.0 if for_derivatives and problem.time is not None else tolerance
     if suits_polar(problem) and (polar := _polar(problem, data)):
-        plan, excess = _following(_for_layers(problem, _for_laplacians(problem, polar), stop, faintest), data, most)
+        polar = graded_for_centre(problem, _for_laplacians(problem, polar))
+        plan, excess = _following(_for_layers(problem, polar, stop, faintest), data, most)
         assert isinstance(plan.grid, Polar)
         if plan.cost <= most and is_radial(problem, plan.grid, data):
             return replace(plan.with_degree(0), is_radial=True)

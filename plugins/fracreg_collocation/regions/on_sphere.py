@@ -1,13 +1,12 @@
-"""How far a solution is from the values that are given on the wall of a ball.
+"""How far a solution is from meeting the conditions on the wall of a ball.
 
-At a corner in those values, harmonics converge so slowly that two passes differ by far less than their error.
+At a corner in their data, harmonics converge so slowly that two passes differ by far less than their error.
 """
 
 import numpy as np
 
-from fracreg.api import Array
+from fracreg.api import Array, Problem
 from fracreg.language.calculus import partial
-from fracreg.language.operators import IDENTITY
 from fracreg.language.program import Program
 from fracreg.language.tree import terms_of
 from fracreg.model.walls import WallCondition
@@ -15,53 +14,71 @@ from fracreg.numerics.grids.polar import Polar
 from fracreg.numerics.grids.sphere import Sphere
 from fracreg_collocation.regions.solution import FieldSolution
 
-_DENSER = {2: 30, 3: 2}
-"""By dimension: times the grid's own directions along a great circle, at which the wall is read."""
+_DENSER, _SPARE_DEGREES = {2: 4, 3: 2}, {2: 300, 3: 4}
+"""By dimension. The wall is read at the directions for so many times the grid's degree, and so many more."""
 _BETWEEN = 1.3
 """The tip of a cusp may lie between those, and be off by so many times more."""
 _TIMES = 4
 
 
-def _points(solution: FieldSolution, grid: Polar) -> list[Array]:
-    """On the wall, at a few times if there is time."""
+def _points(solution: FieldSolution, grid: Polar, directions: Array) -> list[Array]:
+    """On the wall, with a column for each direction, and a row for each of a few times."""
     problem = solution.problem
-    directions = Sphere(len(grid.centre), _DENSER[len(grid.centre)] * (grid.sphere.degree + 2)).directions
-    points = [middle + problem.domain.space.radius * own for middle, own in zip(grid.centre, directions, strict=True)]
+    radius = problem.domain.space.radius
+    points = [middle + radius * own[None] for middle, own in zip(grid.centre, directions, strict=True)]
     if problem.time is not None:
         ends = solution.edges[problem.time]
         times = solution.readily_known(problem.time, (ends[1:] + ends[:-1]) / 2)
-        times = times[:: -(len(times) // _TIMES + 1)]
-        points = [np.tile(each, len(times)) for each in points]
-        points.insert(problem.time, np.repeat(times, directions.shape[1]))
-    return points
+        points.insert(problem.time, times[:: -(len(times) // _TIMES + 1), None])
+    return list(np.broadcast_arrays(*points))
 
 
-def _missed(solution: FieldSolution, condition: WallCondition, points: list[Array]) -> float:
-    """The change in its unknown that would meet a condition, relative to that unknown's size."""
-    problem, terms = solution.problem, terms_of([condition.residual])
-    program = Program([condition.residual, partial(condition.residual, problem.term(condition.unknown).expr)], terms)
-    values = [solution.series_at(term.unknown, points) for term in terms]
-    residual, slope = program(program.bind(dict(zip(problem.names, points, strict=True))), values)
-    times = np.zeros(1) if problem.time is None else solution.edges[problem.time][1:]
-    size = np.abs(solution.grid.spread(solution.states_at(condition.unknown, times))).max()
-    return float(np.nan_to_num(np.abs(residual / slope), posinf=0).max(initial=0) / (size or np.inf))
+def _residual(solution: FieldSolution, condition: WallCondition, grid: Polar, directions: Array) -> tuple[Array, Array]:
+    """A condition's residual as its terms have it, and by how much that changes with the last harmonics."""
+    problem, terms, points = solution.problem, terms_of([condition.residual]), _points(solution, grid, directions)
+    orders = [[each.local_order or 0 for each in term.operators] for term in terms]
+    flat = [each.ravel() for each in points]
+    program = Program([condition.residual, *(partial(condition.residual, term.expr) for term in terms)], terms)
+    values = [solution.series_at(term.unknown, flat, own) for term, own in zip(terms, orders, strict=True)]
+    residual, *slopes = program(program.bind(dict(zip(problem.names, flat, strict=True))), values)
+    wavenumber = grid.sphere.degree / problem.domain.space.radius
+    response = sum(
+        np.abs(slope) * wavenumber ** sum(own)
+        for term, slope, own in zip(terms, slopes, orders, strict=True)
+        if term.unknown == condition.unknown
+    )
+    return np.reshape(residual, points[0].shape), np.reshape(response + 0 * residual, points[0].shape)
+
+
+def _missed(solution: FieldSolution, condition: WallCondition, grid: Polar) -> float:
+    """The change in its unknown that would meet a condition between the grid's directions, relative to its size."""
+    dimension = len(grid.centre)
+    dense = Sphere(dimension, _DENSER[dimension] * grid.sphere.degree + _SPARE_DEGREES[dimension]).directions
+    residual, response = _residual(solution, condition, grid, dense)
+    if condition.natural:  # It holds only weakly, so what the harmonics do hold of the residual is no error.
+        own, _ = _residual(solution, condition, grid, grid.sphere.directions)
+        residual = residual - grid.harmonics(own) @ grid.sphere.table(dense).T
+    time = solution.problem.time
+    states = solution.states_at(condition.unknown, np.zeros(1) if time is None else solution.edges[time][1:])
+    size = np.abs(grid.spread(states)).max() or np.inf
+    return float(np.nan_to_num(np.abs(residual / response), posinf=0).max(initial=0) / size)
+
+
+def _is_readable(problem: Problem, condition: WallCondition) -> bool:
+    """Whether it holds only the unknowns and their ordinary derivatives."""
+    terms = terms_of([condition.residual])
+    operators = [each for term in terms for each in term.operators]
+    is_local = all(each.local_order is not None and each.at is None for each in operators)
+    return is_local and all(term.unknown in problem.outputs for term in terms)
 
 
 def error_on_sphere(solution: FieldSolution) -> float:
-    """The largest relative one among the conditions on values that vary along the wall. It is 0 on any other region."""
+    """The largest relative one among the conditions that vary along the wall. It is 0 on any other region."""
     problem, grid = solution.problem, solution.grid
     if not (isinstance(grid, Polar) and problem.domain.space.ball and grid.sphere.degree):
         return 0.0
     names = {axis.name for axis in problem.domain.space.axes}
-    varying = [
-        condition
-        for condition in problem.analysis.wall_conditions
-        if condition.residual.names & names
-        and all(
-            term.unknown in problem.outputs and set(term.operators) == {IDENTITY}
-            for term in terms_of([condition.residual])
-        )
-    ]
-    points = _points(solution, grid) if varying else []
+    varying = [each for each in problem.analysis.wall_conditions if each.residual.names & names]
     with np.errstate(all="ignore"):
-        return _BETWEEN * max((_missed(solution, each, points) for each in varying), default=0.0)
+        errors = [_missed(solution, each, grid) for each in varying if _is_readable(problem, each)]
+    return _BETWEEN * max(errors, default=0.0)

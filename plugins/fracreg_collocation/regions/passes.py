@@ -16,6 +16,7 @@ from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import edges_of, series_of
 from fracreg_collocation.passes import Focus, Passes
 from fracreg_collocation.regions.budget import Budget, OutOfRoom
+from fracreg_collocation.regions.centre import at_centre
 from fracreg_collocation.regions.evolving import GridSystem
 from fracreg_collocation.regions.first_plan import first_plan, holding_waves
 from fracreg_collocation.regions.formulation import Formulation
@@ -119,7 +120,7 @@ class Plans:
                 sides = [side for side, end in ((1, -1), (-1, 0)) if point != line.edges[end]]  # type: ignore[attr-defined]
                 place = _exactly(self.problem, axis, point + line.origin)  # type: ignore[attr-defined]
                 solution.strips += [Strip(axis, place, side * span.strip * span.width, WALL_STRIP) for side in sides]
-        passes.cusp = worst(at_necks(self.problem, plan))
+        passes.cusp = worst([*at_necks(self.problem, plan), *at_centre(self.problem, plan)])
         self._note_sphere(solution, plan)
         return solution
 
@@ -137,7 +138,7 @@ class Plans:
         """The finer plan that a steady solution asks for, if the budget allows it."""
         if refinement.at_cut and plan.reach > _FURTHEST:
             raise RunError(
-                "the solution does not decay far out, so the problem may have none that does. Check the equation, "
+                "the solution does not decay far out, or falls as too low a power. Check the equation, "
                 "or use a finite domain."
             )
         return self.budget.granted(refinement)

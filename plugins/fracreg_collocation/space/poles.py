@@ -23,13 +23,12 @@ _TYPICAL_POINTS = 64
 _TIMES = 65
 
 
-def _sources_and_rates(problem: Problem) -> Iterator[Expr]:
-    """What each equation holds besides its fluxes and its highest derivatives in space."""
-    line = problem.domain.line
+def sources_and_rates(problem: Problem, axis: int) -> Iterator[Expr]:
+    """What each equation holds besides its fluxes and its highest derivatives along an axis."""
     for equation in (outside_fluxes(each) for each in problem.conservative):
         yield without_terms(equation)
         for term, rate in partials(equation).items():
-            if term.operators[line].order.value < problem.analysis.level(term.unknown, line):
+            if term.operators[axis].order.value < problem.analysis.level(term.unknown, axis):
                 yield with_trial_values(rate)
 
 
@@ -68,7 +67,7 @@ def poles(problem: Problem) -> Iterator[Cusp]:
     sides, points = sides[is_inside], points[is_inside]
     lengths = _NEAREST * np.where(points == 0, high - low, np.abs(points))
     beside = points + sides * lengths * np.array([[1], [2]])
-    for formula in _sources_and_rates(problem):
+    for formula in sources_and_rates(problem, line):
         if name not in formula.names or formula.has_terms or formula.is_opaque:
             continue
         moment = _strongest_moment(problem, formula, beside[0])
