@@ -17,6 +17,8 @@ from fracreg_collocation.solution import CollocationSolution
 _ARITHMETIC = (ADD, SUBTRACT, MULTIPLY, DIVIDE)
 _FAINT = 10
 """Times the tolerance. A step may lose most of a smaller part."""
+_SEED = 1e-3
+"""Of the other terms."""
 _OWN_ERROR = 0.01
 """The share of a faint part that may be lost in a step."""
 _BESIDE_PROFILE = 1e-3
@@ -80,3 +82,8 @@ def tolerance_for_seeds(problem: Problem, tolerance: float) -> float:
             if DEEPEST * max(heights) < height < tolerance * _FAINT * max(heights)
         ]
     return max(_OWN_ERROR * min(shares), DEEPEST) if shares else 1.0
+
+
+def has_seed(problem: Problem) -> bool:
+    """Whether a term of the initial values is faint. If it grows, so do the errors that the other terms leave in it."""
+    return tolerance_for_seeds(problem, _SEED / _FAINT) < 1

@@ -334,3 +334,12 @@ def test_a_thin_layer_beside_a_memory_is_not_taken_for_growth():
     screened = "1e-14*y'' = y - 1 + 0.1*fractional_integral(y - 1, 0.5)"
     film = custom({"x": [0, 1]}, screened, ["y'(0) = -1e6", "y'(1) = 0"])
     assert fracreg.solve({"equation": film, "tolerance": 1e-3})["y"](0) == pytest.approx(1.1, abs=1e-4)
+
+
+@pytest.mark.parametrize("tolerance", [1e-5, 1e-6])
+def test_a_seed_that_outgrows_a_decaying_mode(tolerance):
+    """It grows by Mittag-Leffler's function of t^0.8, which for large t is exp(t)/0.8."""
+    conditions = ["u(x, 0) = sin(2*pi*x) + 1e-7*sin(pi*x)", "boundary(u) = 0"]
+    rod = custom({"x": [0, 1], "t": [0, 20]}, "caputo(u, 0.8, t) = diff(u, x, 2)/pi^2 + 2*u", conditions, "u")
+    found = fracreg.solve({"equation": rod, "tolerance": tolerance})
+    assert found["u"](0.5, 20) == pytest.approx(1e-7 * math.exp(20) / 0.8, rel=tolerance)

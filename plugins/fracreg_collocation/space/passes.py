@@ -17,6 +17,7 @@ from fracreg_collocation.marching.start import Opening
 from fracreg_collocation.marching.step import State, edges_of, series_of, transfer
 from fracreg_collocation.passes import BEYOND, Focus, Passes
 from fracreg_collocation.regions.wavenumbers import edges_for_waves
+from fracreg_collocation.seeds import has_seed
 from fracreg_collocation.solution import CollocationSolution
 from fracreg_collocation.space.density import Support, density_support, without_flux
 from fracreg_collocation.space.first_layout import (
@@ -45,7 +46,7 @@ _FIRST_EXCESS = 4
 """Times those, which a first mesh may have, since it is not reached by many smaller ones."""
 _MORE_POINTS, _MOST_POINTS = 2, 18
 _ERRATIC = 4.0
-"""Where a corner moves or a sensor flips, errors fall slowly and unevenly, and may be so many times a difference."""
+"""Where a corner moves, a sensor flips or a seed grows, errors fall unevenly, and may be so many times a difference."""
 _FURTHER = 4
 """Decades."""
 _BARELY_INTEGRABLE = 1.15
@@ -258,7 +259,7 @@ class EvolvingPasses(Marched):
         if self.formulation.audit.has_flipped and not self.formulation.sensors:
             self.caution = _ERRATIC
             self.caveat = self.caveat or "A jump or a corner lies inside the elements. Smoothing it with tanh may help."
-        if self.flips:
+        if self.flips or (self.magnifies and has_seed(self.problem)):
             self.caution = _ERRATIC
         state, first = _on_common_mesh(state)
         assert isinstance(state.system, LinesSystem)
