@@ -11,6 +11,7 @@ import numpy as np
 from fracreg.arrays import Array
 from fracreg.errors import StudyError
 from fracreg.language.calculus import differentiate
+from fracreg.language.jumps import jumps_with_unknowns
 from fracreg.language.landmarks import features_of, landmarks
 from fracreg.language.named import KernelMemory
 from fracreg.language.operators import IDENTITY, Delayed
@@ -93,6 +94,11 @@ class Operand(Solution):
         axes, names = problem.domain.space.indices, {problem.names[axis] for axis in problem.domain.space.indices}
         if len(axes) == 1 or self.meaning.names & names & set(problem.scope.periodic):
             return False
+        if jumps_with_unknowns(self.meaning):  # The nodes could miss it, and to follow it takes minutes.
+            raise StudyError(
+                "an integral over a whole region may not hold a jump in the unknowns, such as u > 0.5. Sample the "
+                "solution on a fine grid and count, or integrate along one axis."
+            )
         given = set(problem.analysis.nodes)
         own = [node for node in walk(self.meaning) if node.names & names and not node.has_terms and node not in given]
         return not (any(map(switch_of, own)) or features_of(own, problem.axes))

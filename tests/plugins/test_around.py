@@ -85,3 +85,24 @@ def test_a_cusp_in_a_robin_condition_is_not_passed_over():
 def test_a_formula_need_be_real_only_inside_a_ball():
     hertz = on_ball("-laplacian(u) = sqrt(1 - x^2 - y^2)", "boundary(u) = 0")
     assert solved(hertz, tolerance=1e-6)["u"](0, 0) == pytest.approx((4 - 3 * math.log(2)) / 9, rel=1e-6)
+
+
+def test_a_wall_that_holds_the_value_on_a_part():
+    """Motz's problem, whose solution is the imaginary part of the root of x + iy."""
+
+    def with_factor(tiny):
+        walls = [f"u({x}, y) = sqrt((sqrt(1 + y^2) - {x})/2)" for x in (-1, 1)] + [
+            "u(x, 1) = sqrt((sqrt(x^2 + 1) - x)/2)"
+        ]
+        mixed = f"((x > 0)*u + ((x <= 0) + {tiny})*normal_derivative(u))(x, 0) = 0"
+        return custom({"x": [-1, 1], "y": [0, 1]}, "laplacian(u) = 0", [mixed, *walls], "u")
+
+    with pytest.raises(fracreg.RunError, match="tiny factor"):
+        solved(with_factor(0), tolerance=1e-3)
+    np.testing.assert_allclose(solved(with_factor(1e-10), tolerance=1e-3)["u"]([-0.25, 0.5], 0), [0.5, 0], atol=1e-3)
+
+
+def test_a_window_in_the_unknowns_is_not_integrated_to_zero():
+    found = solved(custom(SQUARE, "laplacian(u) = 0", "boundary(u) = x", "u"))
+    with pytest.raises(fracreg.StudyError, match="jump in the unknowns"):
+        found["integral(0.3 < u < 0.32)"](0, 0)

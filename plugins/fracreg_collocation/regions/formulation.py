@@ -3,16 +3,37 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from fracreg.api import Expr, Problem, Program, Term
+import numpy as np
+
+from fracreg.api import Expr, Problem, Program, RunError, Term, evaluate
+from fracreg.errors import quote
 from fracreg.language.calculus import expand, partials
 from fracreg.language.operators import IDENTITY
 from fracreg.language.tree import ZERO, rewrite, substitute, symbol, terms_of, walk
+from fracreg.language.vanishing import with_trial_values
 from fracreg.model.on_grids import action_of, factors_of
 from fracreg.model.residuals import Residuals
 from fracreg.model.walls import WallCondition
 from fracreg_collocation.space.roles import highest_in_time, owners_of
 
 Rewrite = Callable[[Sequence[Expr]], Sequence[Expr]]
+
+_SCANNED, _BETWEEN_CUTS = 33, (0.46, 0.47)
+"""The points along each axis between which a condition is read, and the shares of the way at which it is."""
+
+
+def _vanishes_on_a_stretch(problem: Problem, factor: Expr) -> bool:
+    """Whether a factor in a condition is 0 at two points close together, between any of the breakpoints."""
+    factor = with_trial_values(factor)
+    used = [index for index, name in enumerate(problem.names) if name in factor.names]
+    if not used or factor.names - set(problem.names):
+        return False
+    cuts = [np.union1d(problem.axes[index].scan(_SCANNED), problem.analysis.breakpoints[index]) for index in used]
+    names, is_zero = [problem.names[index] for index in used], np.array(True)
+    for share in _BETWEEN_CUTS:
+        points = np.ix_(*(each[:-1] + share * np.diff(each) for each in cuts))
+        is_zero = is_zero & (evaluate(factor, dict(zip(names, points, strict=True))) == 0)
+    return bool(is_zero.any())
 
 
 class OnWall(NamedTuple):
@@ -125,6 +146,12 @@ class Formulation:
 
     def _on_wall(self, condition: WallCondition, rewritten: Rewrite) -> OnWall:
         value, outward = factors_of(self.problem, condition)
+        if condition.natural and _vanishes_on_a_stretch(self.problem, outward):
+            raise RunError(
+                f"equation.conditions {quote(condition.text)} holds the slope on only a part of the wall, or of the "
+                "time. Give the slope a tiny factor in the rest, as in "
+                "(x > 0)*u + ((x <= 0) + 1e-10)*normal_derivative(u)."
+            )
         lead = (2 * condition.wall.end - 1) * outward if condition.natural else value
         residual, lead = rewritten([condition.residual, lead])
         return OnWall(condition, self.problem.unknowns.index(condition.unknown), Residuals([residual], extras=[lead]))
