@@ -38,7 +38,7 @@ def _on_sphere(solution: Solution, term: Term, grid: Polar, degree: int, moments
     from fracreg.numerics.grids.sphere import Sphere  # A problem on a line does without its imports.
 
     sphere, radius, found = Sphere(len(grid.centre), degree), grid.radius, []
-    space = [middle + np.outer(radius.points, own) for middle, own in zip(grid.centre, sphere.directions, strict=True)]
+    space = grid.along_rays(sphere.directions)
     for moment in moments.tolist():
         values = _values(solution, term, space, moment)
         found.append(

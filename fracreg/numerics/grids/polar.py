@@ -54,15 +54,17 @@ class Polar(Grid):
         self.radius, self.centre, self.lines = radius, list(centre), (radius,)
         self.sphere = sphere(len(centre), degree)
         self.shape = len(radius.nodes), len(self.sphere.degrees)
-        self.coordinates = [
-            middle + np.outer(radius.points, own) for middle, own in zip(centre, self.sphere.directions, strict=True)
-        ]
+        self.coordinates = self.along_rays(self.sphere.directions)
         self.masses = np.outer(self.sphere.area * radius.masses, self.sphere.degrees == 0)
         self._analysis = self.sphere.shares[:, None] * self.sphere.values
         self._powers: dict[tuple[Action, Ends], Array] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Polar, (self.radius, self.sphere.degree, self.centre)
+
+    def along_rays(self, directions: Array) -> list[Array]:
+        """Cartesian coordinates, with a row for each point of the radius and a column for each direction."""
+        return [middle + np.outer(self.radius.points, own) for middle, own in zip(self.centre, directions, strict=True)]
 
     def with_lines(self, lines: Sequence[Line]) -> "Polar":
         """With the same angles."""

@@ -151,12 +151,7 @@ class Correction:
         return np.asarray(magnitudes.reshape(len(magnitudes), -1).max(axis=1))
 
     def solve(
-        self,
-        residual: Array,
-        allowed: Array,
-        share: float,
-        limits: tuple[int, int],
-        importance: Any = 1.0,
+        self, residual: Array, allowed: Array, share: float, limits: tuple[int, int], importance: Any = 1.0
     ) -> Approximation:
         """To within the `allowed` error of each unknown, or a `share` of the correction if that is more.
 

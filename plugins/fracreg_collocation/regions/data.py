@@ -181,10 +181,7 @@ class Data:
         ).T
         directions /= np.linalg.norm(directions, axis=0)
         every = np.hstack([directions, grid.sphere.directions])
-        where = {
-            name: middle + np.outer(grid.radius.points, own)
-            for name, middle, own in zip(self.names, grid.centre, every, strict=True)
-        }
+        where = dict(zip(self.names, grid.along_rays(every), strict=True))
         between, own = np.split(self.scaled(where, near), [directions.shape[1]], axis=-1)
         excess = float(np.abs(grid.harmonics(own) @ grid.sphere.table(directions).T - between).max()) / _PROBE_MARGIN
         return excess if excess > 1 else 0.0

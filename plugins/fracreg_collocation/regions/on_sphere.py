@@ -47,7 +47,7 @@ def _residual(solution: FieldSolution, condition: WallCondition, grid: Polar, di
         for term, slope, own in zip(terms, slopes, orders, strict=True)
         if term.unknown == condition.unknown
     )
-    return np.reshape(residual, points[0].shape), np.reshape(response + 0 * residual, points[0].shape)
+    return np.reshape(residual, points[0].shape), np.broadcast_to(response, flat[0].shape).reshape(points[0].shape)
 
 
 def _missed(solution: FieldSolution, condition: WallCondition, grid: Polar) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -204,7 +205,8 @@ class SteadyPasses(Passes):
         solution = CollocationSolution(
             self.problem, [found.rows.layout.edges], {name: found.series(name) for name in outputs}, {}, self.zoom
         )
-        meshes.note_cusps([meshes.finish(solution, found.rows.layout)], found.rows.layout)
+        meshes.finish(solution, found.rows.layout)
+        meshes.note_cusps([solution], found.rows.layout)
         return solution
 
 
@@ -228,6 +230,10 @@ class EvolvingPasses(Marched):
         self.meshes = Meshes(self, restated, known)
         if not self.formulation.roles:
             refuse_walls_with_own_start(problem)
+
+    @cached_property
+    def _has_seed(self) -> bool:
+        return has_seed(self.problem)
 
     def _share(self, index: int) -> float:
         """After a near miss, the third pass is to the second as that is to the first. At a front, cost grows fast."""
@@ -259,7 +265,7 @@ class EvolvingPasses(Marched):
         if self.formulation.audit.has_flipped and not self.formulation.sensors:
             self.caution = _ERRATIC
             self.caveat = self.caveat or "A jump or a corner lies inside the elements. Smoothing it with tanh may help."
-        if self.flips or (self.magnifies and has_seed(self.problem)):
+        if self.flips or (self.magnifies and self._has_seed):
             self.caution = _ERRATIC
         state, first = _on_common_mesh(state)
         assert isinstance(state.system, LinesSystem)
